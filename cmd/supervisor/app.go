@@ -1,0 +1,96 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/pflag"
+	"golang.org/x/term"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
+)
+
+// app is what all commands share.
+type app struct {
+	output outputFormat
+	yes    bool
+	flags  *pflag.FlagSet
+	// running means that the command line was understood.
+	running bool
+}
+
+type outputFormat string
+
+func (f *outputFormat) String() string { return string(*f) }
+func (f *outputFormat) Type() string   { return "format" }
+
+func (f *outputFormat) Set(text string) error {
+	if text != "text" && text != "json" {
+		return errors.New("must be text or json")
+	}
+	*f = outputFormat(text)
+	return nil
+}
+
+func (a *app) json() bool { return a.output == "json" }
+
+func (a *app) dataDir() (datadir.Dir, error) { return config.LoadDataDir(a.flags, os.Environ()) }
+
+func printJSON[T any](value T) error {
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
+
+// show prints value as JSON, or text.
+func show[T any](a *app, value T, text string) error {
+	if a.json() {
+		return printJSON(value)
+	}
+	_, err := fmt.Println(text)
+	return err
+}
+
+// act asks the question, if there is one, and has the daemon do something.
+func (a *app) act(ctx context.Context, question string, do func(*httpapi.Client) (cluster.Result, error)) (cluster.Result, error) {
+	dir, err := a.dataDir()
+	if err == nil && question != "" {
+		err = a.confirm(ctx, question)
+	}
+	if err != nil {
+		return cluster.Result{}, err
+	}
+	return do(httpapi.NewClient(dir))
+}
+
+func (a *app) confirm(ctx context.Context, question string) error {
+	if a.yes {
+		return nil
+	}
+	if !term.IsTerminal(int(os.Stdin.Fd())) {
+		return usageError{fmt.Errorf("%s There is no terminal to ask on; add --yes", question)}
+	}
+	fmt.Fprint(os.Stderr, question+" [y/N] ")
+	reply := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(os.Stdin).ReadString('\n')
+		reply <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case line := <-reply:
+		if line == "y" || line == "yes" {
+			return nil
+		}
+	case <-ctx.Done():
+	}
+	return errors.New("nothing was changed")
+}

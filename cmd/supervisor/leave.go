@@ -1,0 +1,33 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
+)
+
+func (a *app) leave() *cobra.Command {
+	var purge bool
+	cmd := &cobra.Command{
+		Use:   "leave",
+		Short: "Take this node out of its cluster",
+		Long: `Take this node out of its cluster. It hands over leadership first, and returns
+once the others have applied the change. It stays out until "supervisor rejoin".`,
+		Example: "  supervisor leave\n  supervisor leave --purge --yes && systemctl disable --now etcd-supervisor",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			question := "Take this node out of its cluster?"
+			if purge {
+				question = "Take this node out of its cluster, and delete its keys, token and data?"
+			}
+			result, err := a.act(cmd.Context(), question, func(c *httpapi.Client) (cluster.Result, error) { return c.Leave(cmd.Context(), purge) })
+			if err != nil {
+				return err
+			}
+			return show(a, result, result.Message)
+		},
+	}
+	cmd.Flags().BoolVar(&purge, "purge", false, "also delete this node's keys, token and data, for a machine being retired")
+	return cmd
+}

@@ -1,0 +1,125 @@
+// Command supervisor runs an etcd member, joins it to a cluster, and says why
+// when it cannot. This package holds commands, output and exit codes only.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc/child"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
+)
+
+const (
+	exitFailed   = 1
+	exitUsage    = 2
+	exitSettings = 78
+)
+
+// errReported fails a command that has already printed why.
+var errReported = errors.New("failed")
+
+// usageError is a wrong command line.
+type usageError struct{ error }
+
+func main() {
+	if len(os.Args) == 2 && os.Args[1] == child.Command {
+		os.Exit(child.Main())
+	}
+	os.Exit(run())
+}
+
+func run() int {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	app := new(app)
+	cmd, err := app.root().ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	_, misused := errors.AsType[usageError](err)
+	_, misconfigured := errors.AsType[*config.Error](err)
+	switch {
+	case errors.Is(err, errReported):
+		return exitFailed
+	case misused || !app.running:
+		app.explain(cluster.Problemf(cluster.BadRequest, "%v", err).Hintf("see `%s --help`", cmd.CommandPath()))
+		return exitUsage
+	case misconfigured:
+		app.explain(advise(err))
+		return exitSettings
+	}
+	app.explain(advise(err))
+	return exitFailed
+}
+
+// advise adds the next step to an error that has none.
+func advise(err error) error {
+	p := cluster.Problemf(cluster.BadRequest, "%v", err)
+	switch _, explained := errors.AsType[*cluster.Problem](err); {
+	case explained:
+		return err
+	case errors.Is(err, fs.ErrPermission) && os.Geteuid() != 0:
+		return p.Hintf("run this command with sudo, or as the daemon's user")
+	case errors.Is(err, httpapi.ErrNotRunning):
+		p.Reason = cluster.ServerUnreachable
+		return p.Hintf("start it with `systemctl start etcd-supervisor`, or give its --data-dir")
+	case errors.Is(err, datadir.ErrLocked):
+		return p.Hintf("`supervisor status` talks to it; a second node needs its own data-dir and ports")
+	}
+	return p
+}
+
+// explain is the one place that prints an error.
+func (a *app) explain(err error) {
+	failure := httpapi.AsFailure(err)
+	if a.json() {
+		_ = printJSON(failure)
+	}
+	fmt.Fprintln(os.Stderr, "supervisor:", printable(failure.Message))
+	if len(failure.Problems) > 0 {
+		printDetails(os.Stderr, failure.Problems[0])
+	}
+}
+
+func (a *app) root() *cobra.Command {
+	root := group("supervisor", "Run an etcd member that joins, heals and explains itself",
+		a.server(), a.dev(), a.status(), a.wait(), a.member(), a.leave(), a.rejoin(), a.token(), a.env(), a.config(), a.version())
+	root.SilenceErrors, root.SilenceUsage, root.Version = true, true, buildVersion()
+	config.AddLocationFlags(root.PersistentFlags())
+	root.PersistentFlags().VarP(&a.output, "output", "o", "`format` of the result: text or json")
+	root.PersistentFlags().BoolVarP(&a.yes, "yes", "y", false, "answer yes to any question")
+	root.PersistentPreRun = func(cmd *cobra.Command, _ []string) { a.running, a.flags = true, cmd.Flags() }
+	return root
+}
+
+// group is a command that only holds others. Alone, or with an unknown one, it is
+// wrong usage.
+func group(use, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: use, Short: short, Args: cobra.ArbitraryArgs, SuggestionsMinimumDistance: 2,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				cmd.SetOut(os.Stderr)
+				_ = cmd.Help()
+				return usageError{errors.New("a command is needed")}
+			}
+			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+				return usageError{fmt.Errorf("unknown command %q; the nearest is %q", args[0], near[0])}
+			}
+			return usageError{fmt.Errorf("unknown command %q", args[0])}
+		},
+	}
+	cmd.AddCommand(commands...)
+	return cmd
+}

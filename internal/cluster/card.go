@@ -1,0 +1,194 @@
+package cluster
+
+import "time"
+
+// Protocol numbers the messages between supervisors. It changes only when a
+// release cannot work beside the one before it.
+const Protocol = 1
+
+// MaxClockSkew is how far a newcomer's clock may be from the cluster's.
+const MaxClockSkew = 30 * time.Second
+
+// Versions says what a node runs.
+type Versions struct {
+	Supervisor string `json:"supervisor"`
+	Etcd       string `json:"etcd"`
+	Protocol   int    `json:"protocol"`
+}
+
+// Card is how a supervisor introduces itself to another.
+type Card struct {
+	NodeID    NodeID   `json:"nodeID"`
+	Instance  Instance `json:"instance"`
+	Name      string   `json:"name"`
+	Phase     Phase    `json:"phase"`
+	ClusterID ID       `json:"clusterID,omitempty"`
+	MemberID  ID       `json:"memberID,omitempty"`
+	Endpoints
+	// Unsettled marks a disk that may be a copy: it woke at a new address, and
+	// does not speak for its member ID until that is resolved.
+	Unsettled bool        `json:"unsettled,omitempty"`
+	Versions  Versions    `json:"versions"`
+	Etcd      EtcdSummary `json:"etcd"`
+}
+
+// Is reports whether the card's owner speaks for the given member.
+func (c Card) Is(clusterID, memberID ID) bool {
+	return c.ClusterID == clusterID && c.MemberID == memberID && memberID != 0 && !c.Unsettled && c.Phase != PhaseRemoved
+}
+
+// Member returns the entry that the card's owner has, or wants.
+func (c Card) Member() Member {
+	return Member{ID: c.MemberID, Name: c.Name, NodeID: c.NodeID, Learner: c.Phase != PhaseVoter, Endpoints: c.Endpoints}
+}
+
+// Self is what a node's join loop publishes for the rest of its process.
+type Self struct {
+	Card
+	// Members is the last known list, read at ObservedAt.
+	Members    Roster
+	ObservedAt time.Time
+	// MayFound means that nothing on this node speaks of an existing cluster.
+	MayFound bool
+	// Problem is what the join loop is waiting for, if it is waiting.
+	Problem *Problem
+}
+
+// Hello is the one question that supervisors with a common CA ask each other.
+type Hello struct {
+	From Card `json:"from"`
+	// Confirm asks for a linearizable read before the reply.
+	Confirm bool `json:"confirm,omitempty"`
+	// Dial asks the receiver to try these peer URLs.
+	Dial []string `json:"dial,omitempty"`
+}
+
+// HelloReply answers a Hello.
+type HelloReply struct {
+	Card    Card       `json:"card"`
+	Gauges  EtcdGauges `json:"gauges"`
+	Time    time.Time  `json:"time"`
+	Members Roster     `json:"members,omitempty"`
+	// Heard are the nodes that the receiver is in touch with.
+	Heard []Heard `json:"heard,omitempty"`
+	// Confirmed means that the member is serving and, after the Hello arrived,
+	// had applied all that the leader had committed.
+	Confirmed bool            `json:"confirmed,omitempty"`
+	Dialled   map[string]Dial `json:"dialled,omitempty"`
+}
+
+// Heard is a card and how long ago it was last seen.
+type Heard struct {
+	Card Card          `json:"card"`
+	Age  time.Duration `json:"age"`
+}
+
+// Dial is the result of trying a peer port.
+type Dial struct {
+	Fault *Problem `json:"fault,omitempty"`
+	// Instance is set when a joiner answered in place of etcd.
+	Instance Instance `json:"instance,omitempty"`
+}
+
+// Sighting is the result of one Hello.
+type Sighting struct {
+	URL string
+	// At is when the call began.
+	At time.Time
+	// Fault is why there was no reply. Its message is a few words, such as
+	// "connection refused".
+	Fault *Problem
+	HelloReply
+	// Skew is by how much the other clock is surely ahead of ours.
+	Skew time.Duration
+	// PeerFault is why the peer port of the member at this URL did not answer.
+	PeerFault *Problem
+}
+
+// Answered reports whether the Hello got a reply.
+func (s Sighting) Answered() bool { return s.Fault == nil && s.Card.Instance != "" }
+
+// Claim tells whoever sits at a member's address that a cluster lists it. It
+// carries no secret and proves nothing: it can only stop a founding and offer a
+// URL at which to try the token.
+type Claim struct {
+	ClusterID ID     `json:"clusterID"`
+	From      string `json:"from"`
+}
+
+// Neighbours is all that a node currently knows of other supervisors.
+type Neighbours struct {
+	// Surveyed means that every URL worth trying has been tried once.
+	Surveyed  bool
+	Sightings []Sighting
+	// Callers have lately sent a Hello.
+	Callers []Heard
+	// Claims holds every claim since this process started; Fresh, those that
+	// are still being repeated.
+	Claims, Fresh []Claim
+}
+
+// Cards returns the card of every node in touch, in either direction.
+func (n Neighbours) Cards() []Card {
+	cards := make([]Card, 0, len(n.Sightings)+len(n.Callers))
+	for _, s := range n.Sightings {
+		if s.Answered() {
+			cards = append(cards, s.Card)
+		}
+	}
+	for _, h := range n.Callers {
+		cards = append(cards, h.Card)
+	}
+	return cards
+}
+
+// CardOf returns the card of the node that speaks for a member. Of two that
+// claim to, the one at the listed address wins.
+func (n Neighbours) CardOf(clusterID ID, m Member) (best Card, found bool) {
+	consider := func(c *Card) {
+		if c.Is(clusterID, m.ID) && (!found || best.PeerURL != m.PeerURL && c.PeerURL == m.PeerURL) {
+			best, found = *c, true
+		}
+	}
+	for i := range n.Sightings {
+		if n.Sightings[i].Fault == nil {
+			consider(&n.Sightings[i].Card)
+		}
+	}
+	for i := range n.Callers {
+		consider(&n.Callers[i].Card)
+	}
+	return best, found
+}
+
+// At returns the latest sighting of a URL.
+func (n Neighbours) At(supervisorURL string) (Sighting, bool) {
+	for i := range n.Sightings {
+		if n.Sightings[i].URL == supervisorURL {
+			return n.Sightings[i], true
+		}
+	}
+	return Sighting{}, false
+}
+
+// QuorumSeen reports whether another member of the cluster says it has quorum.
+func (n Neighbours) QuorumSeen(clusterID ID) bool {
+	for i := range n.Sightings {
+		if s := &n.Sightings[i]; s.Fault == nil && s.Card.ClusterID == clusterID && s.Card.Etcd.Quorum {
+			return true
+		}
+	}
+	return false
+}
+
+// Moved returns the members that answer from another peer URL than the listed
+// one, and where.
+func (n Neighbours) Moved(clusterID ID, members Roster) map[ID]string {
+	moved := map[ID]string{}
+	for _, m := range members {
+		if card, ok := n.CardOf(clusterID, m); ok && card.Phase.IsMember() && card.PeerURL != m.PeerURL {
+			moved[m.ID] = card.PeerURL
+		}
+	}
+	return moved
+}

@@ -1,0 +1,140 @@
+package cluster
+
+import "time"
+
+// EtcdState says whether the etcd child exists and answers.
+type EtcdState string
+
+// The states of the child.
+const (
+	EtcdStopped EtcdState = "stopped"
+	// EtcdLoading has been spawned and is reading its data.
+	EtcdLoading EtcdState = "loading"
+	EtcdRunning EtcdState = "running"
+	// EtcdSilent exists but has stopped reporting.
+	EtcdSilent EtcdState = "unresponsive"
+)
+
+// EtcdSummary is the part of the child's status that other nodes see.
+type EtcdSummary struct {
+	State  EtcdState `json:"state"`
+	Leader ID        `json:"leader,omitempty"`
+	// Ready means that the client port is being served. It never turns off.
+	Ready bool `json:"ready,omitempty"`
+	// Quorum means that the latest linearizable read succeeded, which proves
+	// both a quorum and that this member has caught up with it.
+	Quorum bool `json:"quorum,omitempty"`
+}
+
+// Serving reports whether clients get answers from this member.
+func (s EtcdSummary) Serving() bool { return s.State == EtcdRunning && s.Ready && s.Quorum }
+
+// EtcdGauges are the figures that change all the time and so wake nobody.
+type EtcdGauges struct {
+	Applied uint64 `json:"applied,omitempty"`
+	DBSize  int64  `json:"dbSize,omitempty"`
+}
+
+// EtcdStatus is what the supervisor knows of its child.
+type EtcdStatus struct {
+	EtcdSummary
+	EtcdGauges
+	ClusterID ID     `json:"clusterID,omitempty"`
+	MemberID  ID     `json:"memberID,omitempty"`
+	Term      uint64 `json:"term,omitempty"`
+	// QuorumError is why the latest linearizable read failed.
+	QuorumError string `json:"quorumError,omitempty"`
+	// Members is the local list, which only Quorum vouches for.
+	Members Roster       `json:"members,omitempty"`
+	Records []NodeRecord `json:"records,omitempty"`
+	// Connected are the members with an open raft stream. A frozen one keeps it.
+	Connected []ID `json:"connected,omitempty"`
+	// Active are the members that have lately answered this one as leader.
+	Active []ID `json:"active,omitempty"`
+	// Exit is the latest unwanted end of the child, until a successor has
+	// proved stable.
+	Exit *Exit `json:"-"`
+}
+
+// Leading reports whether this member is the leader, as far as it knows.
+func (s EtcdStatus) Leading() bool {
+	return s.State == EtcdRunning && s.Leader != 0 && s.Leader == s.MemberID
+}
+
+// View is a status read after a quorum has confirmed that it is current.
+type View struct {
+	EtcdStatus
+	// Spent reports that the ID asked about was once removed, so that etcd
+	// will never list it again.
+	Spent bool `json:"spent,omitempty"`
+}
+
+// ExitKind classifies the end of a child.
+type ExitKind string
+
+// The kinds of exit. Only ExitCrashed and ExitRolledBack speak against the data.
+const (
+	// ExitExpelled means that etcd believes it was removed. It also does so
+	// when a message for one member reaches another, so only a quorum can tell.
+	ExitExpelled   ExitKind = "expelled"
+	ExitCrashed    ExitKind = "crashed"
+	ExitRolledBack ExitKind = "rolled-back"
+	ExitDiskFull   ExitKind = "disk-full"
+	ExitPortInUse  ExitKind = "port-in-use"
+	// ExitEnvironment covers signals, hangs, permissions, limits and settings.
+	ExitEnvironment ExitKind = "environment"
+)
+
+// Exit describes the end of a child.
+type Exit struct {
+	Kind ExitKind
+	// Cause is the child's first fatal line.
+	Cause string
+	// Streak counts the exits of this kind in a row.
+	Streak int
+	// RetryAt is the earliest time for the next start.
+	RetryAt time.Time
+}
+
+// crashesForDamage is how many crashes in a row it takes to blame the data.
+const crashesForDamage = 3
+
+// Damaged reports whether etcd keeps dying on its own data. A rollback counts
+// at once: after the next election etcd would no longer notice it, and the
+// member would carry on having forgotten its votes.
+func (e *Exit) Damaged() bool {
+	return e != nil && (e.Kind == ExitRolledBack || e.Kind == ExitCrashed && e.Streak >= crashesForDamage)
+}
+
+// Data describes the etcd directory while etcd is not running.
+type Data struct {
+	// Present means that the directory holds any file at all.
+	Present bool
+	// ClusterID and MemberID come from the WAL, and are zero without a readable one.
+	ClusterID, MemberID ID
+	// Committed means that the log holds a committed entry, or may.
+	Committed bool
+	// Damage is why the WAL could not be read.
+	Damage string
+}
+
+// ChangeKind is one of the things that the leader can do to the cluster.
+type ChangeKind string
+
+// The changes.
+const (
+	ChangeAdd      ChangeKind = "add"
+	ChangePromote  ChangeKind = "promote"
+	ChangeAddress  ChangeKind = "update-address"
+	ChangeRemove   ChangeKind = "remove"
+	ChangeHandOver ChangeKind = "hand-over"
+)
+
+// Change is one membership change. The child makes it only while it is still
+// leader in Term and still has the list Basis, on which it was judged safe.
+type Change struct {
+	Kind   ChangeKind `json:"kind"`
+	Member Member     `json:"member"`
+	Term   uint64     `json:"term"`
+	Basis  Roster     `json:"basis"`
+}

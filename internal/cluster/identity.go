@@ -1,0 +1,100 @@
+package cluster
+
+import (
+	"fmt"
+	"net"
+	"net/url"
+	"regexp"
+	"strconv"
+)
+
+// ID is an etcd member ID or cluster ID. Its text is hexadecimal, as etcdctl
+// prints it. Zero means none.
+type ID uint64
+
+func (id ID) String() string { return strconv.FormatUint(uint64(id), 16) }
+
+// MarshalText implements [encoding.TextMarshaler].
+func (id ID) MarshalText() ([]byte, error) { return []byte(id.String()), nil }
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (id *ID) UnmarshalText(text []byte) error {
+	n, err := strconv.ParseUint(string(text), 16, 64)
+	if err != nil {
+		return fmt.Errorf("%q is not a hexadecimal ID", text)
+	}
+	*id = ID(n)
+	return nil
+}
+
+// NodeID names a data directory for as long as it exists. Names, addresses and
+// member IDs may all change under it.
+type NodeID string
+
+// Instance names one run of one supervisor process. It tells a node from a copy
+// of its disk, which has the same NodeID.
+type Instance string
+
+// Phase is how far a node has come towards being a voter.
+type Phase string
+
+// The phases.
+const (
+	PhaseStarting    Phase = "starting"
+	PhaseDiscovering Phase = "discovering"
+	PhaseFounding    Phase = "founding"
+	PhaseJoining     Phase = "joining"
+	PhaseLearner     Phase = "learner"
+	PhaseVoter       Phase = "voter"
+	PhaseRemoved     Phase = "removed"
+)
+
+// Phases lists every phase.
+func Phases() []Phase {
+	return []Phase{PhaseStarting, PhaseDiscovering, PhaseFounding, PhaseJoining, PhaseLearner, PhaseVoter, PhaseRemoved}
+}
+
+// IsMember reports whether a node in this phase has been admitted and has data.
+func (p Phase) IsMember() bool { return p == PhaseLearner || p == PhaseVoter }
+
+// Endpoints are the URLs at which others reach a node.
+type Endpoints struct {
+	SupervisorURL string `json:"supervisorURL,omitempty"`
+	PeerURL       string `json:"peerURL,omitempty"`
+	ClientURL     string `json:"clientURL,omitempty"`
+}
+
+// URL is the one spelling of an endpoint, so that endpoints compare as strings.
+func URL(host string, port int) string {
+	return "https://" + net.JoinHostPort(host, strconv.Itoa(port))
+}
+
+// HostPort returns the address in a URL, for messages and for dialling.
+func HostPort(rawURL string) string {
+	if u, err := url.Parse(rawURL); err == nil && u.Host != "" {
+		return u.Host
+	}
+	return rawURL
+}
+
+var (
+	namePattern = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9._-]{0,251}[A-Za-z0-9])?$`)
+	urlPattern  = regexp.MustCompile(`^https://([A-Za-z0-9._-]{1,253}|\[[0-9a-f:.]{2,45}\]):[0-9]{1,5}$`)
+)
+
+// CheckName refuses a node name that could mean something to etcd's settings,
+// a shell or a terminal.
+func CheckName(name string) error {
+	if !namePattern.MatchString(name) {
+		return fmt.Errorf("%q is not a valid name: use letters and digits, with '.', '-' or '_' between them, 253 at most", name)
+	}
+	return nil
+}
+
+// CheckURL refuses anything that [URL] would not have produced.
+func CheckURL(rawURL string) error {
+	if !urlPattern.MatchString(rawURL) {
+		return fmt.Errorf("%q is not of the form https://host:port", rawURL)
+	}
+	return nil
+}

@@ -1,0 +1,98 @@
+package cluster
+
+import "time"
+
+// Op is what a request asks of the leader.
+type Op string
+
+// The operations. Each is safe to repeat.
+const (
+	// OpAdmit asks for the sender's member ID to be listed, as a learner.
+	OpAdmit Op = "admit"
+	// OpPromote asks for the sender to become a voter.
+	OpPromote Op = "promote"
+	// OpMove asks for the sender's entry to follow it to a new peer URL.
+	OpMove Op = "move"
+	// OpStanding asks whether the sender is still listed.
+	OpStanding Op = "standing"
+	// OpRetire gives up the sender's member ID, to come back under a new one.
+	OpRetire Op = "retire"
+	// OpLeave removes the sender for good.
+	OpLeave Op = "leave"
+	// OpRemove removes Target for good.
+	OpRemove Op = "remove"
+)
+
+// Request asks the leader for one thing. Any member forwards it.
+type Request struct {
+	Op   Op   `json:"op"`
+	From Card `json:"from"`
+	// Former is a member ID that the sender gave up without the cluster's word.
+	Former ID `json:"former,omitempty"`
+	// Target is the name or hexadecimal ID to remove.
+	Target string `json:"target,omitempty"`
+	Force  bool   `json:"force,omitempty"`
+	// Actor is who asked, for the audit log.
+	Actor string `json:"actor,omitempty"`
+	Hops  int    `json:"hops,omitempty"`
+}
+
+// Outcome is the leader's verdict on the member that a request is about.
+type Outcome string
+
+// The outcomes. The first three come only from a list that a quorum confirmed.
+const (
+	// OutcomeListed means that the member is listed as requested.
+	OutcomeListed Outcome = "listed"
+	// OutcomeEvicted means that it is not listed, and may return under a new ID.
+	OutcomeEvicted Outcome = "evicted"
+	// OutcomeRemoved means that it is not listed, and must stay out.
+	OutcomeRemoved Outcome = "removed"
+	// OutcomeRefused means that the leader will not do it now.
+	OutcomeRefused Outcome = "refused"
+	// OutcomeUnknown means that it may or may not have happened.
+	OutcomeUnknown Outcome = "unknown"
+)
+
+// Answer is the reply to a Request.
+type Answer struct {
+	Outcome   Outcome  `json:"outcome"`
+	ClusterID ID       `json:"clusterID,omitempty"`
+	Member    Member   `json:"member,omitzero"`
+	Members   Roster   `json:"members,omitempty"`
+	Changed   bool     `json:"changed,omitempty"`
+	Problem   *Problem `json:"problem,omitempty"`
+}
+
+// Unknown is the answer when no verdict could be had.
+func Unknown(p *Problem) Answer { return Answer{Outcome: OutcomeUnknown, Problem: p} }
+
+// Trust is a cluster's CAs and secret, encoded. Only tlsutil looks inside.
+type Trust []byte
+
+// Introduction is what a node tells a caller that has proved the token.
+type Introduction struct {
+	Card Card      `json:"card"`
+	Time time.Time `json:"time"`
+	// MayFound and InitialServers let new nodes agree that no cluster exists.
+	MayFound       bool     `json:"mayFound,omitempty"`
+	InitialServers []string `json:"initialServers,omitempty"`
+	Members        Roster   `json:"members,omitempty"`
+	Trust          Trust    `json:"trust,omitempty"`
+}
+
+// Greeting is the result of first contact with one URL.
+type Greeting struct {
+	URL   string
+	Fault *Problem
+	// Self means that the URL leads back to this process.
+	Self bool
+	Skew time.Duration
+	Introduction
+}
+
+// Result is the reply to an operator's command.
+type Result struct {
+	Changed bool   `json:"changed"`
+	Message string `json:"message"`
+}

@@ -1,0 +1,91 @@
+package config
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+)
+
+// Network is where a node listens and how it is reached.
+type Network struct {
+	NodeIP netip.Addr
+	cluster.Endpoints
+	// APIListen, ClientListen and PeerListen are host:port.
+	APIListen, ClientListen []string
+	PeerListen              string
+	// Hosts are the names for the node's certificates.
+	Hosts []string
+}
+
+// Network settles the addresses. stored is the node's address at its last
+// start, which it keeps for as long as the machine has it.
+func (s *Settings) Network(ctx context.Context, name string, stored netip.Addr) (Network, error) {
+	ip := s.NodeIP
+	if !ip.IsValid() && s.BindAddress.IsValid() && !s.BindAddress.IsUnspecified() {
+		ip = s.BindAddress
+	}
+	if !ip.IsValid() && stored.IsValid() && isLocal(ctx, stored) {
+		ip = stored
+	}
+	if !ip.IsValid() {
+		var err error
+		if ip, err = defaultRouteAddress(ctx); err != nil {
+			return Network{}, err
+		}
+	}
+	bind, advertised := cmp.Or(s.BindAddress, ip), cmp.Or(s.AdvertiseAddress, ip.String())
+	listen := func(port int) []string {
+		addresses := []string{net.JoinHostPort(bind.String(), strconv.Itoa(port))}
+		if !bind.IsLoopback() && !bind.IsUnspecified() {
+			addresses = append(addresses, net.JoinHostPort("127.0.0.1", strconv.Itoa(port)))
+		}
+		return addresses
+	}
+	hosts := append([]string{advertised, ip.String(), "127.0.0.1", "::1", "localhost"}, s.TLSSANs...)
+	for _, optional := range []string{bind.String(), name} {
+		if host, err := parseHost(optional); err == nil {
+			hosts = append(hosts, host)
+		}
+	}
+	slices.Sort(hosts)
+	return Network{
+		NodeIP: ip, Hosts: slices.Compact(hosts),
+		APIListen: listen(s.Port), ClientListen: listen(s.ClientPort), PeerListen: listen(s.PeerPort)[0],
+		Endpoints: cluster.Endpoints{
+			SupervisorURL: cluster.URL(advertised, s.Port),
+			PeerURL:       cluster.URL(advertised, s.PeerPort),
+			ClientURL:     cluster.URL(advertised, s.ClientPort),
+		},
+	}, nil
+}
+
+func isLocal(ctx context.Context, ip netip.Addr) bool {
+	conn, err := new(net.ListenConfig).ListenPacket(ctx, "udp", netip.AddrPortFrom(ip, 0).String())
+	if err == nil {
+		_ = conn.Close()
+	}
+	return err == nil
+}
+
+// defaultRouteAddress asks the kernel which source it would use for addresses
+// that only a default route covers. Connecting a UDP socket sends nothing.
+func defaultRouteAddress(ctx context.Context) (netip.Addr, error) {
+	for _, nowhere := range []string{"203.0.113.1:9", "[2001:db8::1]:9"} {
+		conn, err := new(net.Dialer).DialContext(ctx, "udp", nowhere)
+		if err != nil {
+			continue
+		}
+		local, err := netip.ParseAddrPort(conn.LocalAddr().String())
+		_ = conn.Close()
+		if err == nil && !local.Addr().IsLinkLocalUnicast() {
+			return local.Addr().Unmap(), nil
+		}
+	}
+	return netip.Addr{}, errors.New("cannot tell this node's address, as the machine has no default route; set node-ip")
+}

@@ -1,0 +1,140 @@
+// Package config turns flags, variables and YAML files into checked settings.
+//
+// Every source is reduced to text, and one table parses that text. So a value
+// means the same wherever it is written, and YAML never guesses a type: a token
+// such as 007 stays that text.
+package config
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc/child"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
+)
+
+// Defaults that other packages name.
+const (
+	DefaultFile = "/etc/etcd-supervisor/config.yaml"
+	DefaultPort = 9345
+)
+
+// Settings are the daemon's settings. A zero field with no default is unset.
+type Settings struct {
+	DataDir        datadir.Dir
+	ClusterInit    bool
+	Servers        []string
+	InitialServers []string
+	Token          tlsutil.Token
+
+	NodeName            string
+	NodeIP, BindAddress netip.Addr
+	AdvertiseAddress    string
+	TLSSANs             []string
+
+	Port, ClientPort, PeerPort int
+
+	EvictLearnerAfter, EvictVoterAfter time.Duration
+	HangTimeout, NodeCertLifetime      time.Duration
+	CompactionRetention                time.Duration
+	EtcdArgs                           []string
+
+	LogLevel  zerolog.Level
+	LogFormat logging.Format
+
+	// TokenFault is why token-file could not be read. That stops only a node
+	// that needs the token, which a member does not.
+	TokenFault error
+
+	tokenFile string
+	// Effective lists every setting with its value and origin, secrets masked.
+	Effective []Effective
+}
+
+// Effective is one line of `config check`.
+type Effective struct {
+	Name   string   `json:"name"`
+	Values []string `json:"values"`
+	Source string   `json:"source"`
+}
+
+type shape int
+
+const (
+	scalar shape = iota
+	boolean
+	list
+)
+
+// setting is one row of the table. parse gets each value in turn.
+type setting struct {
+	name, fallback, help string
+	shape                shape
+	parse                func(string) error
+}
+
+// The settings that the loader itself knows.
+const (
+	nameConfig    = "config"
+	nameDataDir   = "data-dir"
+	nameToken     = "token"
+	nameTokenFile = "token-file"
+	nameEtcdArg   = "etcd-arg"
+)
+
+func table(s *Settings) []setting {
+	return []setting{
+		{nameConfig, DefaultFile, "settings `file`; FILE.d/*.yaml is read after it", scalar, func(string) error { return nil }},
+		{nameDataDir, "/var/lib/etcd-supervisor", "data `directory`", scalar, into(&s.DataDir, parseDir)},
+		{"cluster-init", "false", "found a cluster, unless server is set or this node belongs to one", boolean, into(&s.ClusterInit, parseBool)},
+		{"server", "", "`URL` of a member or load balancer to join through", list, onto(&s.Servers, parseServer)},
+		{"initial-servers", "", "`URLs` of all first nodes, the same on each; they found one cluster", list, onto(&s.InitialServers, parseServer)},
+		{nameToken, "", "shared `secret`, or a full K10 token", scalar, into(&s.Token, tlsutil.ParseToken)},
+		{nameTokenFile, "", "`file` that holds the token", scalar, into(&s.tokenFile, parseText)},
+		{"node-name", "", "`name`, unique in the cluster (default: the host name at first start)", scalar, into(&s.NodeName, parseName)},
+		{"node-ip", "", "this node's `address` (default: the stored one, else the default route's)", scalar, into(&s.NodeIP, parseNodeIP)},
+		{"bind-address", "", "`address` to listen on (default: node-ip)", scalar, into(&s.BindAddress, parseIP)},
+		{"advertise-address", "", "IP or DNS `name` that others use (default: node-ip)", scalar, into(&s.AdvertiseAddress, parseHost)},
+		{"tls-san", "", "another `name` for the serving certificates", list, onto(&s.TLSSANs, parseSAN)},
+		{"port", "9345", "`port` of the supervisor's API", scalar, into(&s.Port, parsePort)},
+		{"client-port", "2379", "etcd's client `port`", scalar, into(&s.ClientPort, parsePort)},
+		{"peer-port", "2380", "etcd's peer `port`", scalar, into(&s.PeerPort, parsePort)},
+		{"evict-learner-after", "1m", "evict a learner that is silent for this `duration`; 0 never does", scalar, into(&s.EvictLearnerAfter, duration(0))},
+		{"evict-voter-after", "10m", "evict a voter that is silent for this `duration`, if that raises the failure tolerance; 0 never does", scalar, into(&s.EvictVoterAfter, duration(0))},
+		{"hang-timeout", "30s", "restart an etcd that answers nothing for this `duration`", scalar, into(&s.HangTimeout, duration(2*child.Beat))},
+		{"node-cert-lifetime", "8760h", "`duration` for which this node's own certificates are valid", scalar, into(&s.NodeCertLifetime, duration(20*time.Second))},
+		{"compaction-retention", "1h", "`duration` of history to keep; 0 keeps all", scalar, into(&s.CompactionRetention, duration(0))},
+		{nameEtcdArg, "", "`name=value` for one of etcd's own flags", list, onto(&s.EtcdArgs, parseText)},
+		{"log-level", "info", "`level`: debug, info, warn or error", scalar, into(&s.LogLevel, parseLevel)},
+		{"log-format", "auto", "`format`: json, console, or auto for console on a terminal", scalar, into(&s.LogFormat, parseFormat)},
+	}
+}
+
+func into[T any](field *T, parse func(string) (T, error)) func(string) error {
+	return func(text string) (err error) {
+		*field, err = parse(text)
+		return err
+	}
+}
+
+func onto(field *[]string, parse func(string) (string, error)) func(string) error {
+	return func(text string) error {
+		value, err := parse(text)
+		*field = append(*field, value)
+		return err
+	}
+}
+
+// Error is a fault in the settings. The process exits with 78 for it.
+type Error struct {
+	// Where is a file and line, a flag or a variable.
+	Where string
+	Err   error
+}
+
+func (e *Error) Error() string { return e.Where + ": " + e.Err.Error() }
+func (e *Error) Unwrap() error { return e.Err }

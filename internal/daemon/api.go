@@ -1,0 +1,144 @@
+package daemon
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/joinflow"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/peer"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
+)
+
+const (
+	// stuckAfter is longer than any step of a loop that has a deadline.
+	stuckAfter = time.Minute
+	// commandTimeout is how long an operator's command waits for its verdict.
+	commandTimeout = 30 * time.Second
+)
+
+func (n *node) facts() health.Facts {
+	return health.Facts{Self: n.flow.Self(), Etcd: n.etcd.Status(), Near: n.peers.Neighbours(), Chores: n.certs.Problems()}
+}
+
+// Live reports whether both loops are turning.
+func (n *node) Live() bool {
+	return time.Since(*n.flowTurned.Load()) < stuckAfter && time.Since(*n.leaderTurned.Load()) < stuckAfter
+}
+
+// Ready reports whether the node is a voter with quorum.
+func (n *node) Ready() bool {
+	return health.Facts{Self: n.flow.Self(), Etcd: n.etcd.Status()}.Serving()
+}
+
+// Info builds /db/info from a quorum read that begins now.
+func (n *node) Info(ctx context.Context, survey bool) (*cluster.Info, *cluster.Failure) {
+	var fresh []cluster.Sighting
+	if survey {
+		fresh = n.survey(ctx)
+	}
+	facts := n.facts()
+	if facts.Self.Phase == cluster.PhaseVoter {
+		view, err := n.etcd.View(ctx, 0)
+		if facts = n.facts(); err != nil {
+			facts = facts.ReadFailed(err)
+		} else {
+			facts = facts.Confirmed(view)
+		}
+	}
+	facts.Near.Sightings = append(fresh, facts.Near.Sightings...)
+	return health.Document(facts, n.board.Stamp(health.Problems(facts), testhook.Now()))
+}
+
+// survey has every member prove that it serves. A member that cannot counts as
+// unreachable, even while raft still has a connection to it.
+func (n *node) survey(ctx context.Context) []cluster.Sighting {
+	self, hellos := n.flow.Self(), map[string]cluster.Hello{}
+	for _, m := range self.Members.Without(self.MemberID) {
+		hellos[m.SupervisorURL] = cluster.Hello{Confirm: true}
+	}
+	var sightings []cluster.Sighting
+	for _, s := range n.peers.Survey(ctx, hellos) {
+		s.PeerFault, s.Card.Etcd.Quorum, s.Card.Etcd.Ready = s.Fault, s.Confirmed, s.Confirmed
+		sightings = append(sightings, s)
+	}
+	return slices.Clip(sightings)
+}
+
+// Membership answers a request, or passes it on.
+func (n *node) Membership(ctx context.Context, req cluster.Request) cluster.Answer {
+	ctx, cancel := context.WithTimeout(ctx, peer.RequestTimeout)
+	defer cancel()
+	return n.leader.Submit(ctx, req)
+}
+
+// Remove serves `member remove`.
+func (n *node) Remove(ctx context.Context, target string, force bool, actor string) (cluster.Result, error) {
+	self := n.flow.Self()
+	req := cluster.Request{Op: cluster.OpRemove, From: self.Card, Target: target, Force: force, Actor: actor + " on " + self.Name}
+	// The member to remove may be the leader that has just died, so an election
+	// is waited out. Asking twice is harmless.
+	patience, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	listed := len(self.Members.Where(func(m cluster.Member) bool { return m.Name == target || m.ID.String() == target })) > 0
+	for attempt := 0; ; attempt++ {
+		answer := n.Membership(ctx, req)
+		switch {
+		case answer.Outcome == cluster.OutcomeRefused:
+			return cluster.Result{}, refusal(answer.Problem)
+		case answer.Outcome != cluster.OutcomeUnknown && (answer.Changed || attempt > 0 && listed):
+			return cluster.Result{Changed: true, Message: "removed " + answer.Member.Name + "; it stays out until `supervisor rejoin` is run on it"}, nil
+		case answer.Outcome != cluster.OutcomeUnknown:
+			return cluster.Result{Message: answer.Member.Name + " was already removed"}, nil
+		}
+		select {
+		case <-time.After(100 * time.Millisecond):
+		case <-patience.Done():
+			p := *answer.Problem
+			p.Message = "cannot remove " + target + ": " + p.Message
+			return cluster.Result{}, &p
+		}
+	}
+}
+
+// Leave serves `leave`.
+func (n *node) Leave(ctx context.Context, purge bool, actor string) (cluster.Result, error) {
+	c := joinflow.Command{Intent: joinflow.IntentLeave, Actor: actor}
+	if purge {
+		c.Intent = joinflow.IntentPurge
+	}
+	return n.command(ctx, c)
+}
+
+// Rejoin serves `rejoin`.
+func (n *node) Rejoin(ctx context.Context, force bool, actor string) (cluster.Result, error) {
+	return n.command(ctx, joinflow.Command{Intent: joinflow.IntentRejoin, Force: force, Actor: actor})
+}
+
+func (n *node) command(ctx context.Context, c joinflow.Command) (cluster.Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
+	defer cancel()
+	verdict, withdraw := n.flow.Submit(c)
+	defer withdraw()
+	select {
+	case v := <-verdict:
+		if v.Refusal != nil {
+			return cluster.Result{}, refusal(v.Refusal)
+		}
+		return v.Result, nil
+	case <-ctx.Done():
+		return cluster.Result{}, cluster.Problemf(cluster.NoQuorum, "the command is recorded, but no quorum has confirmed it yet").
+			Hintf("it completes by itself when quorum returns; `supervisor rejoin` calls off a leave")
+	}
+}
+
+// refusal is a verdict that asking again at once would not change.
+func refusal(p *cluster.Problem) *cluster.Failure {
+	if p.Reason == cluster.NotFound {
+		return cluster.NewFailure(http.StatusNotFound, p)
+	}
+	return cluster.NewFailure(http.StatusConflict, p)
+}

@@ -1,0 +1,248 @@
+// Package daemon constructs the supervisor, starts it and stops it. It connects
+// the loops to the services, and decides nothing about the cluster itself.
+//
+// Everything that can be wrong with the settings or the machine is found before
+// anything is written. After that, only a signal ends the process.
+package daemon
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/http"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
+	etcdversion "go.etcd.io/etcd/api/v3/version"
+	"go.etcd.io/etcd/pkg/v3/notify"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc/child"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/joinflow"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/membership"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/peer"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/upkeep"
+)
+
+// node is one running supervisor.
+type node struct {
+	settings *config.Settings
+	network  config.Network
+	log      zerolog.Logger
+	// events fires at any change that a loop may observe.
+	events *notify.Notifier
+
+	keys   *tlsutil.Keyring
+	etcd   *etcdproc.Manager
+	peers  *peer.Watcher
+	flow   *joinflow.Runner
+	leader *membership.Runner
+	certs  *upkeep.Certificates
+	board  *health.Board
+
+	// flowTurned and leaderTurned are when those loops last completed a step.
+	flowTurned, leaderTurned atomic.Pointer[time.Time]
+}
+
+// Versions says what this binary is.
+func Versions(supervisor string) cluster.Versions {
+	return cluster.Versions{Supervisor: supervisor, Etcd: testhook.EtcdVersion(etcdversion.Version), Protocol: cluster.Protocol}
+}
+
+// Run runs the daemon until ctx ends.
+func Run(ctx context.Context, s *config.Settings, version string, log zerolog.Logger) (err error) {
+	if _, statErr := os.Stat(string(s.DataDir)); errors.Is(statErr, fs.ErrNotExist) {
+		if err := s.CheckNew(); err != nil {
+			return err
+		}
+		defer func() {
+			if err != nil {
+				_ = os.Remove(string(s.DataDir)) // Only if it is still empty.
+			}
+		}()
+	}
+	unlock, err := s.DataDir.Lock()
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	n, err := build(ctx, s, version, log)
+	if err != nil {
+		return err
+	}
+	listeners, err := n.listen(ctx)
+	if err != nil {
+		return err
+	}
+	n.announce()
+	n.run(ctx, listeners)
+	return nil
+}
+
+func build(ctx context.Context, s *config.Settings, version string, log zerolog.Logger) (*node, error) {
+	record, stored, err := loadRecord(s, log)
+	if err != nil {
+		return nil, err
+	}
+	n := &node{settings: s, log: log, events: notify.NewNotifier(), board: health.NewBoard(log)}
+	if n.network, err = s.Network(ctx, record.Name, record.NodeIP); err != nil {
+		return nil, err
+	}
+	stored = stored && record.NodeIP == n.network.NodeIP
+	record.NodeIP = n.network.NodeIP
+	n.keys, err = tlsutil.OpenKeyring(tlsutil.KeyringConfig{
+		Dir: s.DataDir, Name: record.Name, Hosts: n.network.Hosts, Lifetime: s.NodeCertLifetime, Token: s.Token, Log: log,
+	})
+	if err != nil {
+		return nil, err
+	}
+	n.certs = &upkeep.Certificates{Keys: n.keys, Lifetime: s.NodeCertLifetime}
+	n.etcd = etcdproc.New(etcdproc.Config{
+		HangTimeout: s.HangTimeout, Log: log, Changed: n.events.Notify,
+		Spec: child.Spec{
+			Dir: s.DataDir, Name: record.Name, Endpoints: n.network.Endpoints,
+			PeerListen: n.network.PeerListen, ClientListen: n.network.ClientListen,
+			CompactionRetention: s.CompactionRetention, Args: s.EtcdArgs, Debug: s.LogLevel <= zerolog.DebugLevel,
+		},
+	})
+	n.flow = joinflow.New(joinflow.Config{
+		Record: record, Stored: stored,
+		Settings: joinflow.Settings{ClusterInit: s.ClusterInit, Servers: s.Servers, InitialServers: s.InitialServers},
+		Card:     cluster.Card{Instance: cluster.Instance(rand.Text()), Endpoints: n.network.Endpoints, Versions: Versions(version)},
+		Disk:     disk{dir: s.DataDir, keys: n.keys}, Etcd: flowEtcd{n.etcd, n}, Peers: flowPeers{n},
+		Now: testhook.Now, NewID: newID, Changed: n.events.Notify, Log: log,
+	})
+	n.peers = peer.New(peer.Config{
+		Self: n.flow.Self, Etcd: n.etcd, Keys: n.keys, Servers: s.Servers, InitialServers: s.InitialServers, Changed: n.events.Notify,
+	})
+	n.leader = membership.New(membership.Config{
+		Policy: membership.Policy{EvictLearnerAfter: s.EvictLearnerAfter, EvictVoterAfter: s.EvictVoterAfter},
+		Self:   n.flow.Self, Etcd: n.etcd, Peers: n.peers, Now: testhook.Now, Log: log,
+	})
+	return n, nil
+}
+
+func newID() cluster.ID {
+	var b [8]byte
+	_, _ = rand.Read(b[:])
+	// The top bit makes every ID sixteen digits long, and never zero.
+	return cluster.ID(binary.BigEndian.Uint64(b[:]) | 1<<63)
+}
+
+func (n *node) listen(ctx context.Context) (listeners []net.Listener, err error) {
+	defer func() {
+		for i := 0; err != nil && i < len(listeners); i++ {
+			_ = listeners[i].Close()
+		}
+	}()
+	for _, address := range n.network.APIListen {
+		l, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+		if err != nil {
+			return listeners, etcdproc.ListenProblem(address, "port", err)
+		}
+		listeners = append(listeners, tls.NewListener(l, n.keys.APIConfig()))
+	}
+	socket, err := datadir.Listen(ctx, n.settings.DataDir.APISocket())
+	if err != nil {
+		return listeners, fmt.Errorf("open the socket for commands: %w", err)
+	}
+	return append(listeners, socket), nil
+}
+
+func (n *node) announce() {
+	self, s := n.flow.Self(), n.settings
+	n.log.Info().Str("name", self.Name).Str("version", self.Versions.Supervisor).Str("phase", string(self.Phase)).
+		Str("url", self.SupervisorURL).Str("data-dir", string(s.DataDir)).Msg("supervisor started")
+	switch {
+	case s.TokenFault != nil:
+		n.log.Warn().Err(s.TokenFault).Msg("cannot read the token; a member does not need it, but would after losing its disk")
+	case s.Token.IsSet() && !n.keys.Token().Accepts(s.Token):
+		n.log.Warn().Msg("the token in the settings is not this cluster's, and is ignored; the node would need the right one after losing its disk")
+	case s.Token.IsShort():
+		n.log.Warn().Msgf("the token is short enough for a fake server to guess; outside tests use %d random characters or more", tlsutil.ShortSecret)
+	}
+}
+
+// run starts the loops and, once ctx ends, stops etcd before the API, so that
+// the node can be asked until the last.
+func (n *node) run(ctx context.Context, listeners []net.Listener) {
+	n.flowTurned.Store(new(time.Now()))
+	n.leaderTurned.Store(new(time.Now()))
+	server := httpapi.NewServer(n, n.keys, n.peers, n.log)
+	var serving, loops sync.WaitGroup
+	for _, l := range listeners {
+		serving.Go(func() {
+			if err := server.Serve(l); !errors.Is(err, http.ErrServerClosed) {
+				n.log.Error().Err(err).Stringer("address", l.Addr()).Msg("the API has stopped listening")
+			}
+		})
+	}
+	loops.Go(func() { n.flow.Run(ctx, n.events.Receive, func() { n.flowTurned.Store(new(time.Now())) }) })
+	loops.Go(func() { n.peers.Run(ctx, n.events.Receive) })
+	loops.Go(func() { n.certs.Run(ctx) })
+	loops.Go(func() {
+		n.onEvents(ctx, func() {
+			n.leader.Tick(ctx)
+			n.leaderTurned.Store(new(time.Now()))
+		})
+	})
+	loops.Go(func() { n.onEvents(ctx, func() { n.route(ctx) }) })
+	service := newService(n.log)
+	loops.Go(func() { n.onEvents(ctx, func() { n.report(service) }) })
+
+	<-ctx.Done()
+	service.stopping()
+	loops.Wait()
+	n.etcd.Stop()
+	_ = server.Close()
+	serving.Wait()
+	n.log.Info().Msg("supervisor stopped")
+}
+
+// onEvents calls do at every event, and at least once a second.
+func (n *node) onEvents(ctx context.Context, do func()) {
+	tick := time.NewTicker(time.Second)
+	defer tick.Stop()
+	for ctx.Err() == nil {
+		event := n.events.Receive()
+		do()
+		select {
+		case <-event:
+		case <-tick.C:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// route keeps etcd pointed at the members that have moved.
+func (n *node) route(ctx context.Context) {
+	self := n.flow.Self()
+	n.etcd.Route(ctx, n.peers.Neighbours().Moved(self.ClusterID, self.Members))
+}
+
+// report tells the log and systemd how the node is.
+func (n *node) report(s *service) {
+	facts := n.facts()
+	problems := health.Problems(facts)
+	n.board.Update(problems, testhook.Now())
+	s.update(statusLine(facts, problems), n.Live())
+	if serving := facts.Serving(); serving && !s.served {
+		s.served = true
+		n.log.Info().Str("client-url", facts.Self.ClientURL).Int("voters", len(facts.Self.Members.Voters())).Msg("serving as a voter")
+	}
+}

@@ -1,0 +1,111 @@
+package daemon
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/joinflow"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
+)
+
+// disk is the join loop's view of the data directory.
+type disk struct {
+	dir  datadir.Dir
+	keys *tlsutil.Keyring
+}
+
+func explain(doing string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return datadir.Explain(doing, err)
+}
+
+func (d disk) Save(r joinflow.Record) error {
+	text, err := json.MarshalIndent(r, "", "  ")
+	if err == nil {
+		err = datadir.WriteFile(d.dir.State(), append(text, '\n'), 0o600)
+	}
+	return explain("write state.json", err)
+}
+
+func (d disk) Credentials() joinflow.Credentials {
+	switch token := d.keys.Token(); {
+	case d.keys.Authority() != nil:
+		return joinflow.Trusted
+	case token.IsFull():
+		return joinflow.FullToken
+	case token.IsSet():
+		return joinflow.BareToken
+	}
+	return joinflow.NoToken
+}
+
+func (d disk) Inspect() (cluster.Data, error) {
+	data, err := etcdproc.Inspect(d.dir)
+	return data, explain("read the etcd directory", err)
+}
+
+func (d disk) CreateTrust() error { return explain("store the new CAs", d.keys.Create()) }
+
+func (d disk) StoreTrust(t cluster.Trust) error {
+	return explain("store the cluster's CAs", d.keys.Install(t))
+}
+
+func (d disk) PrepareLog(clusterID, memberID cluster.ID) error {
+	return explain("create etcd's log", etcdproc.Prepare(d.dir, clusterID, memberID))
+}
+
+func (d disk) SetAside(aside joinflow.SetAside) error {
+	move := func() error { return d.dir.SetAside(aside.Name, aside.Trust) }
+	if aside.Trust {
+		return explain("set data and keys aside", d.keys.Drop(move))
+	}
+	return explain("set data aside", move())
+}
+
+func (d disk) Purge() error { return explain("delete data and keys", d.keys.Drop(d.dir.Purge)) }
+
+// flowEtcd is the join loop's view of the child.
+type flowEtcd struct {
+	*etcdproc.Manager
+	node *node
+}
+
+// Start first mends the files that etcd will read, which may have expired or
+// been damaged while the node was off.
+func (e flowEtcd) Start(found bool) error {
+	// A member whose files are still valid starts without this write.
+	if err := e.node.keys.Refresh(); err != nil && !tlsutil.Usable(e.node.settings.DataDir, testhook.Now()) {
+		return explain("write this node's certificates", err)
+	}
+	return e.Manager.Start(found)
+}
+
+// flowPeers is the join loop's view of the other supervisors.
+type flowPeers struct{ node *node }
+
+func (p flowPeers) Neighbours() cluster.Neighbours { return p.node.peers.Neighbours() }
+
+func (p flowPeers) Greet(ctx context.Context, urls []string) []cluster.Greeting {
+	return p.node.peers.Greet(ctx, urls)
+}
+
+func (p flowPeers) Ask(ctx context.Context, req cluster.Request) cluster.Answer {
+	n := p.node
+	if req.Op == cluster.OpAdmit {
+		stop, err := n.peers.Doorbell(ctx, n.network.PeerListen)
+		if err != nil {
+			return cluster.Unknown(etcdproc.ListenProblem(n.network.PeerListen, "peer-port", err))
+		}
+		defer stop()
+	}
+	point := "ask:" + string(req.Op)
+	testhook.Point(point, "before")
+	defer testhook.Point(point, "after")
+	return n.Membership(ctx, req)
+}

@@ -1,0 +1,33 @@
+package datadir
+
+import (
+	"errors"
+	"syscall"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+)
+
+// FreeBytes is how much more this process may store in the directory.
+func (d Dir) FreeBytes() (uint64, error) {
+	var fs syscall.Statfs_t
+	if err := syscall.Statfs(string(d), &fs); err != nil {
+		return 0, err
+	}
+	return fs.Bavail * uint64(fs.Bsize), nil //nolint:gosec // A block size is positive.
+}
+
+// Explain turns the error of a disk operation into a problem.
+func Explain(doing string, err error) *cluster.Problem {
+	if p, ok := errors.AsType[*cluster.Problem](err); ok {
+		return p
+	}
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+		return cluster.DiskFullProblem(err.Error())
+	}
+	root := err
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		root = errno // The full text has the random name of a temporary file.
+	}
+	return cluster.Problemf(cluster.EtcdFailed, "cannot %s: %v", doing, root).Because(err.Error()).
+		Hintf("check that the data directory is writable and belongs to the daemon's user; the node keeps trying")
+}

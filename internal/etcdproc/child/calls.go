@@ -1,0 +1,143 @@
+package child
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/client/pkg/v3/types"
+	"go.etcd.io/etcd/server/v3/etcdserver/api/membership"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+)
+
+// serve answers the parent. A call ends when the parent hangs up.
+func (m *member) serve(socket net.Listener) {
+	mux := http.NewServeMux()
+	mux.Handle(PathView, call(m.view))
+	mux.Handle(PathChange, call(m.change))
+	mux.Handle(PathRecord, call(m.record))
+	mux.Handle(PathForget, call(m.forget))
+	mux.Handle(PathRoutes, call(func(_ context.Context, routes Routes) (None, error) {
+		m.router.set(routes)
+		return None{}, nil
+	}))
+	_ = (&http.Server{Handler: mux, ReadHeaderTimeout: time.Minute}).Serve(socket)
+}
+
+func call[In, Out any](do func(context.Context, In) (Out, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		var in In
+		var out Out
+		err := json.NewDecoder(r.Body).Decode(&in)
+		if err == nil {
+			out, err = do(r.Context(), in)
+		}
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		_ = json.NewEncoder(w).Encode(out)
+	}
+}
+
+func (m *member) view(ctx context.Context, about cluster.ID) (cluster.View, error) {
+	if err := m.confirm(ctx); err != nil {
+		return cluster.View{}, err
+	}
+	status := m.sample(func(s *cluster.EtcdStatus) { s.Quorum, s.QuorumError = true, "" })
+	if !status.Quorum {
+		return cluster.View{}, errNoLeader
+	}
+	return cluster.View{EtcdStatus: status, Spent: m.server.IsIDRemoved(uint64(about))}, nil
+}
+
+// root keeps in-process calls working after `auth enable`.
+func (m *member) root(ctx context.Context) context.Context { return m.server.AuthStore().WithRoot(ctx) }
+
+func (m *member) change(ctx context.Context, c cluster.Change) (None, error) {
+	if !m.isReady() { // See republish.
+		return None{}, errors.New("etcd is not ready yet")
+	}
+	// A follower would forward the proposal to a leader whose list may be
+	// another than the one on which this change was judged safe.
+	now := m.raft.Status()
+	if now.Lead != now.ID || now.GetTerm() != c.Term || !RosterOf(m.server.Cluster().Members(), nil).SameInRaft(c.Basis) {
+		return None{}, errors.New("the leader or the member list changed meanwhile")
+	}
+	// The ID is the joiner's own random draw. etcd's would hash the URL and the
+	// second, so that a repeated add could not be told from a new one.
+	entry := membership.Member{
+		ID:             types.ID(c.Member.ID),
+		RaftAttributes: membership.RaftAttributes{PeerURLs: []string{c.Member.PeerURL}, IsLearner: true},
+		Attributes:     membership.Attributes{Name: c.Member.Name},
+	}
+	var err error
+	switch c.Kind {
+	case cluster.ChangeAdd:
+		_, err = m.server.AddMember(m.root(ctx), entry)
+	case cluster.ChangePromote:
+		_, err = m.server.PromoteMember(m.root(ctx), uint64(entry.ID))
+	case cluster.ChangeAddress:
+		entry.IsLearner = c.Member.Learner // etcd stores this along with the URL.
+		_, err = m.server.UpdateMember(m.root(ctx), entry)
+	case cluster.ChangeRemove:
+		_, err = m.server.RemoveMember(m.root(ctx), uint64(entry.ID))
+	case cluster.ChangeHandOver:
+		err = m.handOver(ctx, c.Member.ID)
+	default:
+		err = fmt.Errorf("unknown change %q", c.Kind)
+	}
+	return None{}, err
+}
+
+// handOver is etcd's MoveLeader without its 100 ms poll.
+func (m *member) handOver(ctx context.Context, heir cluster.ID) error {
+	self := uint64(m.server.MemberID())
+	m.raft.TransferLeadership(ctx, self, uint64(heir))
+	for lead := self; lead == self || lead == 0; lead = m.server.Lead() {
+		if !sleep(ctx, 2*time.Millisecond) {
+			return fmt.Errorf("hand leadership to %s: %w", heir, ctx.Err())
+		}
+	}
+	m.sample(nil)
+	return nil
+}
+
+// bestFollower returns the answering voter with the longest log, if this member
+// leads and has one.
+func (m *member) bestFollower() (best cluster.ID) {
+	status := m.raft.Status()
+	var longest uint64
+	for id, p := range status.Progress {
+		if id == status.ID || p.IsLearner || m.transport.ActiveSince(types.ID(id)).IsZero() {
+			continue
+		}
+		score := 2 * p.Match
+		if p.RecentActive {
+			score++
+		}
+		if score > longest {
+			best, longest = cluster.ID(id), score
+		}
+	}
+	return best
+}
+
+func (m *member) record(ctx context.Context, r cluster.NodeRecord) (None, error) {
+	value, err := json.Marshal(r)
+	if err == nil {
+		_, err = m.server.Put(m.root(ctx), &pb.PutRequest{Key: []byte(RecordKeyPrefix + r.MemberID.String()), Value: value})
+	}
+	return None{}, err
+}
+
+func (m *member) forget(ctx context.Context, id cluster.ID) (None, error) {
+	_, err := m.server.DeleteRange(m.root(ctx), &pb.DeleteRangeRequest{Key: []byte(RecordKeyPrefix + id.String())})
+	return None{}, err
+}

@@ -1,0 +1,87 @@
+package child
+
+import (
+	"crypto/rand"
+	"errors"
+	"net/url"
+	"os"
+
+	"go.etcd.io/etcd/client/pkg/v3/transport"
+	"go.etcd.io/etcd/server/v3/embed"
+	"go.etcd.io/etcd/server/v3/storage/datadir"
+	"go.etcd.io/etcd/server/v3/storage/wal"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+	"go.uber.org/zap/zapgrpc"
+	"google.golang.org/grpc/grpclog"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
+)
+
+// etcdConfig builds and checks etcd's settings, so that a failure of StartEtcd
+// itself can be laid to the ports or the data.
+func etcdConfig(spec Spec) (*embed.Config, error) {
+	cfg, err := configFromArgs(spec.Args)
+	if err != nil {
+		return nil, err
+	}
+	// Only the WAL tells etcd a restart from a first start.
+	if wal.Exist(datadir.ToWALDir(spec.Dir.Etcd())) == spec.Found {
+		return nil, errors.New("the etcd directory changed while etcd was being started")
+	}
+	cfg.Name, cfg.Dir = spec.Name, spec.Dir.Etcd()
+	cfg.AdvertisePeerUrls = urls(cluster.HostPort(spec.PeerURL))
+	cfg.AdvertiseClientUrls = urls(cluster.HostPort(spec.ClientURL))
+	cfg.ListenPeerUrls, cfg.ListenClientUrls = urls(spec.PeerListen), urls(spec.ClientListen...)
+	cfg.InitialCluster = spec.Name + "=" + spec.PeerURL
+	cfg.ClusterState = embed.ClusterStateFlagExisting
+	if spec.Found {
+		// A new cluster's IDs hash only its peer URLs and this token. With a fixed
+		// one, a wiped founder would merge with its old peers without any error.
+		cfg.ClusterState, cfg.InitialClusterToken = embed.ClusterStateFlagNew, rand.Text()
+	}
+	// The strict check refuses a safe learner for five seconds after each change,
+	// and for ever while one voter of three is down. Package membership's rules
+	// replace it, and the door makes them the only way in.
+	cfg.StrictReconfigCheck = false
+	cfg.MaxLearners = cluster.MaxLearners
+	cfg.AutoCompactionMode, cfg.AutoCompactionRetention = embed.CompactorModePeriodic, spec.CompactionRetention.String()
+
+	useFiles(&cfg.ClientTLSInfo, tlsutil.ServingFiles(spec.Dir))
+	useFiles(&cfg.PeerTLSInfo, tlsutil.PeerFiles(spec.Dir))
+	// Behind NAT a peer's source address is not in its certificate.
+	cfg.PeerTLSInfo.SkipClientSANVerify = true
+
+	log := newLogger(spec.Debug)
+	cfg.ZapLoggerBuilder = embed.NewZapLoggerBuilder(log)
+	grpclog.SetLoggerV2(zapgrpc.NewLogger(log.WithOptions(zap.IncreaseLevel(zap.ErrorLevel))))
+
+	_, clientErr := cfg.ClientTLSInfo.ServerConfig()
+	_, peerErr := cfg.PeerTLSInfo.ServerConfig()
+	return cfg, errors.Join(clientErr, peerErr, cfg.Validate())
+}
+
+func useFiles(info *transport.TLSInfo, files tlsutil.Files) {
+	info.CertFile, info.KeyFile, info.TrustedCAFile, info.ClientCertAuth = files.Cert, files.Key, files.CA, true
+}
+
+func urls(addresses ...string) []url.URL {
+	list := make([]url.URL, len(addresses))
+	for i, address := range addresses {
+		list[i] = url.URL{Scheme: "https", Host: address}
+	}
+	return list
+}
+
+func newLogger(debug bool) *zap.Logger {
+	level := zap.WarnLevel
+	if debug {
+		level = zap.InfoLevel
+	}
+	encoder := zapcore.NewJSONEncoder(zapcore.EncoderConfig{
+		LevelKey: "level", MessageKey: "msg", EncodeLevel: zapcore.LowercaseLevelEncoder,
+		EncodeDuration: zapcore.StringDurationEncoder, EncodeTime: zapcore.RFC3339TimeEncoder,
+	})
+	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), level))
+}

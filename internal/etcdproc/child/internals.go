@@ -1,0 +1,48 @@
+package child
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"unsafe"
+
+	"go.etcd.io/etcd/pkg/v3/wait"
+	"go.etcd.io/etcd/server/v3/etcdserver"
+	"go.etcd.io/etcd/server/v3/etcdserver/api/rafthttp"
+	"go.etcd.io/raft/v3"
+)
+
+// internals are the three parts of etcd's server that it does not export and
+// that the child cannot do without. Each is an interface that is safe for
+// concurrent use, and none alters replicated state. An etcd release that moves
+// one fails every start, so no test can miss it.
+type internals struct {
+	// transport is redirected to members that have moved.
+	transport rafthttp.Transporter
+	// raft tells the leader who answers it.
+	raft raft.Node
+	// waiters holds the proposals in flight; see republish.
+	waiters wait.Wait
+}
+
+func reach(server *etcdserver.EtcdServer) (internals, error) {
+	var in internals
+	root := reflect.ValueOf(server).Elem()
+	return in, errors.Join(
+		field(&in.transport, root, "r", "transport"),
+		field(&in.raft, root, "r", "Node"),
+		field(&in.waiters, root, "w"))
+}
+
+func field[T any](into *T, v reflect.Value, path ...string) error {
+	for _, name := range path {
+		if v = v.FieldByName(name); !v.IsValid() {
+			return fmt.Errorf("this build's etcd server has no field %v", path)
+		}
+	}
+	if v.Type() != reflect.TypeFor[T]() {
+		return fmt.Errorf("field %v of this build's etcd server is a %s", path, v.Type())
+	}
+	*into = *(*T)(unsafe.Pointer(v.UnsafeAddr())) //nolint:gosec // The type was checked above.
+	return nil
+}

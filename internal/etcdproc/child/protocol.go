@@ -1,0 +1,72 @@
+// Package child is the process that runs etcd's server, and the only place that
+// does. etcd answers disk and log faults with panics and fatal exits; the
+// supervisor must outlive those to report them.
+//
+// The child has four channels to its parent:
+//
+//   - Standard input carries the Spec and then stays open. Its end means that
+//     the parent is gone, and the child exits.
+//   - Standard output carries a Report for each change, and at least one a
+//     second whatever the disk is doing. Silence means a hang.
+//   - Standard error carries etcd's log, as JSON lines, and Go's panics.
+//   - A private unix socket takes calls, as HTTP and JSON. etcd's client port
+//     would not do: it is mute without quorum, and on learners.
+package child
+
+import (
+	"time"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+)
+
+// Command is the hidden first argument that makes the binary a child.
+const Command = "etcd-child"
+
+// Spec is all that the child needs. It holds no secret.
+type Spec struct {
+	Dir  datadir.Dir
+	Name string
+	cluster.Endpoints
+	// PeerListen and ClientListen are host:port.
+	PeerListen   string
+	ClientListen []string
+	// Found starts a new cluster. Otherwise a WAL must exist.
+	Found               bool
+	CompactionRetention time.Duration
+	Args                []string
+	Debug               bool
+	// Routes are the first overrides; see PathRoutes.
+	Routes Routes
+}
+
+// Routes maps members to the peer URLs at which they really are.
+type Routes map[cluster.ID]string
+
+// Report is one line of standard output: a status, or the child's last word.
+type Report struct {
+	Status *cluster.EtcdStatus `json:"status,omitempty"`
+	Exit   cluster.ExitKind    `json:"exit,omitempty"`
+	Cause  string              `json:"cause,omitempty"`
+}
+
+// The calls on the socket. Each is a POST, and fails with a plain-text 503.
+const (
+	// PathView takes a member ID, or zero, and returns a cluster.View.
+	PathView = "/view"
+	// PathChange takes a cluster.Change.
+	PathChange = "/change"
+	// PathRecord takes a cluster.NodeRecord to store.
+	PathRecord = "/record"
+	// PathForget takes the member ID whose record is to be deleted.
+	PathForget = "/forget"
+	// PathRoutes takes Routes. Once most members have moved, none can reach the
+	// quorum that updating the member list needs; routes bridge that gap.
+	PathRoutes = "/routes"
+)
+
+// RecordKeyPrefix is followed by the hexadecimal member ID.
+const RecordKeyPrefix = cluster.RecordPrefix + "members/"
+
+// None is the body of a call that has nothing to say.
+type None struct{}

@@ -1,0 +1,114 @@
+package child
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+	"time"
+
+	"go.etcd.io/etcd/server/v3/embed"
+	"go.etcd.io/etcd/server/v3/etcdserver"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
+)
+
+// member is a started etcd server and what the child keeps about it.
+type member struct {
+	server *etcdserver.EtcdServer
+	internals
+	out      *reporter
+	router   *router
+	sampling sync.Mutex
+}
+
+// Main is the whole life of a child. The process must exit when it returns:
+// etcd's Close is skipped, because it waits eight seconds for open watches.
+func Main() (exitCode int) {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
+	defer stop()
+	var spec Spec
+	if err := json.NewDecoder(os.Stdin).Decode(&spec); err != nil {
+		fmt.Fprintln(os.Stderr, "this command is started by `supervisor server`, not by hand:", err)
+		return 2
+	}
+	go func() {
+		_, _ = io.Copy(io.Discard, os.Stdin)
+		os.Exit(1)
+	}()
+	out := newReporter(os.Stdout)
+	go out.beat()
+	kind, err := run(ctx, spec, out)
+	if err != nil {
+		out.last(kind, err)
+		return 1
+	}
+	return 0
+}
+
+func run(ctx context.Context, spec Spec, out *reporter) (cluster.ExitKind, error) {
+	cfg, err := etcdConfig(spec)
+	if err != nil {
+		return cluster.ExitEnvironment, err
+	}
+	socket, err := datadir.Listen(ctx, spec.Dir.ChildSocket())
+	if err != nil {
+		return cluster.ExitEnvironment, err
+	}
+	defer func() { _ = socket.Close() }()
+	var gate door
+	cfg.GRPCAdditionalServerOptions = gate.options()
+
+	testhook.DelayLoad()
+	etcd, err := embed.StartEtcd(cfg)
+	if _, network := errors.AsType[*net.OpError](err); network {
+		return cluster.ExitEnvironment, err
+	} else if err != nil {
+		return cluster.ExitCrashed, err
+	}
+	gate.server.Store(etcd.Server)
+	m := &member{server: etcd.Server, out: out}
+	if m.internals, err = reach(etcd.Server); err != nil {
+		return cluster.ExitEnvironment, err
+	}
+	m.router = newRouter(m, spec.Routes)
+
+	// Watchers read the backend, so they end before it closes.
+	watching, stopWatching := context.WithCancel(ctx)
+	defer stopWatching()
+	go m.serve(socket)
+	go m.watch(watching)
+	go m.electSelf(watching)
+
+	select {
+	case <-ctx.Done():
+		m.shutDown(context.WithoutCancel(ctx))
+		return "", nil
+	case <-etcd.Server.StoppingNotify():
+	case err := <-etcd.Err():
+		select {
+		case <-etcd.Server.StoppingNotify():
+		default:
+			return cluster.ExitEnvironment, err
+		}
+	}
+	return cluster.ExitExpelled, errors.New("etcd stopped because it was told that its member is removed")
+}
+
+// shutDown hands over leadership first, so that the others need no election.
+func (m *member) shutDown(ctx context.Context) {
+	if heir := m.bestFollower(); heir != 0 {
+		ctx, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		_ = m.handOver(ctx, heir)
+	}
+	m.server.HardStop()
+}

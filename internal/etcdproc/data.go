@@ -1,0 +1,118 @@
+package etcdproc
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/client/pkg/v3/fileutil"
+	etcddir "go.etcd.io/etcd/server/v3/storage/datadir"
+	"go.etcd.io/etcd/server/v3/storage/wal"
+	"go.etcd.io/etcd/server/v3/storage/wal/walpb"
+	"go.etcd.io/raft/v3/raftpb"
+	"go.uber.org/zap"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+)
+
+// Inspect reads whose data the etcd directory holds. An error means that it
+// could not look, which must never be taken for an empty or damaged directory.
+func Inspect(dir datadir.Dir) (cluster.Data, error) {
+	var data cluster.Data
+	var segments []string
+	walDir := etcddir.ToWALDir(dir.Etcd())
+	err := filepath.WalkDir(dir.Etcd()+"/", func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			data.Present = true
+			if filepath.Dir(path) == walDir && strings.HasSuffix(path, ".wal") {
+				segments = append(segments, path)
+			}
+		}
+		return err
+	})
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return data, err
+	}
+	if len(segments) == 0 {
+		return data, nil
+	}
+	segment, err := os.Open(slices.Min(segments))
+	if err != nil {
+		return data, err
+	}
+	defer func() { _ = segment.Close() }()
+	if err := readHead(segment, &data); err != nil {
+		data.Committed = true
+		if data.MemberID == 0 {
+			data.Damage = fmt.Sprintf("read %s: %v", segment.Name(), err)
+		}
+	}
+	data.Committed = data.Committed || len(segments) > 1
+	return data, nil
+}
+
+// readHead reads a WAL segment up to the first sign of a committed entry.
+func readHead(segment *os.File, data *cluster.Data) error {
+	decoder := wal.NewDecoder(fileutil.NewFileReader(segment))
+	for !data.Committed {
+		var record walpb.Record
+		if err := decoder.Decode(&record); errors.Is(err, io.EOF) && data.MemberID != 0 {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		switch record.GetType() {
+		case wal.CrcType:
+			decoder.UpdateCRC(record.GetCrc())
+		case wal.MetadataType:
+			var meta pb.Metadata
+			if err := proto.Unmarshal(record.GetData(), &meta); err != nil {
+				return err
+			}
+			data.ClusterID, data.MemberID = cluster.ID(meta.GetClusterID()), cluster.ID(meta.GetNodeID())
+		case wal.StateType:
+			var state raftpb.HardState
+			if err := proto.Unmarshal(record.GetData(), &state); err != nil {
+				return err
+			}
+			data.Committed = state.GetCommit() > 0
+		}
+	}
+	return nil
+}
+
+// Prepare gives an admitted node an empty log under its IDs, atomically.
+//
+// etcd then starts as on any restart, and the leader fills the log. etcd's own
+// way to join is worse on three counts: it needs the exact member list of that
+// instant; it waits seven seconds for each silent member, so that joiners stall
+// each other; and it leaves no moment at which to record that the ID is in use.
+func Prepare(dir datadir.Dir, clusterID, memberID cluster.ID) error {
+	if data, err := Inspect(dir); err != nil || data.Present {
+		return errors.Join(err, fmt.Errorf("%s is not empty", dir.Etcd()))
+	}
+	staging := dir.Etcd() + ".new"
+	walDir := etcddir.ToWALDir(staging)
+	meta, err := proto.Marshal(&pb.Metadata{ClusterID: new(uint64(clusterID)), NodeID: new(uint64(memberID))})
+	if err = errors.Join(err, os.RemoveAll(staging), datadir.MakeDir(filepath.Dir(walDir))); err != nil {
+		return err
+	}
+	log, err := wal.Create(zap.NewNop(), walDir, meta)
+	if err != nil {
+		_ = os.RemoveAll(staging) // It may be what filled the disk.
+		return err
+	}
+	// The etcd directory holds no file, so this removes empty folders at most.
+	if err := errors.Join(log.Close(), os.RemoveAll(dir.Etcd())); err != nil {
+		return err
+	}
+	return datadir.Rename(staging, dir.Etcd())
+}

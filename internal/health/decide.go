@@ -1,0 +1,199 @@
+// Package health says what is wrong, and builds the /db/info document.
+//
+// Problems are derived from the current facts each time, never accumulated, so
+// none can outlive its cause. The Board only adds when each began, and logs it
+// when it appears, changes and clears.
+package health
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+)
+
+// Facts are what problems are derived from.
+type Facts struct {
+	Self cluster.Self
+	Etcd cluster.EtcdStatus
+	Near cluster.Neighbours
+	// Chores are the problems of background work.
+	Chores []cluster.Problem
+}
+
+// ReadFailed returns the facts after a call that needed quorum has just failed.
+func (f Facts) ReadFailed(err error) Facts {
+	f.Etcd.Quorum, f.Etcd.QuorumError = false, err.Error()
+	return f
+}
+
+// Serving reports whether the node is a voter with quorum.
+func (f Facts) Serving() bool {
+	self, listed := f.Etcd.Members.Find(f.Self.MemberID)
+	return f.Self.Phase == cluster.PhaseVoter && f.Etcd.Serving() && listed && !self.Learner
+}
+
+// Problems returns all current problems. If the node is not serving, the first
+// says why.
+func Problems(f Facts) []cluster.Problem {
+	problems := []cluster.Problem{}
+	add := func(p *cluster.Problem) {
+		if p != nil && !slices.ContainsFunc(problems, func(q cluster.Problem) bool { return q.Reason == p.Reason && q.Member == p.Member }) {
+			problems = append(problems, *p)
+		}
+	}
+	if !f.Serving() {
+		add(Obstacle(f))
+	}
+	add(f.Self.Problem)
+	for _, p := range mismatches(f) {
+		add(p)
+	}
+	for _, p := range f.Chores {
+		add(&p)
+	}
+	if f.Serving() {
+		for _, m := range f.Self.Members {
+			if fault, _ := f.fault(m); fault != nil {
+				p := cluster.Problemf(cluster.MemberUnreachable, "%s", fault.Message).Because(fault.Cause).
+					Hintf("start %s, or ask it with `supervisor status`; if it is gone for good, run `supervisor member remove %s`", m.Name, m.Name)
+				p.Member = m.Name
+				add(p)
+			}
+		}
+	}
+	return problems
+}
+
+// Obstacle says why the node is not a voter with quorum, or cannot reach the
+// leader.
+func Obstacle(f Facts) *cluster.Problem {
+	exit := f.Etcd.Exit
+	switch {
+	case f.Self.Problem != nil:
+		return f.Self.Problem
+	case exit != nil && !f.Etcd.Ready && (f.Etcd.State != cluster.EtcdRunning || exit.Streak > 1 && exit.Kind != cluster.ExitEnvironment):
+		return exited(exit)
+	case f.Etcd.State == cluster.EtcdSilent:
+		return cluster.Problemf(cluster.EtcdFailed, "etcd has stopped answering the supervisor").
+			Hintf("it is killed and restarted once hang-timeout has passed")
+	case f.Self.Phase == cluster.PhaseStarting || f.Self.Phase == cluster.PhaseDiscovering:
+		return cluster.Problemf(cluster.WaitingForServers, "looking for a cluster")
+	case f.Self.Phase == cluster.PhaseJoining:
+		return cluster.Problemf(cluster.CatchingUp, "asking to be admitted")
+	case f.Self.Phase == cluster.PhaseFounding || f.Etcd.State != cluster.EtcdRunning:
+		return cluster.Problemf(cluster.EtcdStarting, "etcd is starting").Hintf("a large database or log takes a while to load")
+	case f.Etcd.Quorum && f.Self.Phase == cluster.PhaseLearner:
+		return catchingUp()
+	}
+	return noQuorum(f)
+}
+
+func catchingUp() *cluster.Problem {
+	return cluster.Problemf(cluster.CatchingUp, "this node is a learner, and is copying the cluster's data").
+		Hintf("it is promoted as soon as it has caught up")
+}
+
+func exited(exit *cluster.Exit) *cluster.Problem {
+	switch exit.Kind {
+	case cluster.ExitDiskFull:
+		return cluster.DiskFullProblem(exit.Cause)
+	case cluster.ExitPortInUse:
+		return cluster.Problemf(cluster.PortInUse, "another program listens on one of etcd's ports").Because(exit.Cause).
+			Hintf("stop it (`ss -ltnp` shows which), or set another client-port or peer-port")
+	case cluster.ExitExpelled:
+		return cluster.Problemf(cluster.NoQuorum, "a member has told etcd that this node is removed, and no quorum has confirmed it").Because(exit.Cause).
+			Hintf("bring up the other members; nothing is touched until they answer")
+	}
+	return cluster.Problemf(cluster.EtcdFailed, "etcd stopped and is being restarted").Because(exit.Cause).
+		Hintf("if this goes on, the cause says why; log-level debug shows etcd's whole log")
+}
+
+func noQuorum(f Facts) *cluster.Problem {
+	voters := f.Self.Members.Voters()
+	var names, faults, causes []string
+	for _, m := range voters {
+		if fault, counts := f.fault(m); !counts {
+			names, faults = append(names, m.Name), append(faults, fault.Message)
+			if fault.Cause != "" {
+				causes = append(causes, fault.Cause)
+			}
+		}
+	}
+	live, needed := len(voters)-len(names), cluster.Quorum(len(voters))
+	cause := cmp.Or(strings.Join(causes, "; "), f.Etcd.QuorumError)
+	switch {
+	case live < needed && len(voters) > 0:
+		return cluster.Problemf(cluster.NoQuorum, "%d of %d voters reachable, %d needed; %s", live, len(voters), needed, strings.Join(faults, "; ")).
+			Because(cause).Hintf("start %s, or mend the network to %s; this node then carries on", strings.Join(names, " or "), them(names))
+	case f.Self.Phase == cluster.PhaseLearner && f.Near.QuorumSeen(f.Self.ClusterID):
+		return catchingUp().Because(cause)
+	case !f.Etcd.Ready && f.Near.QuorumSeen(f.Self.ClusterID):
+		return cluster.Problemf(cluster.EtcdStarting, "etcd runs and the other members have quorum, but it is not ready").Because(cause).
+			Hintf("it may be catching up; its data is left alone, as it may hold the only copy of a write. If this lasts, `supervisor rejoin --force` sets it aside")
+	case !f.Etcd.Ready:
+		return cluster.Problemf(cluster.EtcdStarting, "etcd has started and waits for an election").Because(cause)
+	}
+	return cluster.Problemf(cluster.NoQuorum, "%s", strings.Join(append(
+		[]string{fmt.Sprintf("%d of %d voters reachable, but no quorum confirms a read", live, len(voters))}, faults...), "; ")).Because(cause).
+		Hintf("an election takes a second or two; if this lasts, look for a slow disk or a one-way firewall on the peer port")
+}
+
+func them(names []string) string {
+	if len(names) == 1 {
+		return "it"
+	}
+	return "them"
+}
+
+// fault says what is wrong with a member, as seen from here, and whether it can
+// vote all the same.
+func (f Facts) fault(m cluster.Member) (fault *cluster.Problem, counts bool) {
+	if m.ID == f.Self.MemberID {
+		return nil, true
+	}
+	at := func(url, what, cause string) *cluster.Problem {
+		return cluster.Problemf(cluster.MemberUnreachable, "%s (%s): %s", m.Name, cluster.HostPort(url), what).Because(cause)
+	}
+	s, tried := f.Near.At(m.SupervisorURL)
+	connected := slices.Contains(f.Etcd.Connected, m.ID)
+	switch {
+	case s.PeerFault != nil:
+		return at(m.PeerURL, s.PeerFault.Message, s.PeerFault.Cause), false
+	case s.Fault != nil:
+		return at(m.SupervisorURL, s.Fault.Message, s.Fault.Cause), connected
+	case !tried && connected:
+		return nil, true
+	case !tried:
+		return at(m.PeerURL, "not connected", ""), false
+	case !s.Card.Is(f.Self.ClusterID, m.ID):
+		return at(m.SupervisorURL, "the node there is not this member", "it is "+s.Card.Name+", in phase "+string(s.Card.Phase)), false
+	case s.Card.Etcd.State != cluster.EtcdRunning && !m.Learner:
+		return at(m.PeerURL, "its etcd is "+string(s.Card.Etcd.State), ""), false
+	case f.Etcd.Quorum && !s.Card.Etcd.Serving() && !m.Learner:
+		return at(m.PeerURL, "its etcd runs but has not caught up with the leader", ""), false
+	}
+	return nil, true
+}
+
+// mismatches reports contact with another cluster, in either direction.
+func mismatches(f Facts) (problems []*cluster.Problem) {
+	if !f.Self.Phase.IsMember() {
+		return nil
+	}
+	const hint = "nothing is merged or wiped. Decide which cluster to keep, and run `supervisor rejoin --force` on the nodes of the other"
+	for _, claim := range f.Near.Fresh {
+		if claim.ClusterID != f.Self.ClusterID {
+			problems = append(problems, cluster.Problemf(cluster.ClusterMismatch, "cluster %s lists this node's address, but this node belongs to cluster %s",
+				claim.ClusterID, f.Self.ClusterID).Because("claimed by "+claim.From).Hintf(hint))
+		}
+	}
+	for _, s := range f.Near.Sightings {
+		if s.Fault != nil && s.Fault.Reason == cluster.ClusterMismatch {
+			problems = append(problems, cluster.Problemf(cluster.ClusterMismatch, "the node at %s belongs to another cluster", s.URL).Because(s.Fault.Cause).Hintf(hint))
+		}
+	}
+	return problems
+}

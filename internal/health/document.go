@@ -1,0 +1,93 @@
+package health
+
+import (
+	"net/http"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+)
+
+// Document builds /db/info: an Info if the facts show a voter with quorum, and
+// a Failure otherwise. The caller has just confirmed or refuted the quorum.
+func Document(f Facts, problems []cluster.Problem) (*cluster.Info, *cluster.Failure) {
+	node := cluster.NodeInfo{Name: f.Self.Name, Phase: f.Self.Phase, HexID: f.Self.MemberID}
+	members := memberInfos(f)
+	if !f.Serving() {
+		failure := cluster.NewFailure(http.StatusServiceUnavailable, &problems[0])
+		failure.Message = "cannot list members: " + failure.Message
+		failure.Node, failure.Problems = &node, problems
+		failure.LastKnown = &cluster.LastKnown{ObservedAt: f.Self.ObservedAt.UTC(), Members: members}
+		return nil, failure
+	}
+	leader, _ := f.Self.Members.Find(f.Etcd.Leader)
+	return &cluster.Info{
+		Members: members, ClusterID: f.Etcd.ClusterID, Leader: leader.Name,
+		FailureTolerance: f.Tolerance(), Node: node, Problems: problems,
+	}, nil
+}
+
+// Confirmed returns the facts with a list that a quorum has just confirmed.
+func (f Facts) Confirmed(view cluster.View) Facts {
+	view.Exit = f.Etcd.Exit
+	f.Etcd = view.EtcdStatus
+	f.Self.Members = view.Members.Filled(f.Near, view.ClusterID, f.Self.Members)
+	for i, m := range f.Self.Members {
+		if m.ID == f.Self.MemberID {
+			f.Self.Members[i].SupervisorURL = f.Self.SupervisorURL
+		}
+	}
+	return f
+}
+
+// Tolerance is how many more voters may fail while this node has quorum.
+func (f Facts) Tolerance() int {
+	voters := f.Self.Members.Voters()
+	return max(0, cluster.Tolerance(len(voters), len(voters.Where(f.reachable))))
+}
+
+func (f Facts) reachable(m cluster.Member) bool {
+	if m.ID == f.Self.MemberID {
+		return f.Etcd.State == cluster.EtcdRunning
+	}
+	_, counts := f.fault(m)
+	return counts
+}
+
+func memberInfos(f Facts) []cluster.MemberInfo {
+	gaugesOf := func(m cluster.Member) (cluster.EtcdGauges, string) {
+		if m.ID == f.Self.MemberID {
+			return f.Etcd.EtcdGauges, f.Self.Versions.Supervisor
+		}
+		if s, _ := f.Near.At(m.SupervisorURL); s.Answered() && s.Card.Is(f.Self.ClusterID, m.ID) {
+			return s.Gauges, s.Card.Versions.Supervisor
+		}
+		return cluster.EtcdGauges{}, ""
+	}
+	var newest uint64
+	for _, m := range f.Self.Members {
+		gauges, _ := gaugesOf(m)
+		newest = max(newest, gauges.Applied)
+	}
+	infos := make([]cluster.MemberInfo, 0, len(f.Self.Members))
+	for _, m := range f.Self.Members {
+		gauges, version := gaugesOf(m)
+		info := MemberInfo(m)
+		info.Reachable, info.DBSize, info.Version = f.reachable(m), gauges.DBSize, version
+		if gauges.Applied > 0 {
+			info.Lag = new(newest - gauges.Applied)
+		}
+		infos = append(infos, info)
+	}
+	return infos
+}
+
+// MemberInfo returns what a list alone says of a member.
+func MemberInfo(m cluster.Member) cluster.MemberInfo {
+	info := cluster.MemberInfo{
+		ID: uint64(m.ID), HexID: m.ID, Name: m.Name, IsLearner: m.Learner, SupervisorURL: m.SupervisorURL,
+		PeerURLs: []string{m.PeerURL}, ClientURLs: []string{},
+	}
+	if m.ClientURL != "" {
+		info.ClientURLs = append(info.ClientURLs, m.ClientURL)
+	}
+	return info
+}

@@ -1,0 +1,72 @@
+package httpapi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"syscall"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/peer"
+)
+
+// ErrNotRunning means that no daemon listens in the data directory.
+var ErrNotRunning = errors.New("the supervisor is not running")
+
+// Client calls the local daemon. The API's errors come back as *cluster.Failure.
+type Client struct {
+	dir  datadir.Dir
+	http *http.Client
+}
+
+// NewClient returns a client for the daemon of a data directory.
+func NewClient(dir datadir.Dir) *Client {
+	dial := func(ctx context.Context, _, _ string) (net.Conn, error) { return datadir.Dial(ctx, dir.APISocket()) }
+	return &Client{dir: dir, http: &http.Client{Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}}
+}
+
+// Info gets /db/info.
+func (c *Client) Info(ctx context.Context) (cluster.Info, error) {
+	return call[cluster.Info](ctx, c, http.MethodGet, PathInfo)
+}
+
+// Survey is Info after a call to every member.
+func (c *Client) Survey(ctx context.Context) (cluster.Info, error) {
+	return call[cluster.Info](ctx, c, http.MethodGet, PathSurvey)
+}
+
+// Remove removes a member, by name or ID.
+func (c *Client) Remove(ctx context.Context, target string, force bool) (cluster.Result, error) {
+	return call[cluster.Result](ctx, c, http.MethodDelete, PathMembers+url.PathEscape(target)+"?force="+strconv.FormatBool(force))
+}
+
+// Leave takes the node out of its cluster.
+func (c *Client) Leave(ctx context.Context, purge bool) (cluster.Result, error) {
+	return call[cluster.Result](ctx, c, http.MethodPost, PathLeave+"?purge="+strconv.FormatBool(purge))
+}
+
+// Rejoin has the node join again under a new member ID.
+func (c *Client) Rejoin(ctx context.Context, force bool) (cluster.Result, error) {
+	return call[cluster.Result](ctx, c, http.MethodPost, PathRejoin+"?force="+strconv.FormatBool(force))
+}
+
+func call[Out any](ctx context.Context, c *Client, method, path string) (none Out, _ error) {
+	req, err := http.NewRequestWithContext(ctx, method, "http://supervisor"+path, http.NoBody)
+	if err != nil {
+		return none, err
+	}
+	resp, err := c.http.Do(req) //nolint:bodyclose // Decode does.
+	switch {
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
+		return none, fmt.Errorf("%w on %s", ErrNotRunning, c.dir)
+	case err != nil:
+		return none, fmt.Errorf("call the supervisor on %s: %w", c.dir, errors.Unwrap(err))
+	}
+	return peer.Decode[Out](resp)
+}

@@ -1,0 +1,118 @@
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"strconv"
+
+	"github.com/go-chi/chi/v5"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+)
+
+func (a *API) ping(w http.ResponseWriter, _ *http.Request) error { return writeText(w, []byte("pong")) }
+
+func (a *API) caCerts(w http.ResponseWriter, _ *http.Request) error {
+	authority := a.keys.Authority()
+	if authority == nil {
+		return cluster.Problemf(cluster.WaitingForServers, "this node has no CA yet")
+	}
+	return writeText(w, authority.Serving.PEM())
+}
+
+// probe gives one answer for every cause, since anyone may ask.
+func probe(good func() bool, reason cluster.Reason, otherwise string) handler {
+	return func(w http.ResponseWriter, _ *http.Request) error {
+		if !good() {
+			return cluster.Problemf(reason, "%s", otherwise).Hintf("/db/info, with credentials, says why")
+		}
+		return writeText(w, []byte("ok"))
+	}
+}
+
+func (a *API) info(survey bool) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		info, failure := a.node.Info(r.Context(), survey)
+		if failure != nil {
+			return failure
+		}
+		return writeJSON(w, http.StatusOK, info)
+	}
+}
+
+func (a *API) claim(w http.ResponseWriter, r *http.Request) error {
+	claim, err := readJSON[cluster.Claim](r)
+	if err != nil {
+		return err
+	}
+	if claim.ClusterID == 0 || cluster.CheckURL(claim.From) != nil {
+		return cluster.Problemf(cluster.BadRequest, "a claim needs a cluster ID and a URL")
+	}
+	a.peers.Claimed(claim)
+	return writeJSON(w, http.StatusOK, struct{}{})
+}
+
+func (a *API) greet(w http.ResponseWriter, r *http.Request) error {
+	if err := a.checkProof(r); err != nil {
+		return err
+	}
+	reply, err := a.peers.Introduce(r.TLS)
+	if err != nil {
+		return err
+	}
+	if len(reply.Trust) > 0 {
+		a.auditTrust(r)
+	}
+	return writeJSON(w, http.StatusOK, reply)
+}
+
+func (a *API) hello(w http.ResponseWriter, r *http.Request) error {
+	hello, err := readJSON[cluster.Hello](r)
+	if err = cmp.Or(err, checkCard(hello.From)); err != nil {
+		return err
+	}
+	return writeJSON(w, http.StatusOK, a.peers.Reply(r.Context(), hello))
+}
+
+func (a *API) membership(w http.ResponseWriter, r *http.Request) error {
+	req, err := readJSON[cluster.Request](r)
+	if err = cmp.Or(err, checkCard(req.From)); err != nil {
+		return err
+	}
+	return writeJSON(w, http.StatusOK, a.node.Membership(r.Context(), req))
+}
+
+// checkCard keeps out of the member list what etcd would panic on.
+func checkCard(c cluster.Card) error {
+	if err := errors.Join(cluster.CheckName(c.Name), cluster.CheckURL(c.SupervisorURL), cluster.CheckURL(c.PeerURL), cluster.CheckURL(c.ClientURL)); err != nil {
+		return cluster.Problemf(cluster.BadRequest, "the sender's name or URLs are not valid").Because(err.Error())
+	}
+	return nil
+}
+
+func (a *API) remove(w http.ResponseWriter, r *http.Request) error {
+	target := chi.URLParam(r, "member")
+	if err := cluster.CheckName(target); err != nil {
+		return cluster.AsProblem(err, cluster.BadRequest)
+	}
+	return command("force", func(ctx context.Context, force bool, actor string) (cluster.Result, error) {
+		return a.node.Remove(ctx, target, force, actor)
+	})(w, r)
+}
+
+// command serves an operator's action that has one switch, a query parameter.
+func command(option string, do func(ctx context.Context, on bool, actor string) (cluster.Result, error)) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		on, err := strconv.ParseBool(cmp.Or(r.URL.Query().Get(option), "false"))
+		if err != nil {
+			return cluster.Problemf(cluster.BadRequest, "%s must be true or false", option)
+		}
+		result, err := do(r.Context(), on, actorOf(r))
+		if err != nil {
+			return err
+		}
+		return writeJSON(w, http.StatusOK, result)
+	}
+}

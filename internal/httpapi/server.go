@@ -1,0 +1,199 @@
+// Package httpapi is the supervisor's API: over TLS for the network, and over a
+// unix socket for the commands. It is up in every phase, with etcd dead too.
+//
+// Handlers return errors, and one wrapper renders them, so that every error has
+// the shape of a Kubernetes Status. A request without credentials learns no name
+// and no address, and costs no key derivation.
+package httpapi
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"log"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/go-chi/chi/v5"
+	"github.com/rs/zerolog"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/peer"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
+)
+
+// The limits on a request.
+const (
+	MaxBody       = 64 << 10
+	MaxHeaders    = 16 << 10
+	HeaderTimeout = 5 * time.Second
+	BodyTimeout   = 10 * time.Second
+	IdleTimeout   = time.Minute
+)
+
+// The routes that the commands use.
+const (
+	PathInfo    = "/db/info"
+	PathSurvey  = "/v1/survey"
+	PathMembers = "/v1/members/"
+	PathLeave   = "/v1/leave"
+	PathRejoin  = "/v1/rejoin"
+)
+
+// Node is the running daemon, as the API sees it.
+type Node interface {
+	Live() bool
+	Ready() bool
+	// Info returns one of the two bodies of /db/info. With survey it first calls
+	// every member, so that reachability is as current as the list.
+	Info(ctx context.Context, survey bool) (*cluster.Info, *cluster.Failure)
+	Membership(context.Context, cluster.Request) cluster.Answer
+	Remove(ctx context.Context, target string, force bool, actor string) (cluster.Result, error)
+	Leave(ctx context.Context, purge bool, actor string) (cluster.Result, error)
+	Rejoin(ctx context.Context, force bool, actor string) (cluster.Result, error)
+}
+
+// API holds what the handlers need.
+type API struct {
+	node     Node
+	keys     *tlsutil.Keyring
+	peers    *peer.Watcher
+	failures *limiter
+	log      zerolog.Logger
+
+	sharing    sync.Mutex
+	sharedWith string
+	sharedAt   time.Time
+}
+
+// NewServer returns a server for any number of TLS and unix listeners.
+func NewServer(node Node, keys *tlsutil.Keyring, peers *peer.Watcher, logger zerolog.Logger) *http.Server {
+	api := &API{node: node, keys: keys, peers: peers, failures: newLimiter(), log: logger}
+	return &http.Server{
+		Handler: api.routes(), ConnContext: withConnection,
+		MaxHeaderBytes: MaxHeaders, ReadHeaderTimeout: HeaderTimeout, IdleTimeout: IdleTimeout,
+		ErrorLog: log.New(debugWriter{logger}, "", 0), // Failed handshakes, from any stranger.
+	}
+}
+
+func (a *API) routes() http.Handler {
+	r := chi.NewRouter()
+	r.Use(limitBody)
+	r.NotFound(handle(func(http.ResponseWriter, *http.Request) error {
+		return cluster.Problemf(cluster.NotFound, "there is no such route")
+	}))
+	r.MethodNotAllowed(handle(func(http.ResponseWriter, *http.Request) error {
+		return cluster.NewFailure(http.StatusMethodNotAllowed, cluster.Problemf(cluster.BadRequest, "this route does not take that method"))
+	}))
+	get := func(r chi.Router, path string, h handler) {
+		r.Get(path, handle(h))
+		r.Head(path, handle(h))
+	}
+	get(r, "/ping", a.ping)
+	get(r, "/cacerts", a.caCerts)
+	get(r, "/livez", probe(a.node.Live, cluster.EtcdFailed, "not live"))
+	get(r, "/readyz", probe(a.node.Ready, cluster.NoQuorum, "not ready"))
+	r.Post(peer.PathClaim, handle(a.claim))
+	r.Post(peer.PathGreet, handle(a.greet))
+
+	readers := r.With(a.require(tlsutil.RoleMonitor, tlsutil.RoleAdmin, tlsutil.RoleMember))
+	get(readers, PathInfo, a.info(false))
+	get(readers, PathSurvey, a.info(true))
+
+	admins := r.With(a.require(tlsutil.RoleAdmin, tlsutil.RoleMember))
+	admins.Delete(PathMembers+"{member}", handle(a.remove))
+	admins.Post(PathLeave, handle(command("purge", a.node.Leave)))
+	admins.Post(PathRejoin, handle(command("force", a.node.Rejoin)))
+
+	members := r.With(a.require(tlsutil.RoleMember))
+	members.Post(peer.PathHello, handle(a.hello))
+	members.Post(peer.PathMembership, handle(a.membership))
+	return r
+}
+
+func limitBody(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.ContentLength != 0 {
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(BodyTimeout))
+			r.Body = http.MaxBytesReader(w, r.Body, MaxBody)
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+type handler func(http.ResponseWriter, *http.Request) error
+
+func handle(h handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		err := h(w, r)
+		if err == nil {
+			return
+		}
+		failure := AsFailure(err)
+		switch failure.Code {
+		case http.StatusServiceUnavailable, http.StatusTooManyRequests:
+			w.Header().Set("Retry-After", "1")
+		case http.StatusUnauthorized:
+			w.Header().Set("WWW-Authenticate", `Basic realm="etcd-supervisor"`)
+		}
+		_ = writeJSON(w, failure.Code, failure)
+	}
+}
+
+// AsFailure returns the body for any error.
+func AsFailure(err error) *cluster.Failure {
+	if failure, ok := errors.AsType[*cluster.Failure](err); ok {
+		return failure
+	}
+	p := cluster.AsProblem(err, cluster.EtcdFailed)
+	code := http.StatusServiceUnavailable
+	switch p.Reason {
+	case cluster.Unauthorized, cluster.TokenRejected:
+		code = http.StatusUnauthorized
+	case cluster.Forbidden:
+		code = http.StatusForbidden
+	case cluster.TooManyRequests:
+		code = http.StatusTooManyRequests
+	case cluster.BadRequest:
+		code = http.StatusBadRequest
+	case cluster.NotFound:
+		code = http.StatusNotFound
+	}
+	return cluster.NewFailure(code, p)
+}
+
+func writeJSON[T any](w http.ResponseWriter, code int, body T) error {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	w.WriteHeader(code)
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(body) // The caller has gone, and cannot be told.
+	return nil
+}
+
+func writeText(w http.ResponseWriter, text []byte) error {
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	_, _ = w.Write(text)
+	return nil
+}
+
+func readJSON[T any](r *http.Request) (body T, err error) {
+	text, err := io.ReadAll(r.Body)
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return body, cluster.NewFailure(http.StatusRequestEntityTooLarge, cluster.Problemf(cluster.BadRequest, "the body is larger than %d bytes", MaxBody))
+	}
+	if err != nil || json.Unmarshal(text, &body) != nil {
+		return body, cluster.Problemf(cluster.BadRequest, "the body is not the JSON that this route takes")
+	}
+	return body, nil
+}
+
+type debugWriter struct{ log zerolog.Logger }
+
+func (w debugWriter) Write(line []byte) (int, error) {
+	w.log.Debug().Bytes("detail", line).Msg("the API dropped a connection")
+	return len(line), nil
+}

@@ -1,0 +1,140 @@
+package joinflow
+
+import (
+	"slices"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+)
+
+// Command is an operator's `leave` or `rejoin`.
+type Command struct {
+	Intent Intent
+	Force  bool
+	Actor  string
+}
+
+// Verdict ends a command, with a result or a refusal.
+type Verdict struct {
+	cluster.Result
+	Refusal *cluster.Problem
+}
+
+func done(message string) *Verdict {
+	return &Verdict{Result: cluster.Result{Changed: true, Message: message}}
+}
+
+func unchanged(message string) Decision {
+	return Decision{Verdict: &Verdict{Result: cluster.Result{Message: message}}}
+}
+
+func refuse(p *cluster.Problem) Decision { return Decision{Verdict: &Verdict{Refusal: p}} }
+
+// obey takes up a new command, or pursues the recorded one. While no quorum is
+// in sight the usual loop goes on, since the quorum may need this node's etcd.
+func obey(r Record, o Observation) (Decision, bool) {
+	quorum := o.Etcd.Quorum || o.Near.QuorumSeen(r.ClusterID)
+	if c := o.Command; c != nil && c.Intent != r.Intent {
+		if c.Intent == IntentRejoin {
+			return takeRejoin(r, o, quorum), true
+		}
+		return takeLeave(r, o, quorum), true
+	}
+	if r.Intent == "" || r.Phase == cluster.PhaseRemoved {
+		return Decision{}, false
+	}
+	if d, ok := heed(r, o); ok {
+		return d, true
+	}
+	if a := o.Answer; a != nil && a.Outcome == cluster.OutcomeRefused {
+		r.Intent, r.Actor = "", ""
+		return save(r, "").with(&Verdict{Refusal: a.Problem}), true
+	}
+	op := cluster.OpLeave
+	if r.Intent == IntentRejoin {
+		op = cluster.OpRetire
+	}
+	// Having asked in vain, it lets the usual loop have a step.
+	return Decision{Act: ActAsk, Op: op}, quorum && o.Answer == nil
+}
+
+func takeLeave(r Record, o Observation, quorum bool) Decision {
+	c := o.Command
+	switch {
+	case r.Phase == cluster.PhaseRemoved && (c.Intent == IntentLeave || o.Has != Trusted && !o.Data.Present && r.Members == nil):
+		return unchanged("this node has already left the cluster")
+	case r.Phase == cluster.PhaseFounding:
+		return refuse(cluster.Problemf(cluster.BadRequest, "this node is founding a cluster, and the last voter cannot leave"))
+	case r.Phase == cluster.PhaseDiscovering && c.Intent == IntentLeave:
+		r.Phase = cluster.PhaseRemoved
+		return save(r, "stopped looking for a cluster").with(done("this node was not a member, and no longer tries to become one"))
+	case r.Phase == cluster.PhaseDiscovering:
+		r.Phase = cluster.PhaseRemoved
+	case o.Cloned != nil:
+		// The entry is the original's. Only this copy retires.
+		if r.Phase = cluster.PhaseRemoved; c.Intent == IntentLeave {
+			return save(r, "this copy stays out").with(done("this copy stays out; the original is still a member"))
+		}
+	case r.Phase != cluster.PhaseRemoved && !quorum:
+		return refuse(cluster.Problemf(cluster.NoQuorum, "cannot leave: the cluster has no quorum that this node can reach").
+			Hintf("bring back the members that `supervisor status` names, and try again"))
+	}
+	r.Intent, r.Actor = c.Intent, c.Actor
+	return save(r, "")
+}
+
+func takeRejoin(r Record, o Observation, quorum bool) Decision {
+	c, aside := o.Command, setAside(o, byOperator, "rejoin")
+	switch {
+	case r.Phase == cluster.PhaseRemoved && r.Intent == IntentPurge:
+		return removed(r, o)
+	case r.Phase == cluster.PhaseRemoved && !(c.Force && foreign(r, o)):
+		return rejoin(r, o, aside)
+	case r.Intent != "":
+		r.Intent, r.Actor = "", ""
+		return save(r, "called off leaving").with(done("this node no longer tries to leave"))
+	case !c.Force && (!r.Phase.IsMember() || damage(r, o) == ""):
+		return unchanged("this node is in phase " + string(r.Phase) + " and has not been removed; --force would rebuild it all the same")
+	case c.Force && foreign(r, o):
+		aside.Trust = true
+		r.ClusterID, r.Members = 0, nil
+		return rejoin(r, o, aside)
+	case c.Force && o.Cloned != nil:
+		r.NodeID = cluster.NodeID(o.Spare.String())
+		return rejoin(r, o, aside)
+	case r.Phase == cluster.PhaseFounding || r.Phase.IsMember() && len(Known(r, o).Voters().Without(r.MemberID)) == 0 && !o.Near.QuorumSeen(r.ClusterID):
+		return refuse(cluster.Problemf(cluster.BadRequest, "this node is its cluster's only voter, so there is nothing to rejoin"))
+	case r.Phase.IsMember() && quorum:
+		r.Intent, r.Actor = IntentRejoin, c.Actor
+		return save(r, "")
+	case !c.Force:
+		return refuse(cluster.Problemf(cluster.NoQuorum, "no quorum confirms that the cluster stands without this node's data").
+			Hintf("bring up the other members; `supervisor rejoin --force` sets the data aside without their word"))
+	case r.Phase != cluster.PhaseDiscovering && !o.Data.Present && r.Phase != cluster.PhaseVoter && o.Etcd.State == cluster.EtcdStopped:
+		return unchanged("this node has no data, and is already joining")
+	}
+	r.Former = r.MemberID
+	return rejoin(r, o, aside)
+}
+
+// rejoin starts over on an operator's word.
+func rejoin(r Record, o Observation, aside *SetAside) Decision {
+	r = anew(r, o, aside)
+	if r.Intent, r.Actor = "", ""; r.ClusterID == 0 || o.Has != Trusted {
+		r.Phase, r.ClusterID, r.MemberID, r.Former = cluster.PhaseDiscovering, 0, 0, 0
+		r.NeverFound = r.NeverFound || aside.Trust
+	}
+	return save(r, "joining again on an operator's command").with(done("this node sets its data aside and joins again"))
+}
+
+// foreign reports whether another cluster expects this node: it has claimed the
+// node's address, or the join settings lead to it and to no member.
+func foreign(r Record, o Observation) bool {
+	if slices.ContainsFunc(o.Near.Fresh, func(c cluster.Claim) bool { return r.ClusterID != 0 && c.ClusterID != r.ClusterID }) {
+		return true
+	}
+	return slices.ContainsFunc(slices.Concat(o.Settings.Servers, o.Settings.InitialServers), func(url string) bool {
+		s, _ := o.Near.At(url)
+		listed := r.Phase.IsMember() && slices.ContainsFunc(r.Members, func(m cluster.Member) bool { return m.SupervisorURL == url })
+		return s.Fault != nil && s.Fault.Reason == cluster.ClusterMismatch && !listed
+	})
+}

@@ -1,0 +1,211 @@
+package joinflow
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+)
+
+// founds reports whether the settings allow founding at all.
+func (s Settings) founds() bool {
+	return len(s.Servers) == 0 && (s.ClusterInit || len(s.InitialServers) > 0)
+}
+
+// listenFor is how long a would-be founder listens for a cluster that lists its
+// address, whose members call every 250 ms. With initial-servers the other
+// nodes' word is the main safeguard, and one missed call is margin enough.
+func (s Settings) listenFor() time.Duration {
+	if len(s.InitialServers) > 0 {
+		return 300 * time.Millisecond
+	}
+	return time.Second
+}
+
+// MayFound reports whether nothing that this node knows speaks of a cluster.
+func MayFound(r Record, o Observation) bool {
+	return r.Phase == cluster.PhaseDiscovering && !r.NeverFound && o.Has <= BareToken && o.Settings.founds() &&
+		len(o.Near.Claims) == 0 && !o.Data.Present
+}
+
+// discovering finds the cluster to join, or makes sure that there is none.
+func discovering(r Record, o Observation) Decision {
+	if o.Data.Present {
+		return idle(strayData())
+	}
+	if !MayFound(r, o) {
+		return seekTrust(r, o)
+	}
+	if len(o.Settings.InitialServers) > 0 && !chosen(o) {
+		return seekTrust(r, o)
+	}
+	if wait := o.Settings.listenFor() - o.Uptime; wait > 0 {
+		return idleFor(wait, nil)
+	}
+	if o.Ports != nil {
+		return retry(o.Ports)
+	}
+	r.Phase = cluster.PhaseFounding
+	return save(r, "")
+}
+
+// chosen reports whether all initial servers have just agreed that no cluster
+// exists, and this node has the lowest URL. Only one node can see that.
+func chosen(o Observation) bool {
+	if len(dissent(o)) > 0 {
+		return false
+	}
+	return slices.ContainsFunc(o.Greetings, func(g cluster.Greeting) bool { return g.Self && g.URL == o.Settings.InitialServers[0] })
+}
+
+// dissent says, for each initial server that stands in the way of founding, how.
+func dissent(o Observation) (reasons []string) {
+	seen := map[cluster.NodeID]string{}
+	for _, url := range o.Settings.InitialServers {
+		i := slices.IndexFunc(o.Greetings, func(g cluster.Greeting) bool { return g.URL == url })
+		if i < 0 {
+			reasons = append(reasons, url+": not asked yet")
+			continue
+		}
+		g := o.Greetings[i]
+		if g.Self {
+			g.Card, g.MayFound, g.InitialServers = o.Self, true, o.Settings.InitialServers
+		}
+		switch {
+		case g.Fault != nil:
+			reasons = append(reasons, url+": "+g.Fault.Message)
+		case seen[g.Card.NodeID] != "":
+			reasons = append(reasons, url+": the same node as "+seen[g.Card.NodeID])
+		case !slices.Equal(g.InitialServers, o.Settings.InitialServers):
+			reasons = append(reasons, url+": its initial-servers differ ("+strings.Join(g.InitialServers, ", ")+")")
+		case g.Card.Phase == cluster.PhaseFounding:
+			reasons = append(reasons, url+": founding")
+		case !g.MayFound:
+			reasons = append(reasons, url+": knows of a cluster, or is told only to join one")
+		}
+		seen[g.Card.NodeID] = url
+	}
+	return reasons
+}
+
+// seekTrust proves the token to every node that this one knows of, until one
+// hands over its cluster's CAs.
+func seekTrust(r Record, o Observation) Decision {
+	urls := leads(r, o)
+	if o.Has == NoToken || len(urls) == 0 {
+		return idle(nowhereToAsk(r, o))
+	}
+	if o.Did != ActGreet {
+		return Decision{Act: ActGreet, URLs: urls}
+	}
+	for _, g := range o.Greetings {
+		if len(g.Trust) == 0 || fault(r, g) != nil {
+			continue
+		}
+		d := Decision{Act: ActStoreTrust, Trust: g.Trust}
+		if r.Phase == cluster.PhaseDiscovering {
+			r.Phase, r.NeverFound, r.ClusterID, r.MemberID = cluster.PhaseJoining, true, g.Card.ClusterID, o.Spare
+			r.Members, r.ObservedAt = g.Members, o.Now
+			d.Save, d.Event = &r, "found the cluster through "+g.URL
+		}
+		return d
+	}
+	p := whyNoTrust(r, o)
+	if p.Reason == cluster.TokenRejected || p.Reason == cluster.TooManyRequests || p.Reason == cluster.ClusterExists {
+		return idle(p) // Quick retries would use up this address's allowance of failures.
+	}
+	return retry(p)
+}
+
+// leads are the URLs at which a member may be found.
+func leads(r Record, o Observation) []string {
+	urls := slices.Concat(o.Settings.Servers, o.Settings.InitialServers)
+	others := make([]string, 0, len(r.Members))
+	for _, m := range r.Members {
+		others = append(others, m.SupervisorURL)
+	}
+	for _, claim := range o.Near.Claims {
+		others = append(others, claim.From)
+	}
+	for _, caller := range o.Near.Callers {
+		others = append(others, caller.Card.SupervisorURL)
+	}
+	for _, url := range others {
+		if url != "" && url != o.Self.SupervisorURL && !slices.Contains(urls, url) {
+			urls = append(urls, url)
+		}
+	}
+	return urls
+}
+
+// fault is what is wrong with one greeting, if anything.
+func fault(r Record, g cluster.Greeting) *cluster.Problem {
+	switch {
+	case g.Fault != nil || g.Self:
+		return g.Fault
+	case r.ClusterID != 0 && g.Card.ClusterID != 0 && g.Card.ClusterID != r.ClusterID:
+		return cluster.Problemf(cluster.ClusterMismatch, "%s belongs to cluster %s, and this node to cluster %s", g.URL, g.Card.ClusterID, r.ClusterID).
+			Hintf("correct the server setting, or run `supervisor rejoin --force` to give up this node's data and join that cluster")
+	}
+	return cluster.SkewProblem(g.URL, "this node", g.Skew)
+}
+
+func nowhereToAsk(r Record, o Observation) *cluster.Problem {
+	switch {
+	case r.Phase.IsMember():
+		return lostTrust()
+	case len(o.Near.Claims) > 0:
+		return claimed(o)
+	case o.Has == NoToken:
+		return cluster.Problemf(cluster.ClusterExists, "this node has belonged to a cluster, so it will not found one, and it has no token to join with").
+			Hintf("set token and server, and restart")
+	}
+	return cluster.Problemf(cluster.ClusterExists, "this node's token or data directory belongs to an existing cluster, so it will not found one; it waits for a member to call").
+		Hintf("set server to a member's URL and restart; a new cluster needs a bare token and an empty data directory")
+}
+
+func claimed(o Observation) *cluster.Problem {
+	claim := o.Near.Claims[0]
+	return cluster.Problemf(cluster.ClusterExists, "cluster %s lists this node's address (%s called), so it will not found another, and it lacks that cluster's token", claim.ClusterID, claim.From).
+		Hintf("set token to the output of `supervisor token show` on a member, and restart")
+}
+
+// whyNoTrust picks the most telling of the greetings' results.
+func whyNoTrust(r Record, o Observation) *cluster.Problem {
+	var silent, causes []string
+	var waiting *cluster.Problem
+	for _, g := range o.Greetings {
+		p := fault(r, g)
+		switch {
+		case g.Self:
+		case p == nil && g.Card.Phase == cluster.PhaseFounding:
+			waiting = cluster.Problemf(cluster.EtcdStarting, "%s is founding the cluster, and its etcd is not ready yet", g.URL)
+		case p == nil || p.Reason == cluster.WaitingForServers:
+			if waiting == nil {
+				waiting = cluster.Problemf(cluster.WaitingForServers, "%s answers, but is not a member of a cluster", g.URL)
+			}
+		case p.Reason == cluster.ServerUnreachable:
+			silent, causes = append(silent, g.URL+": "+p.Message), append(causes, p.Cause)
+		case len(o.Near.Claims) > 0 && len(o.Settings.Servers) == 0 && (p.Reason == cluster.TokenRejected || p.Reason == cluster.CAMismatch):
+			return claimed(o).Because(p.Message)
+		default:
+			return p
+		}
+	}
+	cause := strings.Join(causes, "; ")
+	switch {
+	case r.Phase.IsMember():
+		return lostTrust().Because(cause).Hintf("start another member; this node then fetches them")
+	case MayFound(r, o) && len(dissent(o)) > 0:
+		return cluster.Problemf(cluster.WaitingForServers, "a cluster is founded once all initial servers agree; %s", strings.Join(dissent(o), "; ")).
+			Because(cause).Hintf("start every node in initial-servers, with the same list and token")
+	case waiting != nil:
+		return waiting.Hintf("`supervisor status` on that node says what it waits for")
+	case len(silent) > 0:
+		return cluster.Problemf(cluster.ServerUnreachable, "no server answers; %s", strings.Join(silent, "; ")).Because(cause).
+			Hintf("start the supervisor there, or check the server setting and the firewall; this node keeps trying")
+	}
+	return cluster.Problemf(cluster.ReachedSelf, "%s leads back to this node", o.Greetings[0].URL).
+		Hintf("behind a load balancer this passes by itself; otherwise point server at another node, or found a cluster with cluster-init")
+}

@@ -1,0 +1,132 @@
+package joinflow
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+)
+
+// rebuildEvery keeps a fault that follows the data, or a failing disk, from
+// cycling the node through the cluster.
+const rebuildEvery = time.Hour
+
+// member keeps etcd running and the record in step with the cluster.
+func member(r Record, o Observation) Decision {
+	if d, ok := heed(r, o); ok {
+		return d
+	}
+	if o.Etcd.State == cluster.EtcdStopped {
+		return revive(r, o)
+	}
+	known := Known(r, o)
+	self, listed := o.Etcd.Members.Find(r.MemberID)
+	if !o.Etcd.Quorum || !listed {
+		// etcd cannot tell a removal that it slept through from a partition.
+		d := idle(nil)
+		if o.Near.QuorumSeen(r.ClusterID) && o.Etcd.State == cluster.EtcdRunning {
+			d = ask(o, cluster.OpStanding)
+		}
+		if d.Problem == nil || d.Problem.Reason != cluster.Cloned {
+			d.Problem = damaged(r, o)
+		}
+		return d
+	}
+	switch {
+	case r.Phase == cluster.PhaseLearner && !self.Learner && o.Etcd.Ready:
+		r.Phase, r.Members, r.ObservedAt = cluster.PhaseVoter, known, o.Now
+		return save(r, "promoted to voter")
+	case !slices.Equal(known, r.Members):
+		r.Members, r.ObservedAt = known, o.Now
+		return save(r, "")
+	case !o.Etcd.Ready:
+		return idle(nil)
+	case self.PeerURL != o.Self.PeerURL:
+		return ask(o, cluster.OpMove)
+	case self.Learner:
+		return ask(o, cluster.OpPromote)
+	}
+	return idle(nil)
+}
+
+// Known returns the best member list that the node has.
+func Known(r Record, o Observation) cluster.Roster {
+	members := r.Members
+	// A learner that replays the log passes through lists from before its time.
+	if o.Etcd.Members.Has(r.MemberID) {
+		members = o.Etcd.Members
+	}
+	members = members.Filled(o.Near, r.ClusterID, r.Members)
+	for i, m := range members {
+		if m.ID == r.MemberID && !r.unsettled(o.Self.PeerURL) {
+			members[i].NodeID, members[i].SupervisorURL = r.NodeID, o.Self.SupervisorURL
+		}
+	}
+	return members
+}
+
+// revive decides what becomes of a member whose etcd is not running.
+func revive(r Record, o Observation) Decision {
+	mayAsk := o.Answer == nil && o.Near.QuorumSeen(r.ClusterID)
+	exit := o.Etcd.Exit
+	doubtful := exit != nil && (exit.Kind == cluster.ExitExpelled || exit.Damaged())
+	switch {
+	case o.Has != Trusted:
+		return seekTrust(r, o)
+	case o.Data.MemberID != 0 && o.Data.ClusterID != r.ClusterID:
+		return idle(cluster.Problemf(cluster.ClusterMismatch, "the etcd directory belongs to cluster %s, and this node to cluster %s", o.Data.ClusterID, r.ClusterID).
+			Hintf("put this node's own data back, or run `supervisor rejoin --force` to set this data aside"))
+	case r.unsettled(o.Self.PeerURL):
+		return moved(r, o)
+	case o.Answer != nil && o.Answer.Problem != nil && o.Answer.Problem.Reason == cluster.Cloned:
+		return idle(o.Answer.Problem)
+	case damage(r, o) != "" && mayAsk && mayRebuild(r, o):
+		return ask(o, cluster.OpRetire)
+	case o.Data.MemberID != r.MemberID:
+		// Run on an empty log, the member would have forgotten its votes.
+		return retry(damaged(r, o))
+	case doubtful && !o.Near.Surveyed:
+		return idle(nil)
+	case doubtful && mayAsk:
+		return ask(o, cluster.OpStanding)
+	case doubtful && exit.Kind == cluster.ExitRolledBack && o.Near.QuorumSeen(r.ClusterID):
+		// Started again after an election, etcd would not notice a second time.
+		return retry(damaged(r, o))
+	}
+	d := start(o, ActStart, damaged(r, o))
+	if o.Answer != nil && d.Act == ActIdle {
+		d.Act = ActRetry
+	}
+	return d
+}
+
+func mayRebuild(r Record, o Observation) bool {
+	return !o.Etcd.Exit.Damaged() || o.Now.Sub(r.RebuiltAt).Abs() >= rebuildEvery
+}
+
+// damage returns the evidence that the member's data is unusable, if any.
+func damage(r Record, o Observation) string {
+	switch {
+	case o.Etcd.State == cluster.EtcdStopped && o.Data.MemberID == 0:
+		return cmp.Or(o.Data.Damage, "the etcd directory has no WAL")
+	case o.Etcd.State == cluster.EtcdStopped && o.Data.MemberID != r.MemberID:
+		return "the etcd directory belongs to member " + o.Data.MemberID.String()
+	case o.Etcd.Exit.Damaged() && !o.Etcd.Ready:
+		return o.Etcd.Exit.Cause
+	}
+	return ""
+}
+
+func damaged(r Record, o Observation) *cluster.Problem {
+	cause := damage(r, o)
+	switch {
+	case cause == "":
+		return nil
+	case !mayRebuild(r, o):
+		return cluster.Problemf(cluster.DataDamaged, "etcd cannot run on this node's data, which was already rebuilt within the last hour").Because(cause).
+			Hintf("check the disk; the node rebuilds again after the hour, or at once with `supervisor rejoin`")
+	}
+	return cluster.Problemf(cluster.DataDamaged, "etcd's data on this node is lost or damaged, and no quorum has confirmed that the cluster stands without it").Because(cause).
+		Hintf("bring up the other members; this node then sets its data aside and joins again. Until then nothing is touched")
+}

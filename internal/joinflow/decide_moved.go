@@ -1,0 +1,88 @@
+package joinflow
+
+import (
+	"slices"
+	"time"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+)
+
+// moved decides for a member that woke at a new address. Its disk may be a copy,
+// and two etcds under one member ID would each vote, so etcd waits until one of
+// two things is sure.
+func moved(r Record, o Observation) Decision {
+	if original, sure, found := twin(r, o); sure {
+		return idle(cluster.CloneProblem(original))
+	} else if found || !o.Near.Surveyed {
+		return idle(nil)
+	}
+	// Either a quorum stands without it: then a new member ID fences every copy.
+	if o.Near.QuorumSeen(r.ClusterID) {
+		return ask(o, cluster.OpRetire)
+	}
+	// Or the cluster needs this very vote.
+	if o.Data.MemberID == r.MemberID && needed(r, o) {
+		r.PeerURL = o.Self.PeerURL
+		return save(r, "this node's address has changed and the cluster has no quorum without it; it keeps its member ID")
+	}
+	return idle(cluster.Problemf(cluster.NoQuorum, "this node has moved from %s to %s, and waits for a majority of the voters before it starts etcd",
+		cluster.HostPort(r.PeerURL), cluster.HostPort(o.Self.PeerURL)).
+		Hintf("start the other members; if they have moved too, set server or initial-servers to their new addresses"))
+}
+
+// inFlight allows for a call that this node's previous process made just before
+// it ended.
+const inFlight = 500 * time.Millisecond
+
+// twin looks for another process with this node's identity. It is sure only of
+// one that was heard after this process began.
+func twin(r Record, o Observation) (other cluster.Card, sure, found bool) {
+	is := func(c cluster.Card) bool {
+		same := c.NodeID == r.NodeID || c.ClusterID == r.ClusterID && c.MemberID == r.MemberID
+		// Of two copies that have both moved, one must give way.
+		return same && c.Instance != o.Self.Instance && c.Phase != cluster.PhaseRemoved && (!c.Unsettled || c.Instance < o.Self.Instance)
+	}
+	for _, s := range o.Near.Sightings {
+		if s.Answered() && is(s.Card) {
+			return s.Card, true, true
+		}
+		for _, h := range s.Heard {
+			if is(h.Card) {
+				other, found = h.Card, true
+				sure = sure || o.Now.Sub(s.At)+h.Age+inFlight < o.Uptime
+			}
+		}
+	}
+	return other, sure, found
+}
+
+// needed reports whether the voters in touch make a majority with this node, and
+// none without it. Any of their lists may be stale, so each is tried.
+func needed(r Record, o Observation) bool {
+	cards := o.Near.Cards()
+	lists := []cluster.Roster{r.Members}
+	for _, s := range o.Near.Sightings {
+		if s.Answered() && s.Card.ClusterID == r.ClusterID && s.Card.Phase.IsMember() {
+			lists = append(lists, s.Members)
+		}
+	}
+	with, without := false, true
+	for _, list := range lists {
+		voters := list.Voters()
+		present, running := 0, 0
+		for _, m := range voters {
+			i := slices.IndexFunc(cards, func(c cluster.Card) bool {
+				return c.ClusterID == r.ClusterID && c.MemberID == m.ID && c.Phase.IsMember()
+			})
+			if m.ID == r.MemberID || i >= 0 {
+				present++
+			}
+			if m.ID != r.MemberID && i >= 0 && cards[i].Etcd.State != cluster.EtcdStopped {
+				running++
+			}
+		}
+		with = with || list.Has(r.MemberID) && present >= cluster.Quorum(len(voters))
+		without = without && running >= cluster.Quorum(len(voters))
+	}
+	return with && !without
+}

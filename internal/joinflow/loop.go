@@ -1,0 +1,93 @@
+package joinflow
+
+import (
+	"context"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+)
+
+// idleEvery is the longest that the loop sleeps without an event.
+const idleEvery = time.Second
+
+// Run steps until ctx ends. nextEvent returns a channel that closes at the next
+// change of anything that a step observes; turned is called after every step.
+func (r *Runner) Run(ctx context.Context, nextEvent func() <-chan struct{}, turned func()) {
+	// The gentle growth keeps the delay near a seventh of the time already waited.
+	pause := backoff.NewExponentialBackOff(backoff.WithInitialInterval(15*time.Millisecond), backoff.WithMultiplier(1.15),
+		backoff.WithRandomizationFactor(0.2), backoff.WithMaxInterval(2*time.Second), backoff.WithMaxElapsedTime(0))
+	for ctx.Err() == nil {
+		event := nextEvent()
+		d := r.Step(ctx)
+		turned()
+		if d.Event != "" {
+			pause.Reset()
+		}
+		wait := idleEvery
+		switch d.Act {
+		case ActRetry:
+			wait = pause.NextBackOff()
+		case ActIdle:
+			if d.Problem == nil && d.Within == 0 {
+				pause.Reset()
+			}
+		default:
+			continue
+		}
+		if d.Within > 0 {
+			wait = min(wait, d.Within)
+		}
+		select {
+		case <-event:
+		case <-time.After(wait):
+		case <-ctx.Done():
+		}
+	}
+}
+
+type pendingCommand struct {
+	Command
+	verdict chan Verdict
+}
+
+// Submit hands a command to the loop. The verdict arrives on the channel, unless
+// withdraw is called first. An intent that was recorded is pursued either way.
+func (r *Runner) Submit(c Command) (verdict <-chan Verdict, withdraw func()) {
+	p := &pendingCommand{Command: c, verdict: make(chan Verdict, 1)}
+	r.mu.Lock()
+	if r.pending == nil {
+		r.pending = p
+	} else {
+		p.verdict <- Verdict{Refusal: cluster.Problemf(cluster.BadRequest, "another command is in progress on this node")}
+	}
+	r.mu.Unlock()
+	r.cfg.Changed()
+	return p.verdict, func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if r.pending == p {
+			r.pending = nil
+		}
+	}
+}
+
+func (r *Runner) command() *Command {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.pending == nil {
+		return nil
+	}
+	return &r.pending.Command
+}
+
+// conclude delivers a verdict, if the command that it is for still waits.
+func (r *Runner) conclude(c *Command, v Verdict) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.pending != nil && c == &r.pending.Command {
+		r.pending.verdict <- v
+		r.pending = nil
+	}
+}

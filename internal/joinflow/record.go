@@ -1,0 +1,146 @@
+package joinflow
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/netip"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+)
+
+// Format is the version of state.json that this build reads and writes.
+const Format = 1
+
+// Intent is an operator's command that has been accepted and is not done yet.
+type Intent string
+
+// The intents.
+const (
+	IntentLeave Intent = "leave"
+	// IntentPurge leaves, and then deletes keys and data.
+	IntentPurge Intent = "leave-purge"
+	// IntentRejoin gives up the member ID, to come back under a new one.
+	IntentRejoin Intent = "rejoin"
+)
+
+// SetAside is a decision to move etcd's directory that may not be carried out yet.
+type SetAside struct {
+	// Name is the folder under set-aside/.
+	Name string `json:"name"`
+	// Trust takes the keys and the token along.
+	Trust bool `json:"trust,omitempty"`
+}
+
+// Record is state.json.
+type Record struct {
+	Format int            `json:"format"`
+	NodeID cluster.NodeID `json:"nodeID"`
+	Name   string         `json:"name"`
+	NodeIP netip.Addr     `json:"nodeIP,omitzero"`
+	Phase  cluster.Phase  `json:"phase"`
+	// NeverFound is set once the node has learnt of any cluster.
+	NeverFound bool       `json:"neverFound,omitempty"`
+	ClusterID  cluster.ID `json:"clusterID,omitempty"`
+	// MemberID is drawn by the node before it asks for admission, so that asking
+	// again after a crash or a lost reply finds the same entry.
+	MemberID cluster.ID `json:"memberID,omitempty"`
+	// Former is a member ID given up without the cluster's word.
+	Former cluster.ID `json:"formerMemberID,omitempty"`
+	// PeerURL is where this disk is entitled to run MemberID.
+	PeerURL    string         `json:"peerURL,omitempty"`
+	Members    cluster.Roster `json:"members,omitempty"`
+	ObservedAt time.Time      `json:"observedAt,omitzero"`
+	Intent     Intent         `json:"intent,omitempty"`
+	// Actor is who asked for the intent.
+	Actor    string    `json:"actor,omitempty"`
+	SetAside *SetAside `json:"setAside,omitempty"`
+	// RebuiltAt is when damaged data was last given up.
+	RebuiltAt time.Time `json:"rebuiltAt,omitzero"`
+}
+
+// ErrNewerFormat means that a later release wrote the record.
+var ErrNewerFormat = errors.New("state.json was written by a newer release; install that release again")
+
+// ParseRecord decodes and checks state.json.
+func ParseRecord(text []byte) (Record, error) {
+	// A newer format may not decode at all, and must not be taken for damage.
+	var head struct{ Format int }
+	if json.Unmarshal(text, &head) == nil && head.Format > Format {
+		return Record{}, fmt.Errorf("%w (it has format %d, this release reads %d)", ErrNewerFormat, head.Format, Format)
+	}
+	var r Record
+	if err := json.Unmarshal(text, &r); err != nil {
+		return Record{}, err
+	}
+	return r, r.Check()
+}
+
+// Check is the invariant of every record that is loaded or saved.
+func (r Record) Check() error {
+	admitted := r.Phase == cluster.PhaseJoining || r.Phase.IsMember()
+	switch {
+	case r.Format != Format:
+		return fmt.Errorf("unknown format %d", r.Format)
+	case r.NodeID == "":
+		return errors.New("no node ID")
+	case r.Phase == cluster.PhaseStarting || !slices.Contains(cluster.Phases(), r.Phase):
+		return fmt.Errorf("unknown phase %q", r.Phase)
+	case admitted && (r.ClusterID == 0 || r.MemberID == 0 || !r.NeverFound):
+		return fmt.Errorf("phase %s without a cluster and member ID", r.Phase)
+	case r.Phase == cluster.PhaseFounding && r.NeverFound:
+		return errors.New("founding, though the node knows of a cluster")
+	case !slices.Contains([]Intent{"", IntentLeave, IntentPurge, IntentRejoin}, r.Intent):
+		return fmt.Errorf("unknown intent %q", r.Intent)
+	case r.SetAside != nil && (r.Phase.IsMember() || !filepath.IsLocal(r.SetAside.Name)):
+		return errors.New("a member's data is marked to be set aside, or the folder is not valid")
+	}
+	return cluster.CheckName(r.Name)
+}
+
+// Traces is what a data directory without a usable state.json still shows.
+type Traces struct {
+	// Used means that it holds keys, a token, set-aside data or a bad record.
+	Used bool
+	Data cluster.Data
+	// Members is the list in etcd's database, if that is readable.
+	Members cluster.Roster
+}
+
+// Derive makes the record of a node that has none. Only a directory with no
+// trace of an earlier life is a fresh start.
+func Derive(id cluster.NodeID, name string, t Traces) Record {
+	r := Record{Format: Format, NodeID: id, Name: name, Phase: cluster.PhaseDiscovering, NeverFound: t.Used || t.Data.Present}
+	if t.Data.MemberID == 0 {
+		return r
+	}
+	r.Phase, r.ClusterID, r.MemberID, r.Members = cluster.PhaseLearner, t.Data.ClusterID, t.Data.MemberID, t.Members
+	if self, listed := t.Members.Find(r.MemberID); listed {
+		if r.PeerURL = self.PeerURL; !self.Learner {
+			r.Phase = cluster.PhaseVoter
+		}
+		if self.NodeID != "" {
+			r.NodeID = self.NodeID
+		}
+		if cluster.CheckName(self.Name) == nil {
+			r.Name = self.Name
+		}
+	}
+	return r
+}
+
+// Renamed applies the node-name setting, unless another member has that name.
+func (r Record) Renamed(name string) (renamed Record, ok bool) {
+	taken := slices.ContainsFunc(r.Members.Without(r.MemberID), func(m cluster.Member) bool { return m.Name == name })
+	if name != r.Name && r.Phase.IsMember() && taken {
+		return r, false
+	}
+	r.Name = name
+	return r, true
+}
+
+// unsettled reports whether the disk woke at another address than its own.
+func (r Record) unsettled(peerURL string) bool { return r.PeerURL != "" && r.PeerURL != peerURL }

@@ -1,0 +1,268 @@
+package joinflow
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
+)
+
+// Disk is the data directory. Each change is atomic, durable and safe to repeat.
+// An error that is a *cluster.Problem is reported as it is.
+type Disk interface {
+	Save(Record) error
+	Credentials() Credentials
+	Inspect() (cluster.Data, error)
+	CreateTrust() error
+	StoreTrust(cluster.Trust) error
+	PrepareLog(clusterID, memberID cluster.ID) error
+	SetAside(SetAside) error
+	Purge() error
+}
+
+// Etcd is the child.
+type Etcd interface {
+	Status() cluster.EtcdStatus
+	CheckPorts(context.Context) *cluster.Problem
+	Start(found bool) error
+	Stop()
+}
+
+// Peers are the other supervisors.
+type Peers interface {
+	Neighbours() cluster.Neighbours
+	// Greet returns one greeting for each URL, or at least one that has Trust.
+	Greet(ctx context.Context, urls []string) []cluster.Greeting
+	// Ask gets a request to the leader.
+	Ask(context.Context, cluster.Request) cluster.Answer
+}
+
+// Config is what a Runner needs.
+type Config struct {
+	// Record is the starting point, and Stored whether it is on disk as it is.
+	Record Record
+	Stored bool
+	// Settings and Card, of which the instance, endpoints and versions are used,
+	// are fixed for the life of the process.
+	Settings Settings
+	Card     cluster.Card
+
+	Disk  Disk
+	Etcd  Etcd
+	Peers Peers
+	Now   func() time.Time
+	NewID func() cluster.ID
+	// Changed is called whenever Self would differ.
+	Changed func()
+	Log     zerolog.Logger
+}
+
+// Runner carries out decisions. Step and Run belong to one goroutine; Self and
+// Submit may be called from any.
+type Runner struct {
+	cfg     Config
+	started time.Time
+
+	// These belong to the stepping goroutine.
+	record   Record
+	stored   bool
+	last     outcome
+	problem  *cluster.Problem
+	cloned   *cluster.Problem
+	quorumAt time.Time
+
+	mu      sync.Mutex
+	self    cluster.Self
+	pending *pendingCommand
+}
+
+// outcome is what one step hands to the next, and to no later one.
+type outcome struct {
+	did       Act
+	greetings []cluster.Greeting
+	answer    *cluster.Answer
+}
+
+// New returns a Runner that has not done anything yet.
+func New(cfg Config) *Runner {
+	r := &Runner{cfg: cfg, started: cfg.Now(), record: cfg.Record, stored: cfg.Stored}
+	r.self = cluster.Self{Card: r.card(), Members: r.record.Members, ObservedAt: r.record.ObservedAt}
+	return r
+}
+
+// Self returns what the node currently is.
+func (r *Runner) Self() cluster.Self {
+	r.mu.Lock()
+	self := r.self
+	r.mu.Unlock()
+	self.Etcd = r.cfg.Etcd.Status().EtcdSummary
+	return self
+}
+
+// Step observes, decides, records and acts, once. It returns the decision as it
+// was carried out: a failure turns its act into ActRetry.
+func (r *Runner) Step(ctx context.Context) Decision {
+	o, err := r.observe(ctx)
+	var d Decision
+	if err == nil {
+		d = Decide(r.record, o)
+		err = r.carryOut(ctx, d, o)
+	}
+	if err != nil {
+		d = retry(cluster.AsProblem(err, cluster.EtcdFailed))
+		r.problem = d.Problem
+		d.Verdict = &Verdict{Refusal: d.Problem}
+	}
+	r.publish(o)
+	if d.Verdict != nil {
+		r.conclude(o.Command, *d.Verdict)
+	}
+	return d
+}
+
+func (r *Runner) observe(ctx context.Context) (o Observation, err error) {
+	now := r.cfg.Now()
+	o = Observation{
+		Now: now, Uptime: now.Sub(r.started), Settings: r.cfg.Settings, Self: r.card(), Has: r.cfg.Disk.Credentials(),
+		Etcd: r.cfg.Etcd.Status(), Near: r.cfg.Peers.Neighbours(), Spare: r.cfg.NewID(),
+		Did: r.last.did, Greetings: r.last.greetings, Answer: r.last.answer, Command: r.command(), Cloned: r.cloned,
+	}
+	r.last = outcome{}
+	if o.Etcd.Quorum {
+		r.quorumAt = now
+	}
+	if o.Etcd.State == cluster.EtcdStopped {
+		if r.record.Phase != cluster.PhaseRemoved && r.cloned == nil {
+			o.Ports = r.cfg.Etcd.CheckPorts(ctx)
+		}
+		o.Data, err = r.cfg.Disk.Inspect()
+	}
+	return o, err
+}
+
+func (r *Runner) carryOut(ctx context.Context, d Decision, o Observation) error {
+	if d.Save != nil {
+		if err := r.save(*d.Save, d.Event, o); err != nil {
+			return err
+		}
+	} else if !r.stored {
+		// A member runs on without it, since its record can be derived again.
+		if err := r.save(r.record, "", o); err != nil && !r.record.Phase.IsMember() {
+			return err
+		}
+	}
+	if d.Act != ActAsk && d.Act != ActGreet && (d.Act != ActNone || d.Event != "") {
+		r.problem = d.Problem
+	}
+	if d.Problem != nil && d.Problem.Reason == cluster.Cloned {
+		r.cloned = d.Problem
+	}
+	// Whoever the act reaches may call back, and must find the new record.
+	r.publish(o)
+	if err := r.act(ctx, d); err != nil {
+		return err
+	}
+	r.last.did = d.Act
+	return nil
+}
+
+func (r *Runner) save(next Record, event string, o Observation) error {
+	if err := next.Check(); err != nil {
+		return fmt.Errorf("refusing to save an invalid state.json: %w", err)
+	}
+	if err := r.cfg.Disk.Save(next); err != nil {
+		return err
+	}
+	previous := r.record
+	if r.record, r.stored = next, true; next.NodeID != previous.NodeID || next.MemberID != previous.MemberID || next.Phase == cluster.PhaseRemoved {
+		r.cloned = nil
+	}
+	if event != "" {
+		actor := previous.Actor
+		if o.Command != nil {
+			actor = o.Command.Actor
+		}
+		r.audit("become-"+string(next.Phase), actor).Msg(event)
+	}
+	return nil
+}
+
+func (r *Runner) audit(action, actor string) *zerolog.Event {
+	if actor == "" {
+		actor = r.record.Name
+	}
+	event := logging.Audit(r.cfg.Log, action, actor, r.record.Name, "done")
+	if r.record.MemberID != 0 {
+		event.Stringer("cluster", r.record.ClusterID).Stringer("member", r.record.MemberID)
+	}
+	return event
+}
+
+func (r *Runner) act(ctx context.Context, d Decision) error {
+	disk := r.cfg.Disk
+	switch d.Act {
+	case ActGreet:
+		r.last.greetings = r.cfg.Peers.Greet(ctx, d.URLs)
+	case ActAsk:
+		request := cluster.Request{Op: d.Op, From: r.Self().Card, Former: r.record.Former, Actor: r.record.Actor}
+		r.last.answer = new(r.cfg.Peers.Ask(ctx, request))
+	case ActCreateTrust:
+		return disk.CreateTrust()
+	case ActStoreTrust:
+		return disk.StoreTrust(d.Trust)
+	case ActPrepareLog:
+		return disk.PrepareLog(r.record.ClusterID, r.record.MemberID)
+	case ActFound, ActStart:
+		return r.cfg.Etcd.Start(d.Act == ActFound)
+	case ActStop:
+		r.cfg.Etcd.Stop()
+	case ActSetAside:
+		data, _ := disk.Inspect()
+		if err := disk.SetAside(*r.record.SetAside); err != nil || !data.Present {
+			return err
+		}
+		r.audit("set-aside", "").Msg("moved etcd's data to set-aside/" + r.record.SetAside.Name)
+	case ActPurge:
+		return disk.Purge()
+	case ActNone, ActIdle, ActRetry:
+	}
+	return nil
+}
+
+func (r *Runner) card() cluster.Card {
+	c, rec := r.cfg.Card, r.record
+	c.NodeID, c.Name, c.Phase, c.ClusterID, c.MemberID = rec.NodeID, rec.Name, rec.Phase, rec.ClusterID, rec.MemberID
+	c.Unsettled = rec.unsettled(c.PeerURL) || r.cloned != nil
+	if !r.stored && rec.Phase == cluster.PhaseDiscovering {
+		c.Phase = cluster.PhaseStarting
+	}
+	return c
+}
+
+func (r *Runner) publish(o Observation) {
+	next := cluster.Self{Card: r.card(), Members: Known(r.record, o), MayFound: MayFound(r.record, o), Problem: r.problem}
+	r.mu.Lock()
+	next.ObservedAt = r.self.ObservedAt
+	changed := !sameSelf(r.self, next)
+	if next.ObservedAt = r.record.ObservedAt; r.quorumAt.After(next.ObservedAt) {
+		next.ObservedAt = r.quorumAt
+	}
+	r.self = next
+	r.mu.Unlock()
+	if changed {
+		r.cfg.Changed()
+	}
+}
+
+// sameSelf ignores a problem's cause, which differs from one attempt to the
+// next: an event for it would wake the loop and defeat its backoff.
+func sameSelf(a, b cluster.Self) bool {
+	sameProblem := a.Problem == b.Problem || a.Problem != nil && b.Problem != nil && a.Problem.Message == b.Problem.Message
+	return sameProblem && a.Card == b.Card && a.MayFound == b.MayFound && slices.Equal(a.Members, b.Members)
+}

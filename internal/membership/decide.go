@@ -1,0 +1,340 @@
+// Package membership answers one question, on the etcd leader's node: which one
+// change may the cluster make now?
+//
+// Each round reads a member list that a quorum has confirmed, decides, and makes
+// at most one change; then it reads the list again. A request is answered only
+// from such a list, never from the result of a call. Rounds take turns, because
+// etcd drops concurrent changes silently.
+//
+// These rules stand in for etcd's own reconfiguration check:
+//
+//   - Every member enters as a learner.
+//   - A learner is promoted only after it has just shown that it is serving and
+//     has applied what the leader had committed.
+//   - A voter is removed only after a majority of the remaining voters have just
+//     shown the same.
+//
+// This package alone writes the node records in etcd. No change waits for such a
+// write to succeed, since a full database refuses it.
+package membership
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+)
+
+// Policy says how long members may be silent. Zero means for ever.
+type Policy struct {
+	EvictLearnerAfter, EvictVoterAfter time.Duration
+}
+
+// Observation is everything that a decision may rest on.
+type Observation struct {
+	Policy Policy
+	Self   cluster.Card
+	View   cluster.View
+	// Silent is for how long this leader has heard nothing from each member, on
+	// raft or on the API.
+	Silent map[cluster.ID]time.Duration
+	// Survey is nil until a decision asks for it, and after every change.
+	Survey *Survey
+}
+
+// Survey is the result of calling everyone just now.
+type Survey struct {
+	Members map[cluster.ID]cluster.Sighting
+	// Newcomer is the call back to a node that asks for admission.
+	Newcomer cluster.Sighting
+}
+
+// Decision is one of: an answer, a survey, a change, a record to write, or one to
+// delete. With none there is nothing to do.
+type Decision struct {
+	Answer *cluster.Answer
+	Survey bool
+	Change cluster.ChangeKind
+	// Member and Why describe the change.
+	Member cluster.Member
+	Why    string
+	Record *cluster.NodeRecord
+	Forget cluster.ID
+}
+
+// Decide returns the next step towards answering a request.
+func Decide(req cluster.Request, o Observation) Decision {
+	if req.Op == cluster.OpRemove {
+		return dismiss(req, o)
+	}
+	if req.Op == cluster.OpAdmit {
+		return admit(req, o)
+	}
+	m, listed := o.View.Members.Find(req.From.MemberID)
+	if original, ask := o.original(req.From); ask && o.Survey == nil {
+		return survey()
+	} else if original != nil {
+		return refuse(cluster.CloneProblem(*original))
+	}
+	switch {
+	case req.Op == cluster.OpLeave:
+		return removeForGood(req.From.Member(), "it is leaving", o)
+	case !listed:
+		return gone(req.From.Member(), o)
+	case req.Op == cluster.OpRetire:
+		return retire(req.From, m, o)
+	case req.Op == cluster.OpPromote && m.Learner:
+		return promote(req.From, m, o)
+	case req.Op == cluster.OpMove && m.PeerURL != req.From.PeerURL:
+		return move(req.From, m, o)
+	}
+	return answer(cluster.OutcomeListed, m, o)
+}
+
+// original looks for another process that speaks for the sender. It is worth
+// asking when an entry with the sender's identity is at another address.
+func (o Observation) original(from cluster.Card) (card *cluster.Card, worthAsking bool) {
+	for _, m := range o.View.Members {
+		if m.ID != from.MemberID && m.NodeID != from.NodeID || m.PeerURL == from.PeerURL {
+			continue
+		}
+		worthAsking = true
+		if s, ok := o.reply(m); ok && s.Card.Instance != from.Instance {
+			return &s.Card, true
+		}
+	}
+	return nil, worthAsking
+}
+
+func retire(from cluster.Card, m cluster.Member, o Observation) Decision {
+	if from.Etcd.State == cluster.EtcdStopped && slices.Contains(o.View.Active, m.ID) {
+		return undecided(cluster.Problemf(cluster.CatchingUp, "member %s still answers on raft; waiting for it to fall silent", m.Name))
+	}
+	return evict(m, "it gave up its member ID", o)
+}
+
+func promote(from cluster.Card, m cluster.Member, o Observation) Decision {
+	if o.Survey == nil {
+		return survey()
+	}
+	// etcd checks neither that a learner is alive nor that it has the whole log.
+	if s := o.Survey.Members[m.ID]; s.Fault != nil {
+		return undecided(unreachable(o.Self.Name, m.Name, s.URL, s.Fault))
+	} else if !o.confirmed(m) || m.PeerURL != from.PeerURL {
+		return undecided(cluster.Problemf(cluster.CatchingUp, "%s has not yet shown that it has all that the leader has committed", m.Name))
+	}
+	// A newcomer that was let in under a silent member's name now replaces it.
+	for _, holder := range o.View.Members.Without(m.ID) {
+		if holder.Name == m.Name && o.answers(holder) {
+			return refuse(nameConflict(holder, o))
+		} else if holder.Name == m.Name {
+			return evict(holder, "a new node with its name has caught up", o)
+		}
+	}
+	return change(cluster.ChangePromote, m, "it has caught up")
+}
+
+func move(from cluster.Card, m cluster.Member, o Observation) Decision {
+	for _, holder := range o.View.Members.Without(m.ID) {
+		if holder.PeerURL == from.PeerURL {
+			// etcd refuses a URL that another entry holds, so members that have
+			// swapped addresses would wait for each other. The holder is not there,
+			// since the sender is, and its own request will set its entry right.
+			holder.PeerURL = "https://moved-" + holder.ID.String() + ".invalid:2380"
+			return change(cluster.ChangeAddress, holder, m.Name+" has taken its address")
+		}
+	}
+	if m.PeerURL = from.PeerURL; o.Survey == nil {
+		return survey()
+	}
+	return change(cluster.ChangeAddress, m, "it has moved")
+}
+
+// dismiss serves `member remove`.
+func dismiss(req cluster.Request, o Observation) Decision {
+	var id cluster.ID
+	_ = id.UnmarshalText([]byte(req.Target))
+	named := o.View.Members.Where(func(m cluster.Member) bool { return m.Name == req.Target })
+	if m, listed := o.View.Members.Find(id); listed && len(named) == 0 {
+		named = cluster.Roster{m}
+	}
+	switch {
+	case len(named) > 1:
+		return refuse(cluster.Problemf(cluster.BadRequest, "members %s and %s are both called %s", named[0].ID, named[1].ID, req.Target).
+			Hintf("give the ID instead"))
+	case len(named) == 1 && o.Survey == nil:
+		return survey()
+	case len(named) == 1:
+		if p := o.removalRisk(named[0]); p != nil {
+			return refuse(p)
+		}
+		if o.answers(named[0]) && !req.Force {
+			return refuse(cluster.Problemf(cluster.BadRequest, "%s is running and answers", named[0].Name).
+				Hintf("run `supervisor leave` on it, or add --force"))
+		}
+		return removeForGood(named[0], "an operator asked", o)
+	}
+	// Not listed: make sure that an evicted node of that name stays out too.
+	former := cluster.Member{}
+	if o.View.Spent {
+		former = cluster.Member{ID: id, Name: req.Target}
+	}
+	for _, r := range o.View.Records {
+		if (r.Name == req.Target || r.MemberID == id) && !o.View.Members.Has(r.MemberID) {
+			former = cluster.Member{ID: r.MemberID, Name: r.Name, NodeID: r.NodeID}
+			if r.Departure != cluster.DepartureRemoved {
+				break
+			}
+		}
+	}
+	if former.ID == 0 {
+		return refuse(cluster.Problemf(cluster.NotFound, "this cluster has never had a member %q", req.Target).Hintf("`supervisor member list` shows the members"))
+	}
+	return removeForGood(former, "", o)
+}
+
+// removeForGood records the reason first, so that the node stays out even if it
+// is offline now. It answers once the others have applied the removal.
+func removeForGood(m cluster.Member, why string, o Observation) Decision {
+	entry, listed := o.View.Members.Find(m.ID)
+	if o.Survey == nil {
+		return survey()
+	}
+	if listed {
+		return remove(entry, cluster.DepartureRemoved, why, o)
+	}
+	if o.departure(m.ID) != cluster.DepartureRemoved {
+		return Decision{Record: new(m.Record(cluster.DepartureRemoved))}
+	}
+	return answer(cluster.OutcomeRemoved, m, o)
+}
+
+func evict(m cluster.Member, why string, o Observation) Decision {
+	return remove(m, cluster.DepartureEvicted, why, o)
+}
+
+// remove is the one way out of the member list.
+func remove(m cluster.Member, departure cluster.Departure, why string, o Observation) Decision {
+	if o.Survey == nil {
+		return survey()
+	}
+	if p := o.removalRisk(m); p != nil {
+		return refuse(p)
+	}
+	if m.ID == o.View.MemberID {
+		// A leader that removes itself leaves the rest unwritable for seconds.
+		heir := o.View.Members.Voters().Without(m.ID).Where(o.confirmed)[0]
+		return change(cluster.ChangeHandOver, heir, "the leader is about to be removed")
+	}
+	if o.departure(m.ID) != departure {
+		return Decision{Record: new(m.Record(departure))}
+	}
+	return change(cluster.ChangeRemove, m, why)
+}
+
+// removalRisk says why the cluster might not survive a removal.
+func (o Observation) removalRisk(m cluster.Member) *cluster.Problem {
+	if m.Learner {
+		return nil
+	}
+	rest := o.View.Members.Voters().Without(m.ID)
+	if len(rest) == 0 {
+		return cluster.Problemf(cluster.BadRequest, "%s is the last voter, and the cluster would end with it", m.Name).
+			Hintf("join another node first; to retire the cluster, stop the service")
+	}
+	var missing, causes []string
+	for _, other := range rest {
+		if !o.confirmed(other) {
+			missing = append(missing, other.Name)
+			if s := o.Survey.Members[other.ID]; s.Fault != nil {
+				causes = append(causes, s.Fault.Cause)
+			}
+		}
+	}
+	live, needed := len(rest)-len(missing), cluster.Quorum(len(rest))
+	if live >= needed {
+		return nil
+	}
+	names := strings.Join(missing, ", ")
+	return cluster.Problemf(cluster.NoQuorum, "removing %s would cost quorum: %d of the remaining %d voters answer, %d needed; not answering: %s",
+		m.Name, live, len(rest), needed, names).Because(strings.Join(causes, "; ")).Hintf("bring back or remove %s first", names)
+}
+
+// reply returns the surveyed reply of the node that speaks for a member.
+func (o Observation) reply(m cluster.Member) (cluster.Sighting, bool) {
+	if o.Survey == nil {
+		return cluster.Sighting{}, false
+	}
+	s := o.Survey.Members[m.ID]
+	return s, s.Answered() && s.Card.Is(o.View.ClusterID, m.ID)
+}
+
+// answers reports whether a member shows life on the API or on raft.
+func (o Observation) answers(m cluster.Member) bool {
+	_, replied := o.reply(m)
+	return replied || m.ID == o.View.MemberID || slices.Contains(o.View.Active, m.ID)
+}
+
+// confirmed reports whether a member has just served a linearizable read.
+func (o Observation) confirmed(m cluster.Member) bool {
+	s, replied := o.reply(m)
+	return replied && s.Confirmed
+}
+
+func (o Observation) departure(id cluster.ID) cluster.Departure {
+	if r, ok := o.record(id); ok && r.Departure == cluster.DepartureRemoved {
+		return cluster.DepartureRemoved
+	}
+	return cluster.DepartureEvicted
+}
+
+func (o Observation) record(id cluster.ID) (cluster.NodeRecord, bool) {
+	if i := slices.IndexFunc(o.View.Records, func(r cluster.NodeRecord) bool { return r.MemberID == id }); i >= 0 {
+		return o.View.Records[i], true
+	}
+	return cluster.NodeRecord{}, false
+}
+
+func gone(m cluster.Member, o Observation) Decision {
+	if o.departure(m.ID) == cluster.DepartureRemoved {
+		return answer(cluster.OutcomeRemoved, m, o)
+	}
+	return answer(cluster.OutcomeEvicted, m, o)
+}
+
+func survey() Decision { return Decision{Survey: true} }
+
+func change(kind cluster.ChangeKind, m cluster.Member, why string) Decision {
+	return Decision{Change: kind, Member: m, Why: why}
+}
+
+func answer(outcome cluster.Outcome, m cluster.Member, o Observation) Decision {
+	return Decision{Answer: &cluster.Answer{Outcome: outcome, ClusterID: o.View.ClusterID, Member: m, Members: o.View.Members}}
+}
+
+func refuse(p *cluster.Problem) Decision {
+	return Decision{Answer: &cluster.Answer{Outcome: cluster.OutcomeRefused, Problem: p}}
+}
+
+// undecided asks the sender to try again.
+func undecided(p *cluster.Problem) Decision { return Decision{Answer: new(cluster.Unknown(p))} }
+
+func unreachable(from, to, url string, fault *cluster.Problem) *cluster.Problem {
+	reason := cluster.PeerUnreachable
+	if fault.Reason == cluster.ClockSkew {
+		reason = cluster.ClockSkew
+	}
+	address := cluster.HostPort(url)
+	return cluster.Problemf(reason, "%s cannot reach %s at %s: %s", from, to, address, fault.Message).Because(fault.Cause).
+		Hintf("let %s connect to %s, and check the advertise-address of %s", from, address, to)
+}
+
+func nameConflict(holder cluster.Member, o Observation) *cluster.Problem {
+	hint := fmt.Sprintf("set another node-name, or run `supervisor member remove %s` on a member", holder.Name)
+	if after := o.Policy.EvictVoterAfter; after > 0 {
+		hint += fmt.Sprintf("; once that member has been silent for %s, this node replaces it", after)
+	}
+	return cluster.Problemf(cluster.NameConflict, "the name %s belongs to the member at %s", holder.Name, cluster.HostPort(holder.PeerURL)).Hintf("%s", hint)
+}

@@ -1,0 +1,118 @@
+package membership
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+)
+
+// admit adds a learner, after clearing away the entries that it replaces.
+func admit(req cluster.Request, o Observation) Decision {
+	from := req.From
+	entry, listed := o.View.Members.Find(from.MemberID)
+	// An entry gets its client URL when its etcd first runs.
+	if listed && entry.Learner && entry.ClientURL == "" && entry.PeerURL == from.PeerURL {
+		return answer(cluster.OutcomeListed, entry, o)
+	}
+	if !listed && o.View.Spent {
+		return gone(from.Member(), o)
+	}
+	if p := versionSkew(from, o.Self); p != nil {
+		return refuse(p)
+	}
+	if o.Survey == nil {
+		return survey()
+	}
+	replaced, p := conflicts(req, o)
+	if p == nil {
+		p = checkNetwork(from, o)
+	}
+	if p != nil {
+		return refuse(p)
+	}
+	if len(replaced) > 0 {
+		return evict(replaced[0], "its node has come back without its data", o)
+	}
+	if learners := o.View.Members.Where(func(m cluster.Member) bool { return m.Learner }); len(learners) >= cluster.MaxLearners {
+		if i := slices.IndexFunc(learners, func(m cluster.Member) bool { return !o.answers(m) }); i >= 0 {
+			return evict(learners[i], "it is silent, and another node needs its place", o)
+		}
+		return refuse(cluster.Problemf(cluster.CatchingUp, "%d learners are catching up, which is the most at a time", len(learners)))
+	}
+	return change(cluster.ChangeAdd, from.Member(), "it asked to join")
+}
+
+// conflicts returns the entries that the newcomer replaces, or why it may not.
+func conflicts(req cluster.Request, o Observation) (replaced cluster.Roster, refusal *cluster.Problem) {
+	from := req.From
+	for _, m := range o.View.Members {
+		s, replied := o.reply(m)
+		replied = replied && s.Card.Instance != from.Instance
+		own := m.ID == from.MemberID || m.ID == req.Former || m.NodeID == from.NodeID
+		sameAddress := m.PeerURL == from.PeerURL || m.SupervisorURL == from.SupervisorURL
+		switch {
+		case own && replied:
+			return nil, cluster.CloneProblem(s.Card)
+		case sameAddress && replied:
+			return nil, cluster.Problemf(cluster.NameConflict, "the address %s or %s belongs to member %s, which is running",
+				cluster.HostPort(from.PeerURL), cluster.HostPort(from.SupervisorURL), m.Name).
+				Hintf("give this node its own node-ip, advertise-address or ports")
+		case own || sameAddress:
+			replaced = append(replaced, m)
+		case m.Name == from.Name && (o.answers(m) || o.Policy.EvictVoterAfter == 0 || o.Silent[m.ID] < o.Policy.EvictVoterAfter):
+			return nil, nameConflict(m, o)
+		}
+	}
+	return replaced, nil
+}
+
+// checkNetwork makes sure that the newcomer is really at the addresses that it
+// gave, and that raft will flow both ways between it and each live voter.
+func checkNetwork(from cluster.Card, o Observation) *cluster.Problem {
+	s := o.Survey.Newcomer
+	elsewhere := cluster.Problemf(cluster.PeerUnreachable, "another node answers there")
+	switch {
+	case s.Fault != nil:
+		return unreachable(o.Self.Name, from.Name, from.SupervisorURL, s.Fault)
+	case s.Card.Instance != from.Instance:
+		return unreachable(o.Self.Name, from.Name, from.SupervisorURL, elsewhere)
+	case s.Card.MemberID != from.MemberID || s.Card.Phase != cluster.PhaseJoining:
+		return cluster.Problemf(cluster.BadRequest, "%s has moved on since it sent this request", from.Name)
+	}
+	if p := cluster.SkewProblem(from.Name, "the leader "+o.Self.Name, s.Skew); p != nil {
+		return p
+	}
+	for _, m := range o.View.Members.Voters().Where(o.confirmed) {
+		switch in := o.Survey.Members[m.ID].Dialled[from.PeerURL]; {
+		case in.Fault != nil:
+			return unreachable(m.Name, from.Name, from.PeerURL, in.Fault)
+		case in.Instance != from.Instance:
+			return unreachable(m.Name, from.Name, from.PeerURL, elsewhere)
+		}
+		if out := s.Dialled[m.PeerURL]; out.Fault != nil {
+			return unreachable(from.Name, m.Name, m.PeerURL, out.Fault)
+		}
+	}
+	if self, _ := o.View.Members.Find(o.View.MemberID); !o.confirmed(self) {
+		return cluster.Problemf(cluster.EtcdStarting, "the leader's etcd is not serving yet")
+	}
+	return nil
+}
+
+// versionSkew applies etcd's rule: a newcomer runs the cluster's minor version,
+// or the next.
+func versionSkew(from, leader cluster.Card) *cluster.Problem {
+	minor := func(version string) int {
+		var major, minor int
+		_, _ = fmt.Sscanf(version, "%d.%d", &major, &minor)
+		return 1000*major + minor
+	}
+	a, b := from.Versions, leader.Versions
+	if ahead := minor(a.Etcd) - minor(b.Etcd); a.Protocol == b.Protocol && (ahead == 0 || ahead == 1) {
+		return nil
+	}
+	return cluster.Problemf(cluster.VersionSkew, "%s runs %s (etcd %s, protocol %d), and the leader %s runs %s (etcd %s, protocol %d)",
+		from.Name, a.Supervisor, a.Etcd, a.Protocol, leader.Name, b.Supervisor, b.Etcd, b.Protocol).
+		Hintf("install the cluster's release on %s", from.Name)
+}

@@ -1,0 +1,65 @@
+package membership
+
+import (
+	"strings"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+)
+
+// maxHops allows a joiner, a follower and one change of leader on the way.
+const maxHops = 3
+
+// route picks the supervisor to pass a request to, or none. leader is the one
+// that this node's etcd follows, if any.
+func route(req cluster.Request, self cluster.Self, leader cluster.ID, near cluster.Neighbours) (url string) {
+	if req.Hops >= maxHops {
+		return ""
+	}
+	best := 0
+	for _, s := range near.Sightings {
+		c, score := s.Card, 0
+		switch {
+		case !s.Answered() || c.ClusterID != self.ClusterID || c.Instance == self.Instance || !c.Phase.IsMember() || c.Unsettled:
+		case c.MemberID == leader:
+			score = 5
+		case c.Etcd.Quorum && c.Etcd.Leader == c.MemberID:
+			score = 4
+		case req.Hops > 0:
+		case c.Etcd.Quorum:
+			score = 3
+		case self.Phase.IsMember(): // It can tell by itself why there is no quorum.
+		case c.Etcd.State == cluster.EtcdRunning:
+			score = 2
+		default:
+			score = 1
+		}
+		if score > best {
+			url, best = s.URL, score
+		}
+	}
+	if m, ok := self.Members.Find(leader); ok && best < 3 && leader != self.MemberID {
+		return m.SupervisorURL
+	}
+	return url
+}
+
+// nobodyAnswers says why a joiner has no member to ask.
+func nobodyAnswers(self cluster.Self, near cluster.Neighbours) *cluster.Problem {
+	var faults, causes []string
+	for _, s := range near.Sightings {
+		switch {
+		case s.Fault == nil && s.Card.Instance == self.Instance:
+		case s.Fault == nil:
+			faults = append(faults, s.URL+": in phase "+string(s.Card.Phase))
+		case s.Fault.Reason == cluster.ClockSkew:
+			return cluster.Problemf(cluster.ClockSkew, "%s: %s", s.URL, s.Fault.Message).Because(s.Fault.Cause).Hintf("%s", s.Fault.Hint)
+		case s.Fault.Reason == cluster.ClusterMismatch:
+			return cluster.Problemf(cluster.ClusterMismatch, "%s belongs to another cluster than the one that this node is joining", s.URL).Because(s.Fault.Cause).
+				Hintf("correct the server setting, or run `supervisor rejoin --force` to join that cluster instead")
+		default:
+			faults, causes = append(faults, s.URL+": "+s.Fault.Message), append(causes, s.Fault.Cause)
+		}
+	}
+	return cluster.Problemf(cluster.ServerUnreachable, "no member of the cluster answers; %s", strings.Join(faults, "; ")).Because(strings.Join(causes, "; ")).
+		Hintf("start the members, or check the server setting and the firewall; this node keeps trying")
+}

@@ -1,0 +1,257 @@
+package membership
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
+)
+
+// Etcd is the child. After any error the outcome is unknown.
+type Etcd interface {
+	Status() cluster.EtcdStatus
+	View(ctx context.Context, about cluster.ID) (cluster.View, error)
+	Change(context.Context, cluster.Change) error
+	Record(context.Context, cluster.NodeRecord) error
+	Forget(context.Context, cluster.ID) error
+}
+
+// Peers are the other supervisors.
+type Peers interface {
+	Neighbours() cluster.Neighbours
+	// Survey sends each hello to its URL, this node's own included.
+	Survey(context.Context, map[string]cluster.Hello) map[string]cluster.Sighting
+	Send(ctx context.Context, url string, req cluster.Request) cluster.Answer
+}
+
+// Config is what a Runner needs.
+type Config struct {
+	Policy Policy
+	Self   func() cluster.Self
+	Etcd   Etcd
+	Peers  Peers
+	// Now must be monotonic.
+	Now func() time.Time
+	Log zerolog.Logger
+}
+
+// maxRounds bounds the steps for one request; an honest one needs under ten.
+const maxRounds = 32
+
+// Runner carries out decisions, on whichever node leads.
+type Runner struct {
+	cfg Config
+	// turn is held for the rounds of one request, and guards memory.
+	turn   chan struct{}
+	memory memory
+}
+
+// New returns a Runner.
+func New(cfg Config) *Runner {
+	return &Runner{cfg: cfg, turn: make(chan struct{}, 1), memory: newMemory()}
+}
+
+// Submit answers a request, here or by passing it towards the leader.
+func (r *Runner) Submit(ctx context.Context, req cluster.Request) cluster.Answer {
+	self, status := r.cfg.Self(), r.cfg.Etcd.Status()
+	if req.From.ClusterID != self.ClusterID {
+		return cluster.Unknown(cluster.Problemf(cluster.ClusterMismatch, "%s belongs to cluster %s, and %s to cluster %s",
+			self.Name, self.ClusterID, req.From.Name, req.From.ClusterID))
+	}
+	leader := status.Leader
+	if status.Leading() && self.Phase.IsMember() {
+		var answer *cluster.Answer
+		if answer, leader = r.lead(ctx, &req); answer != nil {
+			return *answer
+		}
+	}
+	near := r.cfg.Peers.Neighbours()
+	url := route(req, self, leader, near)
+	switch {
+	case url == "" && req.Hops == 0 && self.Phase == cluster.PhaseJoining:
+		return cluster.Unknown(nobodyAnswers(self, near))
+	case url == "":
+		return cluster.Unknown(health.Obstacle(health.Facts{Self: self, Etcd: status, Near: near}))
+	}
+	req.Hops++
+	answer := r.cfg.Peers.Send(ctx, url, req)
+	if answer.Problem != nil && req.Hops == 1 && self.Phase == cluster.PhaseJoining {
+		answer.Problem = answer.Problem.From(url)
+	}
+	return answer
+}
+
+// Tick takes the steps that nobody asks for. It is cheap when there are none.
+func (r *Runner) Tick(ctx context.Context) {
+	select {
+	case r.turn <- struct{}{}:
+	default:
+		return
+	}
+	status := r.cfg.Etcd.Status()
+	due := status.Leading() && status.Serving() && r.cfg.Self().Phase.IsMember() && Tend(r.observe(cluster.View{EtcdStatus: status})) != Decision{}
+	if status.Serving() {
+		r.memory.flush(r.cfg.Now(), status, func(record cluster.NodeRecord) error { return r.cfg.Etcd.Record(ctx, record) })
+	}
+	<-r.turn
+	if due {
+		r.lead(ctx, nil)
+	}
+}
+
+// lead runs rounds for a request, or for none. Without an answer it returns the
+// member that leads instead of this one.
+func (r *Runner) lead(ctx context.Context, req *cluster.Request) (*cluster.Answer, cluster.ID) {
+	select {
+	case r.turn <- struct{}{}:
+		defer func() { <-r.turn }()
+	case <-ctx.Done():
+		return new(cluster.Unknown(cluster.Problemf(cluster.CatchingUp, "the leader is busy with other changes"))), 0
+	}
+	var surveyed *Survey
+	var basis cluster.Roster
+	changed := false
+	for range maxRounds {
+		view, err := r.cfg.Etcd.View(ctx, subject(req))
+		if err != nil {
+			return new(r.failed(err)), 0
+		} else if !view.Leading() {
+			return nil, view.Leader
+		}
+		o := r.observe(view)
+		if o.View.Members.SameInRaft(basis) {
+			o.Survey = surveyed
+		}
+		var d Decision
+		if req == nil {
+			d = Tend(o)
+		} else {
+			d = Decide(*req, o)
+		}
+		switch {
+		case d.Answer != nil:
+			d.Answer.Changed = changed
+			r.auditRefusal(req, d.Answer)
+			return d.Answer, 0
+		case d.Survey:
+			surveyed, basis = r.survey(ctx, req, o), o.View.Members
+		case d.Record != nil:
+			changed = changed || req != nil && !o.View.Members.Has(d.Record.MemberID)
+			r.memory.wrote(*d.Record, r.cfg.Etcd.Record(ctx, *d.Record), r.cfg.Now())
+		case d.Forget != 0:
+			if r.cfg.Etcd.Forget(ctx, d.Forget) != nil {
+				return nil, 0
+			}
+			r.memory.forgot(d.Forget)
+		case d.Change != "":
+			if err := r.change(ctx, req, d, view); err != nil {
+				return new(r.failed(err)), 0
+			}
+			changed, surveyed = true, nil
+		default:
+			return nil, 0
+		}
+	}
+	return new(cluster.Unknown(cluster.Problemf(cluster.CatchingUp, "the member list keeps changing"))), 0
+}
+
+// subject is the member ID that a request is about, if it names one.
+func subject(req *cluster.Request) (id cluster.ID) {
+	if req != nil && req.Op == cluster.OpRemove {
+		_ = id.UnmarshalText([]byte(req.Target))
+	} else if req != nil {
+		id = req.From.MemberID
+	}
+	return id
+}
+
+func (r *Runner) observe(view cluster.View) Observation {
+	self, near := r.cfg.Self(), r.cfg.Peers.Neighbours()
+	near.Callers = append(slices.Clip(near.Callers), cluster.Heard{Card: self.Card})
+	view.Members = view.Members.Filled(near, view.ClusterID, self.Members)
+	silent := r.memory.listen(r.cfg.Now(), view, near)
+	view.Records = r.memory.overlay(view.Records)
+	return Observation{Policy: r.cfg.Policy, Self: self.Card, View: view, Silent: silent}
+}
+
+// survey calls every member. For a newcomer it also has both sides try each
+// other's peer ports.
+func (r *Runner) survey(ctx context.Context, req *cluster.Request, o Observation) *Survey {
+	toMember, toNewcomer := cluster.Hello{Confirm: true}, cluster.Hello{}
+	admitting := req != nil && req.Op == cluster.OpAdmit
+	if admitting {
+		toMember.Dial = []string{req.From.PeerURL}
+	}
+	urlOf := func(m cluster.Member) string {
+		if req != nil && req.From.Is(o.View.ClusterID, m.ID) && req.From.PeerURL == m.PeerURL {
+			return req.From.SupervisorURL
+		}
+		return m.SupervisorURL
+	}
+	hellos := map[string]cluster.Hello{}
+	for _, m := range o.View.Members {
+		if url := urlOf(m); url != "" {
+			hellos[url] = toMember
+		}
+		if !m.Learner && o.Silent[m.ID] == 0 && admitting && m.PeerURL != req.From.PeerURL {
+			toNewcomer.Dial = append(toNewcomer.Dial, m.PeerURL)
+		}
+	}
+	if admitting {
+		hellos[req.From.SupervisorURL] = toNewcomer
+	}
+	replies := r.cfg.Peers.Survey(ctx, hellos)
+	s := &Survey{Members: make(map[cluster.ID]cluster.Sighting, len(o.View.Members))}
+	for _, m := range o.View.Members {
+		s.Members[m.ID] = replies[urlOf(m)]
+	}
+	if admitting {
+		s.Newcomer = replies[req.From.SupervisorURL]
+	}
+	return s
+}
+
+func (r *Runner) change(ctx context.Context, req *cluster.Request, d Decision, view cluster.View) error {
+	err := r.cfg.Etcd.Change(ctx, cluster.Change{Kind: d.Change, Member: d.Member, Term: view.Term, Basis: view.Members})
+	outcome, message := "done", map[cluster.ChangeKind]string{
+		cluster.ChangeAdd: "added a learner", cluster.ChangePromote: "promoted a learner", cluster.ChangeRemove: "removed a member",
+		cluster.ChangeAddress: "updated a member's address", cluster.ChangeHandOver: "handed over leadership",
+	}[d.Change]
+	if err != nil {
+		outcome, message = "unknown", "a membership change was not confirmed"
+	} else if d.Change == cluster.ChangeAdd {
+		// From here on every member must know where to call the newcomer.
+		record := d.Member.Record("")
+		r.memory.wrote(record, r.cfg.Etcd.Record(ctx, record), r.cfg.Now())
+	}
+	logging.Audit(r.cfg.Log, "member-"+string(d.Change), r.actor(req), d.Member.Name, outcome).
+		Stringer("member", d.Member.ID).Str("peer", d.Member.PeerURL).Str("why", d.Why).Err(err).Msg(message)
+	return err
+}
+
+// auditRefusal records an operator's refused command. A node's own requests are
+// retried, and it reports their refusal itself.
+func (r *Runner) auditRefusal(req *cluster.Request, a *cluster.Answer) {
+	if req != nil && req.Actor != "" && a.Outcome == cluster.OutcomeRefused {
+		logging.Audit(r.cfg.Log, "member-"+string(req.Op), req.Actor, cmp.Or(req.Target, req.From.Name), "refused").Msg(a.Problem.Message)
+	}
+}
+
+func (r *Runner) actor(req *cluster.Request) string {
+	if req == nil {
+		return r.cfg.Self().Name
+	}
+	return cmp.Or(req.Actor, req.From.Name)
+}
+
+// failed explains a call to etcd that did not succeed.
+func (r *Runner) failed(err error) cluster.Answer {
+	facts := health.Facts{Self: r.cfg.Self(), Etcd: r.cfg.Etcd.Status(), Near: r.cfg.Peers.Neighbours()}
+	return cluster.Unknown(health.Obstacle(facts.ReadFailed(err)))
+}

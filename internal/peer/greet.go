@@ -1,0 +1,136 @@
+package peer
+
+import (
+	"bufio"
+	"context"
+	"crypto/hmac"
+	"crypto/tls"
+	"encoding/base64"
+	"errors"
+	"io"
+	"net/http"
+	"slices"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
+)
+
+// ProofScheme begins the Authorization header of a greeting.
+const ProofScheme = "Proof "
+
+// GreetReply is an introduction with the server's proof of the token.
+type GreetReply struct {
+	cluster.Introduction
+	Proof []byte `json:"proof"`
+}
+
+var errImpostor = errors.New("it did not prove that it knows the token")
+
+// Greet proves the token to each URL. It returns early once one hands over trust.
+func (w *Watcher) Greet(ctx context.Context, urls []string) []cluster.Greeting {
+	ctx, cancel := context.WithTimeout(ctx, helloTimeout)
+	defer cancel()
+	results := make(chan cluster.Greeting, len(urls))
+	for _, url := range urls {
+		go func() { results <- w.greet(ctx, url) }()
+	}
+	greetings := make([]cluster.Greeting, 0, len(urls))
+	own := w.cfg.Self().ClusterID
+	for range urls {
+		g := <-results
+		if greetings = append(greetings, g); len(g.Trust) > 0 && g.Skew.Abs() <= cluster.MaxClockSkew && (own == 0 || own == g.Card.ClusterID) {
+			break
+		}
+	}
+	slices.SortFunc(greetings, func(a, b cluster.Greeting) int { return slices.Index(urls, a.URL) - slices.Index(urls, b.URL) })
+	testhook.Point("greet", "after")
+	return greetings
+}
+
+func (w *Watcher) greet(ctx context.Context, url string) cluster.Greeting {
+	sent := testhook.Now()
+	intro, err := w.exchangeProofs(ctx, url)
+	failure, refused := errors.AsType[*cluster.Failure](err)
+	g := cluster.Greeting{URL: url}
+	switch {
+	case errors.Is(err, tlsutil.ErrSelf), err == nil && intro.Card.Instance == w.cfg.Self().Instance:
+		g.Self = true
+	case err == nil:
+		g.Introduction, g.Skew = intro, skew(intro.Time, sent, testhook.Now())
+	case errors.Is(err, tlsutil.ErrForeignCA):
+		g.Fault = cluster.Problemf(cluster.CAMismatch, "%s has another CA than the one that the token pins, so nothing was sent to it", url).Because(err.Error()).
+			Hintf("check the server setting, and compare the token with `supervisor token show` on a member")
+	case errors.Is(err, errImpostor), refused && failure.Reason == cluster.TokenRejected:
+		g.Fault = cluster.Problemf(cluster.TokenRejected, "%s does not have the same token as this node", url).Because(err.Error()).
+			Hintf("set token to the output of `supervisor token show` on a member, and restart. A proxy in between must pass TLS through")
+	case refused && failure.Reason == cluster.TooManyRequests:
+		g.Fault = cluster.Problemf(cluster.TooManyRequests, "%s has had too many wrong credentials from this address", url).
+			Hintf("check the token; this node keeps trying")
+	case refused && failure.Reason == cluster.WaitingForServers:
+		g.Fault = explain(tlsutil.ErrNotJoined)
+	default:
+		g.Fault = explain(err)
+	}
+	return g
+}
+
+// exchangeProofs uses a connection of its own, to which both proofs are bound.
+// A new one each time also lets a load balancer pick another node.
+func (w *Watcher) exchangeProofs(ctx context.Context, url string) (none cluster.Introduction, _ error) {
+	key, token := w.cfg.Keys.ProofKey(), w.cfg.Keys.Token()
+	conn, err := (&tls.Dialer{Config: w.cfg.Keys.GreetingConfig()}).DialContext(ctx, "tcp", cluster.HostPort(url))
+	if err != nil {
+		return none, err
+	}
+	defer func() { _ = conn.Close() }()
+	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(testhook.Now().AddDate(-100, 0, 0)) })()
+	state := conn.(*tls.Conn).ConnectionState() //nolint:forcetypeassert // tls.Dialer says so.
+	proof, err := key.CallerProof(&state)
+	if err != nil {
+		return none, err
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url+PathGreet, http.NoBody)
+	if err != nil {
+		return none, err
+	}
+	req.Header.Set("Authorization", ProofScheme+base64.StdEncoding.EncodeToString(proof))
+	if err := req.Write(conn); err != nil {
+		return none, err
+	}
+	resp, err := http.ReadResponse(bufio.NewReader(io.LimitReader(conn, 2*maxReply)), req)
+	if err != nil {
+		return none, err
+	}
+	reply, err := Decode[GreetReply](resp)
+	if err != nil {
+		return none, err
+	}
+	caHash := ""
+	if len(reply.Trust) > 0 {
+		authority, err := tlsutil.ParseAuthority(reply.Trust)
+		if err != nil || !token.Accepts(authority.Token()) {
+			return none, errImpostor
+		}
+		caHash = authority.CAHash()
+	}
+	if want, err := key.ServerProof(&state, caHash); err != nil || !hmac.Equal(want, reply.Proof) {
+		return none, errImpostor
+	}
+	return reply.Introduction, nil
+}
+
+// Introduce answers a caller that has proved the token on this connection.
+func (w *Watcher) Introduce(conn *tls.ConnectionState) (reply GreetReply, err error) {
+	self, caHash := w.cfg.Self(), ""
+	reply.Introduction = cluster.Introduction{
+		Card: self.Card, Time: testhook.Now(), InitialServers: w.cfg.InitialServers,
+		MayFound: self.MayFound && len(w.Neighbours().Claims) == 0,
+	}
+	// A founder keeps its CAs to itself until it is sure to stay one.
+	if authority := w.cfg.Keys.Authority(); authority != nil && (self.Phase.IsMember() || self.Phase == cluster.PhaseJoining) {
+		reply.Trust, reply.Members, caHash = authority.Trust(), self.Members, authority.CAHash()
+	}
+	reply.Proof, err = w.cfg.Keys.ProofKey().ServerProof(conn, caHash)
+	return reply, err
+}

@@ -1,0 +1,219 @@
+package peer
+
+import (
+	"context"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
+)
+
+const (
+	// missingEvery has no backoff, and does not wait for an earlier call to time
+	// out: it is what keeps a wiped founder from founding a second cluster.
+	missingEvery = 250 * time.Millisecond
+	presentEvery = time.Second
+	// settingEvery paces the calls of a healthy member to a join URL that is no
+	// member's, which only serve to notice another cluster there.
+	settingEvery = 10 * time.Second
+)
+
+// target is a URL to keep calling.
+type target struct {
+	// member is the member listed there, if any.
+	member cluster.Member
+	every  time.Duration
+}
+
+// probe is the state of the calls to one URL.
+type probe struct {
+	target
+	last      cluster.Sighting
+	launched  time.Time
+	peerFault *cluster.Problem
+	dialled   time.Time
+}
+
+func (p *probe) hurry() { p.launched = time.Time{} }
+
+func (p *probe) sighting() cluster.Sighting {
+	s := p.last
+	s.PeerFault = p.peerFault
+	return s
+}
+
+// Run probes until ctx ends. nextEvent is as for the loops.
+func (w *Watcher) Run(ctx context.Context, nextEvent func() <-chan struct{}) {
+	var calls sync.WaitGroup
+	defer calls.Wait()
+	for ctx.Err() == nil {
+		event := nextEvent()
+		wait := w.launch(ctx, &calls)
+		select {
+		case <-event:
+		case <-w.wake:
+		case <-time.After(wait):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// launch starts the calls that are due, and returns the time until the next.
+func (w *Watcher) launch(ctx context.Context, calls *sync.WaitGroup) time.Duration {
+	self, etcd, near := w.cfg.Self(), w.cfg.Etcd.Status(), w.Neighbours()
+	var targets map[string]target
+	planned := cluster.Card{}
+	if w.cfg.Keys.Authority() != nil && self.ClusterID != 0 && self.Phase != cluster.PhaseRemoved {
+		targets, planned = w.targets(self, near), self.Card
+	}
+	w.mu.Lock()
+	now, wait := testhook.Now(), presentEvery
+	before, news := len(w.probes), w.planned != planned
+	maps.DeleteFunc(w.probes, func(url string, _ *probe) bool { return targets[url].every == 0 })
+	changed := len(w.probes) != before || w.planned.ClusterID != planned.ClusterID
+	w.planned = planned
+	for url, t := range targets {
+		p := w.probes[url]
+		if p == nil {
+			p = &probe{}
+			w.probes[url] = p
+		}
+		// A change of this node's own card is told to everyone at once.
+		if p.target = t; news || now.Sub(p.launched) >= t.every {
+			p.launched = now
+			calls.Go(func() { w.call(ctx, p, url, t, self) })
+		}
+		wait = min(wait, t.every-now.Sub(p.launched))
+		// etcd reports a dead peer only as a timeout, so the cause is sought here.
+		suspect := t.member.ID != 0 && t.member.ID != self.MemberID && self.Phase.IsMember() && !p.last.At.IsZero() &&
+			(!p.last.Answered() || !etcd.Quorum || !slices.Contains(etcd.Connected, t.member.ID))
+		if !suspect {
+			changed = changed || p.peerFault != nil
+			p.peerFault, p.dialled = nil, time.Time{}
+		} else if now.Sub(p.dialled) >= presentEvery {
+			p.dialled = now
+			peerURL := t.member.PeerURL
+			if p.last.Card.Is(self.ClusterID, t.member.ID) {
+				peerURL = p.last.Card.PeerURL
+			}
+			calls.Go(func() { w.notePeer(p, now, w.dialPeer(ctx, peerURL).Fault) })
+		}
+	}
+	w.mu.Unlock()
+	if changed {
+		w.cfg.Changed()
+	}
+	return wait
+}
+
+// targets returns the members and, while any is missing, every other lead.
+func (w *Watcher) targets(self cluster.Self, near cluster.Neighbours) map[string]target {
+	targets := map[string]target{}
+	add := func(url string, t target) {
+		if _, known := targets[url]; !known && url != self.SupervisorURL && len(targets) < maxTargets && cluster.CheckURL(url) == nil {
+			targets[url] = t
+		}
+	}
+	searching := !self.Etcd.Quorum
+	for _, m := range self.Members {
+		if m.ID == self.MemberID && !self.Unsettled {
+			continue
+		}
+		every := presentEvery
+		if s, _ := near.At(m.SupervisorURL); !s.Answered() || !s.Card.Is(self.ClusterID, m.ID) {
+			every, searching = missingEvery, true
+		}
+		if m.SupervisorURL == "" { // Its record is lost; most clusters use one port throughout.
+			host, _, _ := net.SplitHostPort(cluster.HostPort(m.PeerURL))
+			_, port, _ := net.SplitHostPort(cluster.HostPort(self.SupervisorURL))
+			add("https://"+net.JoinHostPort(host, port), target{every: presentEvery})
+		}
+		add(m.SupervisorURL, target{member: m, every: every})
+	}
+	every := settingEvery
+	if searching {
+		every = presentEvery
+	}
+	for _, url := range slices.Concat(w.cfg.Servers, w.cfg.InitialServers) {
+		add(url, target{every: every})
+	}
+	if self.Etcd.Quorum {
+		return targets // Members that move call this one, and the list follows their cards.
+	}
+	heard := near.Callers
+	for _, s := range near.Sightings {
+		heard = append(heard, s.Heard...)
+		if s.Answered() {
+			heard = append(heard, cluster.Heard{Card: s.Card})
+		}
+	}
+	for _, h := range heard {
+		if h.Card.Phase.IsMember() {
+			add(h.Card.SupervisorURL, target{every: presentEvery})
+		}
+	}
+	for _, claim := range near.Fresh {
+		if claim.ClusterID == self.ClusterID {
+			add(claim.From, target{every: presentEvery})
+		}
+	}
+	return targets
+}
+
+// call says hello, and claims a member's address from a stranger found there.
+func (w *Watcher) call(ctx context.Context, p *probe, url string, t target, self cluster.Self) {
+	s := w.hello(ctx, url, cluster.Hello{})
+	if ctx.Err() != nil {
+		return
+	}
+	w.note(p, s)
+	if t.member.ID != 0 && s.Fault != nil && (s.Fault.Reason == cluster.WaitingForServers || s.Fault.Reason == cluster.ClusterMismatch) {
+		ctx, cancel := context.WithTimeout(ctx, helloTimeout)
+		defer cancel()
+		_, _ = post[struct{}](ctx, w.strangers, url+PathClaim, cluster.Claim{ClusterID: self.ClusterID, From: self.SupervisorURL})
+	}
+}
+
+func (w *Watcher) note(p *probe, s cluster.Sighting) {
+	w.mu.Lock()
+	old := p.last
+	if s.At.Before(old.At) { // A later call has already finished.
+		w.mu.Unlock()
+		return
+	}
+	p.last = s
+	news := old.At.IsZero() || old.Card != s.Card || !sameFault(old.Fault, s.Fault) || !slices.Equal(old.Members, s.Members) || len(old.Heard) != len(s.Heard)
+	if old.Card != s.Card {
+		p.peerFault, p.dialled = nil, time.Time{}
+	}
+	// Whoever called from this URL before it stopped answering is gone.
+	maps.DeleteFunc(w.callers, func(_ cluster.Instance, c caller) bool {
+		return c.card.SupervisorURL == s.URL && c.card.Instance != s.Card.Instance && c.at.Before(s.At) && (s.Answered() || c.card.Instance == old.Card.Instance)
+	})
+	w.mu.Unlock()
+	if news {
+		w.cfg.Changed()
+	}
+}
+
+func (w *Watcher) notePeer(p *probe, dialled time.Time, fault *cluster.Problem) {
+	w.mu.Lock()
+	// A dial that times out ends just after the next has begun, and still counts.
+	current := !p.dialled.IsZero() && (p.dialled.Equal(dialled) || fault != nil && p.dialled.Sub(dialled) >= presentEvery)
+	news := current && !sameFault(p.peerFault, fault)
+	if current {
+		p.peerFault = fault
+	}
+	w.mu.Unlock()
+	if news {
+		w.cfg.Changed()
+	}
+}
+
+func sameFault(a, b *cluster.Problem) bool {
+	return a == b || a != nil && b != nil && a.Message == b.Message
+}

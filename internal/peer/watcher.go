@@ -1,0 +1,153 @@
+package peer
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
+)
+
+const (
+	// inTouchFor is how long a call or a claim counts as current.
+	inTouchFor = 2500 * time.Millisecond
+	// maxTargets and maxClaims bound what strangers can make a node remember.
+	maxTargets = 64
+	maxClaims  = 16
+)
+
+// Etcd is what the Watcher needs of the child.
+type Etcd interface {
+	Status() cluster.EtcdStatus
+	View(ctx context.Context, about cluster.ID) (cluster.View, error)
+}
+
+// Config is what a Watcher needs.
+type Config struct {
+	Self func() cluster.Self
+	Etcd Etcd
+	Keys *tlsutil.Keyring
+	// Servers and InitialServers are the join settings.
+	Servers, InitialServers []string
+	// Changed is called whenever Neighbours would differ in substance.
+	Changed func()
+}
+
+// Watcher keeps in touch with the other supervisors, and answers their hellos.
+type Watcher struct {
+	cfg                Config
+	members, strangers *http.Client
+	wake               chan struct{}
+
+	mu      sync.Mutex
+	probes  map[string]*probe
+	callers map[cluster.Instance]caller
+	claims  map[cluster.Claim]time.Time
+	// planned is the identity for which probes was last brought up to date.
+	planned cluster.Card
+}
+
+type caller struct {
+	card cluster.Card
+	at   time.Time
+}
+
+// New returns a Watcher that is not probing yet.
+func New(cfg Config) *Watcher {
+	w := &Watcher{
+		cfg: cfg, wake: make(chan struct{}, 1), strangers: newClient(tlsutil.ClaimConfig(), nil),
+		probes: map[string]*probe{}, callers: map[cluster.Instance]caller{}, claims: map[cluster.Claim]time.Time{},
+	}
+	w.members = newClient(cfg.Keys.MemberConfig(), w.hungUp)
+	return w
+}
+
+// Neighbours returns what is known now.
+func (w *Watcher) Neighbours() cluster.Neighbours {
+	self := w.cfg.Self()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	now := testhook.Now()
+	near := cluster.Neighbours{Surveyed: w.planned.Instance != "" && w.planned.ClusterID == self.ClusterID}
+	for _, url := range slices.Sorted(maps.Keys(w.probes)) {
+		if p := w.probes[url]; !p.last.At.IsZero() {
+			near.Sightings = append(near.Sightings, p.sighting())
+		} else if !near.QuorumSeen(self.ClusterID) {
+			near.Surveyed = false
+		}
+	}
+	// A member with quorum settles every question, so dead ones are not waited for.
+	near.Surveyed = near.Surveyed || near.QuorumSeen(self.ClusterID)
+	for _, instance := range slices.Sorted(maps.Keys(w.callers)) {
+		if c := w.callers[instance]; now.Sub(c.at) < inTouchFor {
+			near.Callers = append(near.Callers, cluster.Heard{Card: c.card, Age: now.Sub(c.at)})
+		}
+	}
+	near.Claims = slices.SortedFunc(maps.Keys(w.claims), func(a, b cluster.Claim) int {
+		return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.ClusterID, b.ClusterID))
+	})
+	for _, claim := range near.Claims {
+		if now.Sub(w.claims[claim]) < inTouchFor {
+			near.Fresh = append(near.Fresh, claim)
+		}
+	}
+	return near
+}
+
+// Claimed notes that a cluster lists this node's address. The note lasts as long
+// as the process, so a claimant that falls silent does not set off a founding.
+func (w *Watcher) Claimed(claim cluster.Claim) {
+	w.mu.Lock()
+	now := testhook.Now()
+	last, known := w.claims[claim]
+	if !known && len(w.claims) >= maxClaims {
+		delete(w.claims, slices.MinFunc(slices.Collect(maps.Keys(w.claims)), func(a, b cluster.Claim) int { return w.claims[a].Compare(w.claims[b]) }))
+	}
+	w.claims[claim] = now
+	// Claims need no credentials, so they must not be able to spin the loops.
+	news := (!known || now.Sub(last) >= inTouchFor) && len(w.claims) < maxClaims
+	w.mu.Unlock()
+	if news {
+		w.cfg.Changed()
+	}
+}
+
+// heard notes a hello's sender. Its card is newer than any that a probe has.
+func (w *Watcher) heard(card cluster.Card) {
+	if self := w.cfg.Self(); card.Instance == self.Instance || self.ClusterID != 0 && card.ClusterID != self.ClusterID {
+		return
+	}
+	w.mu.Lock()
+	now := testhook.Now()
+	old := w.callers[card.Instance]
+	news := old.card != card || now.Sub(old.at) >= inTouchFor
+	maps.DeleteFunc(w.callers, func(_ cluster.Instance, c caller) bool { return now.Sub(c.at) >= inTouchFor })
+	w.callers[card.Instance] = caller{card, now}
+	if p := w.probes[card.SupervisorURL]; p != nil && news {
+		p.hurry()
+	}
+	w.mu.Unlock()
+	if news {
+		w.cfg.Changed()
+	}
+}
+
+// hungUp calls a supervisor again as soon as its connection ends. A wiped
+// founder listens for only a second, which must not fall between two probes.
+func (w *Watcher) hungUp(address string) {
+	w.mu.Lock()
+	if p := w.probes["https://"+address]; p != nil && p.last.Answered() {
+		p.hurry()
+	}
+	w.mu.Unlock()
+	select {
+	case w.wake <- struct{}{}:
+	default:
+	}
+}

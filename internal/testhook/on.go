@@ -1,0 +1,54 @@
+//go:build testhooks
+
+package testhook
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+)
+
+var (
+	mu     sync.Mutex
+	visits = map[string]int{}
+	offset = duration(EnvClock)
+)
+
+func duration(variable string) time.Duration {
+	d, err := time.ParseDuration(cmp.Or(os.Getenv(variable), "0"))
+	if err != nil {
+		panic(err)
+	}
+	return d
+}
+
+// Point marks a place where a crash must be survivable.
+func Point(name, moment string) {
+	mu.Lock()
+	defer mu.Unlock()
+	name += ":" + moment
+	visits[name]++
+	visit := fmt.Sprintf("%s#%d", name, visits[name])
+	if path := os.Getenv(EnvTrace); path != "" {
+		if f, err := os.OpenFile(path, os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600); err == nil {
+			_, _ = fmt.Fprintln(f, visit)
+			_ = f.Close()
+		}
+	}
+	if visit == os.Getenv(EnvCrash) {
+		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
+		select {}
+	}
+}
+
+// Now is the process's clock.
+func Now() time.Time { return time.Now().Add(offset) }
+
+// EtcdVersion returns the version to report.
+func EtcdVersion(actual string) string { return cmp.Or(os.Getenv(EnvEtcdVersion), actual) }
+
+// DelayLoad marks where the child reads its data.
+func DelayLoad() { time.Sleep(duration(EnvLoadDelay)) }
