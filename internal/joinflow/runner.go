@@ -215,6 +215,7 @@ func (r *Runner) act(ctx context.Context, d Decision) error {
 	case ActCreateTrust:
 		return disk.CreateTrust()
 	case ActStoreTrust:
+		defer r.cfg.Changed() // The prober can begin.
 		return disk.StoreTrust(d.Trust)
 	case ActPrepareLog:
 		return disk.PrepareLog(r.record.ClusterID, r.record.MemberID)

@@ -171,8 +171,11 @@ func dismiss(req cluster.Request, o Observation) Decision {
 			return refuse(p)
 		}
 		if o.answers(named[0]) && !req.Force {
-			return refuse(cluster.Problemf(cluster.BadRequest, "%s is running and answers", named[0].Name).
-				Hintf("run `supervisor leave` on it, or add --force"))
+			p := cluster.Problemf(cluster.BadRequest, "%s is running and answers", named[0].Name).Hintf("run `supervisor leave` on it, or add --force")
+			if _, replied := o.reply(named[0]); !replied {
+				return undecided(p) // Raft's word is up to a second old.
+			}
+			return refuse(p)
 		}
 		return removeForGood(named[0], "an operator asked", o)
 	}

@@ -36,6 +36,9 @@ type probe struct {
 	launched  time.Time
 	peerFault *cluster.Problem
 	dialled   time.Time
+	// trusted is when the peer port was last above suspicion. Every start and
+	// election casts some, which is not worth a handshake.
+	trusted time.Time
 }
 
 func (p *probe) hurry() { p.launched = time.Time{} }
@@ -93,8 +96,8 @@ func (w *Watcher) launch(ctx context.Context, calls *sync.WaitGroup) time.Durati
 			(!p.last.Answered() || !etcd.Quorum || !slices.Contains(etcd.Connected, t.member.ID))
 		if !suspect {
 			changed = changed || p.peerFault != nil
-			p.peerFault, p.dialled = nil, time.Time{}
-		} else if now.Sub(p.dialled) >= presentEvery {
+			p.peerFault, p.dialled, p.trusted = nil, time.Time{}, now
+		} else if now.Sub(p.dialled) >= presentEvery && (!p.last.Answered() || now.Sub(p.trusted) >= presentEvery) {
 			p.dialled = now
 			peerURL := t.member.PeerURL
 			if p.last.Card.Is(self.ClusterID, t.member.ID) {

@@ -101,6 +101,9 @@ func (m *member) handOver(ctx context.Context, heir cluster.ID) error {
 	self := uint64(m.server.MemberID())
 	m.raft.TransferLeadership(ctx, self, uint64(heir))
 	for lead := self; lead == self || lead == 0; lead = m.server.Lead() {
+		if m.transport.ActiveSince(types.ID(heir)).IsZero() {
+			return fmt.Errorf("hand leadership to %s: it has gone", heir)
+		}
 		if !sleep(ctx, 2*time.Millisecond) {
 			return fmt.Errorf("hand leadership to %s: %w", heir, ctx.Err())
 		}

@@ -35,6 +35,7 @@ type member struct {
 func Main() (exitCode int) {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
+	_ = os.WriteFile("/proc/self/comm", []byte("supervisor-etcd"), 0) // Else `top` shows "exe".
 	var spec Spec
 	if err := json.NewDecoder(os.Stdin).Decode(&spec); err != nil {
 		fmt.Fprintln(os.Stderr, "this command is started by `supervisor server`, not by hand:", err)

@@ -1,0 +1,76 @@
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
+)
+
+func (s *site) waitGone(pid int) {
+	s.Helper()
+	s.eventually(fmt.Sprint("process ", pid, " to end"), func() error {
+		if stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)); err == nil && !strings.Contains(string(stat), ") Z") {
+			return errors.New("it is still there")
+		}
+		return nil
+	})
+}
+
+func TestDeadChildIsRestartedAndIsNotDamage(t *testing.T) {
+	s := newSite(t)
+	a, b, c := s.form3(20)
+	id := c.record().MemberID
+	for range 4 {
+		s.waitGone(c.signalChild(syscall.SIGKILL))
+		s.waitFormed(a, b, c)
+	}
+	c.wantSame(id)
+	wantKeys(20, c)
+	if n := c.countLog("etcd stopped", "signal: killed"); n == 0 || n == 4 {
+		t.Fatalf("four kills in a row are logged %d times", n)
+	}
+}
+
+func TestHungChildIsKilled(t *testing.T) {
+	s := newSite(t)
+	a := s.form(1, 20, "--hang-timeout", "4s")[0]
+	s.waitGone(a.signalChild(syscall.SIGSTOP))
+	a.waitLog("answered nothing for 4s")
+	wantKeys(20, a)
+}
+
+func TestSlowStartIsNotAHang(t *testing.T) {
+	s := newSite(t)
+	a := s.founder("a", "--hang-timeout", "3s").startWith(testhook.EnvLoadDelay + "=7s")
+	a.waitFailure(cluster.EtcdStarting)
+	if a.waitVoter().countLog("etcd stopped") > 0 {
+		t.Fatal("a child that was loading was killed")
+	}
+}
+
+func TestKilledSupervisorLeavesNoOrphan(t *testing.T) {
+	s := newSite(t)
+	a := s.form(1, 0)[0]
+	// A frozen child cannot notice its pipe closing.
+	for _, signal := range []syscall.Signal{syscall.SIGCONT, syscall.SIGSTOP} {
+		pid := a.signalChild(signal)
+		a.Kill()
+		s.waitGone(pid)
+		a.start().waitVoter()
+	}
+}
+
+func TestChildGetsNoSecretAndNoProxy(t *testing.T) {
+	s := newSite(t)
+	a := s.founder("a", "--token", secret).startWith("HTTPS_PROXY=http://"+s.ip+":29001", "all_proxy=http://"+s.ip+":29001").waitVoter()
+	given := s.read(fmt.Sprintf("/proc/%d/environ", a.childPID())) + s.read(fmt.Sprintf("/proc/%d/cmdline", a.childPID()))
+	if strings.Contains(given, secret) || strings.Contains(given, ":29001") {
+		t.Fatalf("the child has %q", given)
+	}
+}

@@ -1,0 +1,114 @@
+package e2e
+
+import (
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
+)
+
+func TestLeaveDownToOne(t *testing.T) {
+	s := newSite(t)
+	nodes := s.form(3, 20)
+	for len(nodes) > 1 {
+		var leader *node
+		leader, nodes = leaderOf(nodes...)
+		s.want(leader.cli("leave"), 2, "--yes")
+		s.want(leader.cli("leave", "--yes", "--output", "json"), 0, `"changed": true`)
+		// No waiting: the command has promised that the rest have applied it.
+		for _, n := range nodes {
+			if info, err := n.info(); err != nil || len(info.Members) != len(nodes) {
+				t.Fatalf("after leave, %s says %+v, %v", n.Node.Name, info, err)
+			}
+		}
+		leader.waitLog("handed over leadership")
+		s.want(leader.cli("leave", "--yes", "--output", "json"), 0, `"changed": false`)
+		leader.stop().start().waitFailure(cluster.Removed)
+	}
+	s.want(nodes[0].cli("leave", "--yes"), 1, "last voter")
+	s.want(nodes[0].cli("leave", "--yes", "--purge"), 1, "last voter")
+	s.want(nodes[0].cli("member", "remove", nodes[0].Node.Name, "--force", "--yes"), 1, "last voter")
+	wantKeys(20, nodes[0])
+}
+
+func TestLeaveThatWouldCostQuorum(t *testing.T) {
+	s := newSite(t)
+	a, b, c := s.form3(0)
+	c.stop()
+	s.want(b.waitVoter().cli("leave", "--yes"), 1, "would cost quorum", "c")
+	a.stop()
+	b.waitFailure(cluster.NoQuorum)
+	s.eventually("a refusal", func() error { return containsAll(b.cli("leave", "--yes").stderr, "cannot leave") })
+	startAll(a, c)
+	s.waitFormed(a, b, c)
+}
+
+func TestPurge(t *testing.T) {
+	s := newSite(t)
+	a, b, c := s.form3(0)
+	s.want(a.cli("leave", "--purge", "--yes"), 0, "deleted")
+	for _, entry := range must(os.ReadDir(string(a.Dir))) {
+		if entry.Name() != "state.json" && !strings.HasSuffix(entry.Name(), ".sock") {
+			t.Errorf("%s is left", entry.Name())
+		}
+	}
+	s.want(a.cli("leave", "--purge", "--yes", "--output", "json"), 0, `"changed": false`)
+	// It still has cluster-init, and an empty disk.
+	a.stop().start().waitFailure(cluster.Removed)
+	s.want(a.cli("rejoin", "--no-wait"), 0)
+	a.waitFailure(cluster.ClusterExists)
+	a.stop().Args = []string{"--server", b.URL()}
+	s.waitFormed(a.start(), b, c)
+}
+
+func TestForcedRemovalOfTheLeader(t *testing.T) {
+	s := newSite(t)
+	leader, rest := leaderOf(s.form(3, 0)...)
+	s.want(rest[0].cli("member", "remove", leader.record().MemberID.String(), "--force", "--yes"), 0, "removed "+leader.Node.Name)
+	leader.waitFailure(cluster.Removed)
+	s.waitFormed(rest...)
+}
+
+func TestAbandonedLearner(t *testing.T) {
+	s := newSite(t)
+	a := s.form(1, 0, "--evict-learner-after", "0")[0]
+	abandoned := s.joiner("abandoned", a).startWith(testhook.EnvCrash + "=start-etcd:before#1")
+	abandoned.waitExit()
+	slow := s.joiner("slow", a).startWith(testhook.EnvLoadDelay + "=1h")
+	a.waitListed("a", "abandoned", "slow")
+	b := s.joiner("b", a, "--evict-learner-after", "1s").start().waitVoter()
+
+	a.stop().Args = b.Args
+	a.start().waitListed("a", "b", "slow")
+	id, slowID := abandoned.record().MemberID, slow.record().MemberID
+	abandoned.start().waitVoter().wantNew(id, 1)
+	// It has kept in touch all along, and so was never evicted.
+	slow.wantSame(slowID)
+	if info := a.waitListed("a", "abandoned", "b", "slow"); !strings.Contains(a.cli("member", "list").stdout, slowID.String()) {
+		t.Fatalf("%+v", info)
+	}
+}
+
+func TestMembershipWorksOnAFullDatabase(t *testing.T) {
+	s := newSite(t)
+	quota := []string{"--etcd-arg", "quota-backend-bytes=300000"}
+	a, b, c := s.form3(0, quota...)
+	client := a.etcd()
+	s.eventually("the database to fill", func() error {
+		_, err := client.Put(s.briefly(), "big", strings.Repeat("x", 50000))
+		if err == nil {
+			return os.ErrExist
+		}
+		return containsAll(err.Error(), "database space exceeded")
+	})
+	d := s.joiner("d", a, quota...).start()
+	s.waitFormed(a, b, c, d)
+	s.want(a.cli("member", "remove", "c", "--force", "--yes"), 0)
+	c.waitFailure(cluster.Removed)
+	b.Signal(syscall.SIGTERM)
+	b.waitExit()
+	s.waitFormed(a, b.start(), d)
+}

@@ -1,0 +1,6 @@
+//go:build !soak
+
+package e2e
+
+// everyPoint is whether the crash sweep leaves out no point.
+const everyPoint = false
