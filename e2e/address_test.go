@@ -119,6 +119,25 @@ func TestClone(t *testing.T) {
 	}
 }
 
+func TestCloneBehindTheSameAdvertisedAddress(t *testing.T) {
+	s := newSite(t)
+	a, b, c := s.form3(0, "--advertise-address", s.ip)
+	clone := s.add("c", c.Args...)
+	clone.IP, clone.Port = freshIP(), c.Port
+	s.copyDir(string(c.stop().Dir), string(clone.Dir))
+	s.waitFormed(a, b, c.start())
+	if clone.start().waitFailure(cluster.Cloned); clone.childPID() != 0 {
+		t.Fatal("the copy runs etcd")
+	}
+
+	// With nobody else there, a new node-ip behind the same address is no move.
+	clone.stop()
+	id := c.stop().record().MemberID
+	c.IP, c.Args = freshIP(), append(c.Args, "--bind-address", s.ip)
+	s.waitFormed(a, b, c.start())
+	c.wantSame(id)
+}
+
 func TestOriginalReturnsAfterItsCopyTookOver(t *testing.T) {
 	s := newSite(t)
 	a, b, c := s.form3(0)
@@ -186,7 +205,7 @@ func TestAdmissionChecks(t *testing.T) {
 	b.startWith(testhook.EnvEtcdVersion+"=3.6.5").waitFailure(cluster.VersionSkew, "3.6.5", "3.7.4")
 	// It has its certificates now, so it is the leader that must notice.
 	b.stop().startWith(testhook.EnvClock+"=2m").waitFailure(cluster.ClockSkew, "the clock of b is more than 30s ahead")
-	b.stop().startWith(testhook.EnvClock+"=3h").waitFailure(cluster.ClockSkew, "not valid by the other's clock")
+	b.stop().startWith(testhook.EnvClock+"=-3h").waitFailure(cluster.ClockSkew, "not valid by the other's clock")
 
 	nowhere := freshIP()
 	b.stop().startWith("ETCD_SUPERVISOR_ADVERTISE_ADDRESS="+nowhere).waitFailure(cluster.PeerUnreachable, "a cannot reach b at "+nowhere, "connection refused")

@@ -77,7 +77,7 @@ func TestDamageWithoutQuorumTouchesNothing(t *testing.T) {
 	id := c.record().MemberID
 	c.scribble(c.walFile(), 8192, 512)
 	wal := fingerprint(c.walFile())
-	c.start().waitFailure(cluster.DataDamaged, "no quorum", "WAL")
+	c.start().waitFailure(cluster.DataDamaged, "no quorum", "crc mismatch")
 	s.want(c.cli("rejoin"), 1, "no quorum", "--force")
 	if c.wantSame(id); fingerprint(c.walFile()) != wal {
 		t.Fatal("the WAL was touched")

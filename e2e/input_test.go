@@ -156,6 +156,14 @@ func TestBusyPorts(t *testing.T) {
 	b.wantSame(id)
 }
 
+func TestEtcdDirectoryMustBePlain(t *testing.T) {
+	s := newSite(t)
+	a := s.founder("a")
+	s.must(os.Mkdir(string(a.Dir), 0o700))
+	s.must(os.Symlink(t.TempDir(), a.Dir.Etcd()))
+	s.want(s.supervisor(a.ServerArgs()...), 78, "not a link or a mount point")
+}
+
 func TestServerIsSelf(t *testing.T) {
 	s := newSite(t)
 	a := s.add("a")

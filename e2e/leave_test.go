@@ -40,8 +40,8 @@ func TestLeaveThatWouldCostQuorum(t *testing.T) {
 	c.stop()
 	s.want(b.waitVoter().cli("leave", "--yes"), 1, "would cost quorum", "c")
 	a.stop()
-	b.waitFailure(cluster.NoQuorum)
-	s.eventually("a refusal", func() error { return containsAll(b.cli("leave", "--yes").stderr, "cannot leave") })
+	b.waitLog(`"reason":"NoQuorum"`)
+	s.want(b.cli("leave", "--yes"), 1, "cannot leave")
 	startAll(a, c)
 	s.waitFormed(a, b, c)
 }

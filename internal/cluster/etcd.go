@@ -99,11 +99,9 @@ type Exit struct {
 // crashesForDamage is how many crashes in a row it takes to blame the data.
 const crashesForDamage = 3
 
-// Damaged reports whether etcd keeps dying on its own data. A rollback counts
-// at once: after the next election etcd would no longer notice it, and the
-// member would carry on having forgotten its votes.
+// Damaged reports whether etcd keeps dying on its own data.
 func (e *Exit) Damaged() bool {
-	return e != nil && (e.Kind == ExitRolledBack || e.Kind == ExitCrashed && e.Streak >= crashesForDamage)
+	return e != nil && e.Kind == ExitCrashed && e.Streak >= crashesForDamage
 }
 
 // Data describes the etcd directory while etcd is not running.

@@ -27,12 +27,12 @@ const (
 type Request struct {
 	Op   Op   `json:"op"`
 	From Card `json:"from"`
-	// Former is a member ID that the sender gave up without the cluster's word.
+	// Former is the sender's previous member ID, which may still be listed.
 	Former ID `json:"former,omitempty"`
 	// Target is the name or hexadecimal ID to remove.
 	Target string `json:"target,omitempty"`
 	Force  bool   `json:"force,omitempty"`
-	// Actor is who asked, for the audit log.
+	// Actor is the operator who asked, if one did.
 	Actor string `json:"actor,omitempty"`
 	Hops  int    `json:"hops,omitempty"`
 }

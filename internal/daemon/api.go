@@ -21,7 +21,7 @@ const (
 )
 
 func (n *node) facts() health.Facts {
-	return health.Facts{Self: n.flow.Self(), Etcd: n.etcd.Status(), Near: n.peers.Neighbours(), Chores: n.certs.Problems()}
+	return health.Facts{Self: n.flow.Self(), Etcd: n.etcd.Status(), Near: n.peers.Neighbours(), Chores: append(n.etcd.Problems(), n.certs.Problems()...)}
 }
 
 // Live reports whether both loops are turning.

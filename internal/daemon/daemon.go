@@ -81,6 +81,9 @@ func Run(ctx context.Context, s *config.Settings, version string, log zerolog.Lo
 		return err
 	}
 	defer unlock()
+	if err := s.DataDir.CheckLayout(); err != nil {
+		return &config.Error{Where: "data-dir", Err: err}
+	}
 	n, err := build(ctx, s, version, log)
 	if err != nil {
 		return err
@@ -103,8 +106,6 @@ func build(ctx context.Context, s *config.Settings, version string, log zerolog.
 	if n.network, err = s.Network(ctx, record.Name, record.NodeIP); err != nil {
 		return nil, err
 	}
-	stored = stored && record.NodeIP == n.network.NodeIP
-	record.NodeIP = n.network.NodeIP
 	n.keys, err = tlsutil.OpenKeyring(tlsutil.KeyringConfig{
 		Dir: s.DataDir, Name: record.Name, Hosts: n.network.Hosts, Lifetime: s.NodeCertLifetime, Token: s.Token, Log: log,
 	})
@@ -121,7 +122,7 @@ func build(ctx context.Context, s *config.Settings, version string, log zerolog.
 		},
 	})
 	n.flow = joinflow.New(joinflow.Config{
-		Record: record, Stored: stored,
+		Record: record, Stored: stored, NodeIP: n.network.NodeIP,
 		Settings: joinflow.Settings{ClusterInit: s.ClusterInit, Servers: s.Servers, InitialServers: s.InitialServers},
 		Card:     cluster.Card{Instance: cluster.Instance(rand.Text()), Endpoints: n.network.Endpoints, Versions: Versions(version)},
 		Disk:     disk{dir: s.DataDir, keys: n.keys}, Etcd: flowEtcd{n.etcd, n}, Peers: flowPeers{n},

@@ -50,6 +50,8 @@ func (d disk) Inspect() (cluster.Data, error) {
 	return data, explain("read the etcd directory", err)
 }
 
+func (d disk) StoredRoster() cluster.Roster { return etcdproc.StoredRoster(d.dir) }
+
 func (d disk) CreateTrust() error { return explain("store the new CAs", d.keys.Create()) }
 
 func (d disk) StoreTrust(t cluster.Trust) error {

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 
 	"github.com/gofrs/flock"
+	"golang.org/x/sys/unix"
 )
 
 // Dir is the absolute path of a data directory.
@@ -68,6 +69,17 @@ func (d Dir) Lock() (unlock func(), err error) {
 	}
 	d.sweepTemporaries()
 	return unlock, nil
+}
+
+// CheckLayout refuses an etcd directory that cannot be renamed whole, which is
+// how data is put in place and set aside.
+func (d Dir) CheckLayout() error {
+	var st unix.Statx_t
+	if unix.Statx(unix.AT_FDCWD, d.Etcd(), unix.AT_SYMLINK_NOFOLLOW, unix.STATX_TYPE, &st) == nil &&
+		(st.Mode&unix.S_IFMT != unix.S_IFDIR || st.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0) {
+		return fmt.Errorf("%s must be a plain directory, not a link or a mount point; to give etcd its own disk, put all of %s on it", d.Etcd(), d)
+	}
+	return nil
 }
 
 // ErrLocked means that another daemon has the directory.

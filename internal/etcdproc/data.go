@@ -89,6 +89,14 @@ func readHead(segment *os.File, data *cluster.Data) error {
 	return nil
 }
 
+// checkRoom keeps a new log off a disk that has no room for its two segments.
+func checkRoom(dir datadir.Dir) error {
+	if free, err := dir.FreeBytes(); err == nil && free < 2*uint64(wal.SegmentSizeBytes) { //nolint:gosec // A positive constant.
+		return cluster.DiskFullProblem(fmt.Sprintf("%d MB are free in %s", free/1e6, dir))
+	}
+	return nil
+}
+
 // Prepare gives an admitted node an empty log under its IDs, atomically.
 //
 // etcd then starts as on any restart, and the leader fills the log. etcd's own
@@ -98,6 +106,9 @@ func readHead(segment *os.File, data *cluster.Data) error {
 func Prepare(dir datadir.Dir, clusterID, memberID cluster.ID) error {
 	if data, err := Inspect(dir); err != nil || data.Present {
 		return errors.Join(err, fmt.Errorf("%s is not empty", dir.Etcd()))
+	}
+	if err := checkRoom(dir); err != nil {
+		return err
 	}
 	staging := dir.Etcd() + ".new"
 	walDir := etcddir.ToWALDir(staging)

@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -25,6 +27,13 @@ type logRelay struct {
 	// covered matches what etcd says about conditions that the supervisor
 	// reports itself, once and with a cause, and about its normal comings and goings.
 	covered *regexp.Regexp
+	// noSpace is the latest line that spoke of a full disk.
+	noSpace atomic.Pointer[complaint]
+}
+
+type complaint struct {
+	text string
+	at   time.Time
 }
 
 func newLogRelay(log zerolog.Logger) *logRelay {
@@ -67,6 +76,9 @@ func (r *logRelay) relay(line string) (fatal string) {
 		return s
 	}
 	message, level := text("msg"), zerolog.DebugLevel
+	if strings.Contains(text("error"), syscall.ENOSPC.Error()) {
+		r.noSpace.Store(&complaint{message + ": " + text("error"), time.Now()})
+	}
 	switch text("level") {
 	case "panic", "fatal": // Logged by the manager, as the cause of the exit.
 		fatal = strings.TrimSuffix(message+": "+text("error"), ": ")

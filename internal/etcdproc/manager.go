@@ -77,6 +77,15 @@ func (m *Manager) Exits() int {
 	return m.exits
 }
 
+// Problems reports a full disk that etcd survives. A learner with no room for its
+// snapshot only warns, and is sent it again.
+func (m *Manager) Problems() []cluster.Problem {
+	if c := m.relay.noSpace.Load(); c != nil && time.Since(c.at) < stableAfter && !m.Status().Serving() {
+		return []cluster.Problem{*cluster.DiskFullProblem(c.text)}
+	}
+	return nil
+}
+
 // Start spawns a child on the existing data, or with found a new cluster's.
 func (m *Manager) Start(found bool) error {
 	defer m.cfg.Changed()
@@ -87,6 +96,11 @@ func (m *Manager) Start(found bool) error {
 			return errors.New("etcd is already running")
 		}
 		spec := m.cfg.Spec
+		if found {
+			if err := checkRoom(spec.Dir); err != nil {
+				return err
+			}
+		}
 		spec.Found, spec.Routes = found, m.routes
 		p, err := spawn(spec)
 		if err != nil {

@@ -71,9 +71,12 @@ func Problems(f Facts) []cluster.Problem {
 // leader.
 func Obstacle(f Facts) *cluster.Problem {
 	exit := f.Etcd.Exit
+	full := slices.IndexFunc(f.Chores, func(p cluster.Problem) bool { return p.Reason == cluster.DiskFull })
 	switch {
 	case f.Self.Problem != nil:
 		return f.Self.Problem
+	case full >= 0 && f.Self.Phase == cluster.PhaseLearner:
+		return &f.Chores[full]
 	case exit != nil && !f.Etcd.Ready && (f.Etcd.State != cluster.EtcdRunning || exit.Streak > 1 && exit.Kind != cluster.ExitEnvironment):
 		return exited(exit)
 	case f.Etcd.State == cluster.EtcdSilent:

@@ -1,6 +1,7 @@
 package joinflow
 
 import (
+	"net/netip"
 	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
@@ -32,13 +33,17 @@ type Observation struct {
 	Uptime   time.Duration
 	Settings Settings
 	Self     cluster.Card
+	NodeIP   netip.Addr
 	Has      Credentials
 	Etcd     cluster.EtcdStatus
 	// Data and Ports are read only while etcd is stopped. Ports is why etcd
 	// could not listen.
 	Data  cluster.Data
 	Ports *cluster.Problem
-	Near  cluster.Neighbours
+	// Applied is the list in etcd's database when a moved node started. The
+	// record's copy lags behind it after a crash or on a full disk.
+	Applied cluster.Roster
+	Near    cluster.Neighbours
 	// Spare is a random ID that has never been used.
 	Spare cluster.ID
 	// Did is the previous step's act, if that succeeded. Greetings and Answer
@@ -89,6 +94,8 @@ type Decision struct {
 	Within time.Duration
 	// Problem is what stands in the way. A question leaves the last one standing.
 	Problem *cluster.Problem
+	// Failed is set by the runner, on a step that could not be carried out.
+	Failed bool
 	// Verdict ends the operator's command.
 	Verdict *Verdict
 }
@@ -124,7 +131,7 @@ func founding(r Record, o Observation) Decision {
 	switch {
 	case o.Etcd.Serving():
 		r.Phase, r.NeverFound, r.ClusterID, r.MemberID = cluster.PhaseVoter, true, o.Etcd.ClusterID, o.Etcd.MemberID
-		r.PeerURL, r.Members, r.ObservedAt = o.Self.PeerURL, Known(r, o), o.Now
+		r.PeerURL, r.NodeIP, r.Members, r.ObservedAt = o.Self.PeerURL, o.NodeIP, Known(r, o), o.Now
 		return save(r, "founded a new cluster")
 	case o.Etcd.State != cluster.EtcdStopped:
 		return idle(nil)
@@ -136,11 +143,13 @@ func founding(r Record, o Observation) Decision {
 		r.Phase, r.SetAside = cluster.PhaseDiscovering, setAside(o, automatic, "unfounded")
 		r.SetAside.Trust = true
 		return save(r, "gave up founding, to join a cluster instead")
+	case o.Etcd.Exit != nil && o.Now.Before(o.Etcd.Exit.RetryAt):
+		return idleFor(o.Etcd.Exit.RetryAt.Sub(o.Now), nil)
 	case o.Data.Present:
 		// Killed just after it created its WAL, etcd would restart with no members
 		// and wait for ever.
 		r.SetAside = setAside(o, automatic, "unfounded")
-		return save(r, "the first start was cut short before any commit; founding afresh")
+		return save(r, "")
 	case o.Uptime < o.Settings.listenFor():
 		return idleFor(o.Settings.listenFor()-o.Uptime, nil)
 	case o.Has != Trusted:
@@ -158,7 +167,9 @@ func joining(r Record, o Observation) Decision {
 	case o.Data.MemberID == r.MemberID && o.Data.ClusterID == r.ClusterID:
 		// The log is prepared only after admission, and etcd starts only after
 		// this is recorded. So a learner without its log has lost it.
-		r.Phase = cluster.PhaseLearner
+		if r.Phase, r.Former = cluster.PhaseLearner, 0; r.Intent == "" {
+			r.Actor = ""
+		}
 		return save(r, "admitted as a learner")
 	case o.Data.Present:
 		return idle(strayData())
@@ -169,7 +180,7 @@ func joining(r Record, o Observation) Decision {
 	case !o.Near.Surveyed:
 		return idle(nil)
 	case o.Answer != nil && o.Answer.Outcome == cluster.OutcomeListed && about(r, o.Answer):
-		r.PeerURL, r.Former, r.Members, r.ObservedAt = o.Self.PeerURL, 0, o.Answer.Members, o.Now
+		r.PeerURL, r.NodeIP, r.Members, r.ObservedAt = o.Self.PeerURL, o.NodeIP, o.Answer.Members, o.Now
 		return Decision{Save: &r, Act: ActPrepareLog}
 	}
 	return ask(o, cluster.OpAdmit)
@@ -206,17 +217,17 @@ func heed(r Record, o Observation) (Decision, bool) {
 		r.Phase, r.Intent, r.Actor = cluster.PhaseRemoved, "", ""
 		return save(r, "left the cluster").with(done("this node has left the cluster")), true
 	case a.Outcome == cluster.OutcomeRemoved:
-		r.Phase = cluster.PhaseRemoved
+		r.Phase, r.Actor = cluster.PhaseRemoved, ""
 		return save(r, "an operator removed this node from the cluster"), true
 	}
 	why, event := "evicted", "the cluster has evicted this node"
 	switch {
 	case o.Etcd.State != cluster.EtcdStopped || r.Phase == cluster.PhaseJoining:
-	case r.unsettled(o.Self.PeerURL):
+	case r.unsettled(o.Self.PeerURL, o.NodeIP):
 		why, event = "moved", "this node's address has changed"
 	case damage(r, o) != "":
 		why, event = "damaged", "etcd's data is lost or damaged"
-		if o.Etcd.Exit.Damaged() {
+		if failing(r, o) {
 			r.RebuiltAt = o.Now
 		}
 	}
@@ -231,14 +242,17 @@ func about(r Record, a *cluster.Answer) bool {
 
 // anew returns the record of a node that starts over in the same cluster.
 func anew(r Record, o Observation, aside *SetAside) Record {
-	r.Phase, r.MemberID, r.PeerURL, r.SetAside = cluster.PhaseJoining, o.Spare, "", aside
+	r.Phase, r.Former, r.MemberID, r.SetAside = cluster.PhaseJoining, r.MemberID, o.Spare, aside
+	r.PeerURL, r.NodeIP, r.RolledBack = "", o.NodeIP, ""
 	return r
 }
 
 // finishSetAside comes before all else, so no new data can be taken for the old.
 func finishSetAside(r Record, o Observation) Decision {
 	switch {
-	case o.Etcd.State != cluster.EtcdStopped || o.Etcd.Exit != nil:
+	case o.Etcd.State != cluster.EtcdStopped || o.Etcd.Exit != nil && r.Phase != cluster.PhaseFounding:
+		// Stopping also clears the old data's exits. A founder's next start would
+		// fail as its last did, so it keeps them, and their backoff.
 		return Decision{Act: ActStop}
 	case o.Did != ActSetAside:
 		return Decision{Act: ActSetAside}

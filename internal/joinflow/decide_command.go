@@ -33,7 +33,7 @@ func refuse(p *cluster.Problem) Decision { return Decision{Verdict: &Verdict{Ref
 // in sight the usual loop goes on, since the quorum may need this node's etcd.
 func obey(r Record, o Observation) (Decision, bool) {
 	quorum := o.Etcd.Quorum || o.Near.QuorumSeen(r.ClusterID)
-	if c := o.Command; c != nil && c.Intent != r.Intent {
+	if c := o.Command; c != nil && (c.Intent != r.Intent || c.Force && !quorum) {
 		if c.Intent == IntentRejoin {
 			return takeRejoin(r, o, quorum), true
 		}
@@ -89,7 +89,7 @@ func takeRejoin(r Record, o Observation, quorum bool) Decision {
 		return removed(r, o)
 	case r.Phase == cluster.PhaseRemoved && !(c.Force && foreign(r, o)):
 		return rejoin(r, o, aside)
-	case r.Intent != "":
+	case r.Intent == IntentLeave || r.Intent == IntentPurge:
 		r.Intent, r.Actor = "", ""
 		return save(r, "called off leaving").with(done("this node no longer tries to leave"))
 	case !c.Force && (!r.Phase.IsMember() || damage(r, o) == ""):
@@ -99,7 +99,7 @@ func takeRejoin(r Record, o Observation, quorum bool) Decision {
 		r.ClusterID, r.Members = 0, nil
 		return rejoin(r, o, aside)
 	case c.Force && o.Cloned != nil:
-		r.NodeID = cluster.NodeID(o.Spare.String())
+		r.NodeID, r.MemberID = cluster.NodeID(o.Spare.String()), 0 // Both are the original's.
 		return rejoin(r, o, aside)
 	case r.Phase == cluster.PhaseFounding || r.Phase.IsMember() && len(Known(r, o).Voters().Without(r.MemberID)) == 0 && !o.Near.QuorumSeen(r.ClusterID):
 		return refuse(cluster.Problemf(cluster.BadRequest, "this node is its cluster's only voter, so there is nothing to rejoin"))
@@ -112,14 +112,18 @@ func takeRejoin(r Record, o Observation, quorum bool) Decision {
 	case r.Phase != cluster.PhaseDiscovering && !o.Data.Present && r.Phase != cluster.PhaseVoter && o.Etcd.State == cluster.EtcdStopped:
 		return unchanged("this node has no data, and is already joining")
 	}
-	r.Former = r.MemberID
 	return rejoin(r, o, aside)
 }
 
 // rejoin starts over on an operator's word.
 func rejoin(r Record, o Observation, aside *SetAside) Decision {
-	r = anew(r, o, aside)
-	if r.Intent, r.Actor = "", ""; r.ClusterID == 0 || o.Has != Trusted {
+	if r.Phase == cluster.PhaseRemoved {
+		r.MemberID = 0 // It is no longer listed or, on a copy, is the original's.
+	}
+	if r = anew(r, o, aside); o.Command != nil {
+		r.Actor = o.Command.Actor
+	}
+	if r.Intent = ""; r.ClusterID == 0 || o.Has != Trusted {
 		r.Phase, r.ClusterID, r.MemberID, r.Former = cluster.PhaseDiscovering, 0, 0, 0
 		r.NeverFound = r.NeverFound || aside.Trust
 	}

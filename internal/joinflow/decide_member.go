@@ -59,7 +59,7 @@ func Known(r Record, o Observation) cluster.Roster {
 	}
 	members = members.Filled(o.Near, r.ClusterID, r.Members)
 	for i, m := range members {
-		if m.ID == r.MemberID && !r.unsettled(o.Self.PeerURL) {
+		if m.ID == r.MemberID && !r.unsettled(o.Self.PeerURL, o.NodeIP) {
 			members[i].NodeID, members[i].SupervisorURL = r.NodeID, o.Self.SupervisorURL
 		}
 	}
@@ -70,14 +70,17 @@ func Known(r Record, o Observation) cluster.Roster {
 func revive(r Record, o Observation) Decision {
 	mayAsk := o.Answer == nil && o.Near.QuorumSeen(r.ClusterID)
 	exit := o.Etcd.Exit
-	doubtful := exit != nil && (exit.Kind == cluster.ExitExpelled || exit.Damaged())
+	doubtful := failing(r, o) || exit != nil && exit.Kind == cluster.ExitExpelled
 	switch {
+	case exit != nil && exit.Kind == cluster.ExitRolledBack && r.RolledBack == "":
+		r.RolledBack = exit.Cause
+		return save(r, "")
 	case o.Has != Trusted:
 		return seekTrust(r, o)
 	case o.Data.MemberID != 0 && o.Data.ClusterID != r.ClusterID:
 		return idle(cluster.Problemf(cluster.ClusterMismatch, "the etcd directory belongs to cluster %s, and this node to cluster %s", o.Data.ClusterID, r.ClusterID).
 			Hintf("put this node's own data back, or run `supervisor rejoin --force` to set this data aside"))
-	case r.unsettled(o.Self.PeerURL):
+	case r.unsettled(o.Self.PeerURL, o.NodeIP):
 		return moved(r, o)
 	case o.Answer != nil && o.Answer.Problem != nil && o.Answer.Problem.Reason == cluster.Cloned:
 		return idle(o.Answer.Problem)
@@ -90,8 +93,8 @@ func revive(r Record, o Observation) Decision {
 		return idle(nil)
 	case doubtful && mayAsk:
 		return ask(o, cluster.OpStanding)
-	case doubtful && exit.Kind == cluster.ExitRolledBack && o.Near.QuorumSeen(r.ClusterID):
-		// Started again after an election, etcd would not notice a second time.
+	case r.RolledBack != "":
+		// Its vote could elect a leader that lacks an acknowledged write.
 		return retry(damaged(r, o))
 	}
 	d := start(o, ActStart, damaged(r, o))
@@ -102,8 +105,11 @@ func revive(r Record, o Observation) Decision {
 }
 
 func mayRebuild(r Record, o Observation) bool {
-	return !o.Etcd.Exit.Damaged() || o.Now.Sub(r.RebuiltAt).Abs() >= rebuildEvery
+	return !failing(r, o) || o.Now.Sub(r.RebuiltAt).Abs() >= rebuildEvery
 }
+
+// failing reports whether etcd dies on data that is there.
+func failing(r Record, o Observation) bool { return r.RolledBack != "" || o.Etcd.Exit.Damaged() }
 
 // damage returns the evidence that the member's data is unusable, if any.
 func damage(r Record, o Observation) string {
@@ -115,7 +121,7 @@ func damage(r Record, o Observation) string {
 	case o.Etcd.Exit.Damaged() && !o.Etcd.Ready:
 		return o.Etcd.Exit.Cause
 	}
-	return ""
+	return r.RolledBack
 }
 
 func damaged(r Record, o Observation) *cluster.Problem {

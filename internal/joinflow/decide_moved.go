@@ -16,13 +16,18 @@ func moved(r Record, o Observation) Decision {
 	} else if found || !o.Near.Surveyed {
 		return idle(nil)
 	}
+	if r.PeerURL == o.Self.PeerURL {
+		// The others reach this member where they always did, and nobody else is there.
+		r.NodeIP = o.NodeIP
+		return save(r, "")
+	}
 	// Either a quorum stands without it: then a new member ID fences every copy.
 	if o.Near.QuorumSeen(r.ClusterID) {
 		return ask(o, cluster.OpRetire)
 	}
 	// Or the cluster needs this very vote.
 	if o.Data.MemberID == r.MemberID && needed(r, o) {
-		r.PeerURL = o.Self.PeerURL
+		r.PeerURL, r.NodeIP = o.Self.PeerURL, o.NodeIP
 		return save(r, "this node's address has changed and the cluster has no quorum without it; it keeps its member ID")
 	}
 	return idle(cluster.Problemf(cluster.NoQuorum, "this node has moved from %s to %s, and waits for a majority of the voters before it starts etcd",
@@ -61,6 +66,9 @@ func twin(r Record, o Observation) (other cluster.Card, sure, found bool) {
 func needed(r Record, o Observation) bool {
 	cards := o.Near.Cards()
 	lists := []cluster.Roster{r.Members}
+	if o.Applied.Has(r.MemberID) {
+		lists = append(lists, o.Applied)
+	}
 	for _, s := range o.Near.Sightings {
 		if s.Answered() && s.Card.ClusterID == r.ClusterID && s.Card.Phase.IsMember() {
 			lists = append(lists, s.Members)

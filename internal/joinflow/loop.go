@@ -28,7 +28,9 @@ func (r *Runner) Run(ctx context.Context, nextEvent func() <-chan struct{}, turn
 		wait := idleEvery
 		switch d.Act {
 		case ActRetry:
-			wait = pause.NextBackOff()
+			if wait = pause.NextBackOff(); d.Failed {
+				event = nil // The failed act has fired events of its own, and none mends a disk.
+			}
 		case ActIdle:
 			if d.Problem == nil && d.Within == 0 {
 				pause.Reset()

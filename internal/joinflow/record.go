@@ -48,16 +48,19 @@ type Record struct {
 	// MemberID is drawn by the node before it asks for admission, so that asking
 	// again after a crash or a lost reply finds the same entry.
 	MemberID cluster.ID `json:"memberID,omitempty"`
-	// Former is a member ID given up without the cluster's word.
+	// Former is the member ID before this one, until this one is admitted.
 	Former cluster.ID `json:"formerMemberID,omitempty"`
-	// PeerURL is where this disk is entitled to run MemberID.
+	// PeerURL, with NodeIP, is where this disk is entitled to run MemberID.
 	PeerURL    string         `json:"peerURL,omitempty"`
 	Members    cluster.Roster `json:"members,omitempty"`
 	ObservedAt time.Time      `json:"observedAt,omitzero"`
 	Intent     Intent         `json:"intent,omitempty"`
-	// Actor is who asked for the intent.
+	// Actor is who asked for the intent, or for the rejoin that is under way.
 	Actor    string    `json:"actor,omitempty"`
 	SetAside *SetAside `json:"setAside,omitempty"`
+	// RolledBack is etcd's evidence that the log is shorter than the member once
+	// told the leader. It notices only until the next election, so it is kept.
+	RolledBack string `json:"rolledBack,omitempty"`
 	// RebuiltAt is when damaged data was last given up.
 	RebuiltAt time.Time `json:"rebuiltAt,omitzero"`
 }
@@ -142,5 +145,20 @@ func (r Record) Renamed(name string) (renamed Record, ok bool) {
 	return r, true
 }
 
+// placed fills in the current address where the stored one is no evidence of a
+// move: before admission, and in a record that had to be derived.
+func (r Record) placed(peerURL string, ip netip.Addr) Record {
+	if r.PeerURL == "" || !r.NodeIP.IsValid() {
+		r.NodeIP = ip
+	}
+	if r.PeerURL == "" && r.Phase.IsMember() {
+		r.PeerURL = peerURL
+	}
+	return r
+}
+
 // unsettled reports whether the disk woke at another address than its own.
-func (r Record) unsettled(peerURL string) bool { return r.PeerURL != "" && r.PeerURL != peerURL }
+// A copy that keeps the advertise-address differs only in its node-ip.
+func (r Record) unsettled(peerURL string, ip netip.Addr) bool {
+	return r.PeerURL != "" && (r.PeerURL != peerURL || r.NodeIP.IsValid() && r.NodeIP != ip)
+}

@@ -3,6 +3,7 @@ package joinflow
 import (
 	"context"
 	"fmt"
+	"net/netip"
 	"slices"
 	"sync"
 	"time"
@@ -19,6 +20,8 @@ type Disk interface {
 	Save(Record) error
 	Credentials() Credentials
 	Inspect() (cluster.Data, error)
+	// StoredRoster reads the list in etcd's database, if it can.
+	StoredRoster() cluster.Roster
 	CreateTrust() error
 	StoreTrust(cluster.Trust) error
 	PrepareLog(clusterID, memberID cluster.ID) error
@@ -52,6 +55,7 @@ type Config struct {
 	// are fixed for the life of the process.
 	Settings Settings
 	Card     cluster.Card
+	NodeIP   netip.Addr
 
 	Disk  Disk
 	Etcd  Etcd
@@ -71,6 +75,7 @@ type Runner struct {
 
 	// These belong to the stepping goroutine.
 	record   Record
+	applied  cluster.Roster
 	stored   bool
 	last     outcome
 	problem  *cluster.Problem
@@ -92,6 +97,12 @@ type outcome struct {
 // New returns a Runner that has not done anything yet.
 func New(cfg Config) *Runner {
 	r := &Runner{cfg: cfg, started: cfg.Now(), record: cfg.Record, stored: cfg.Stored}
+	if placed := r.record.placed(cfg.Card.PeerURL, cfg.NodeIP); placed.PeerURL != r.record.PeerURL || placed.NodeIP != r.record.NodeIP {
+		r.record, r.stored = placed, false
+	}
+	if r.record.unsettled(cfg.Card.PeerURL, cfg.NodeIP) {
+		r.applied = cfg.Disk.StoredRoster()
+	}
 	r.self = cluster.Self{Card: r.card(), Members: r.record.Members, ObservedAt: r.record.ObservedAt}
 	return r
 }
@@ -117,7 +128,7 @@ func (r *Runner) Step(ctx context.Context) Decision {
 	if err != nil {
 		d = retry(cluster.AsProblem(err, cluster.EtcdFailed))
 		r.problem = d.Problem
-		d.Verdict = &Verdict{Refusal: d.Problem}
+		d.Failed, d.Verdict = true, &Verdict{Refusal: d.Problem}
 	}
 	r.publish(o)
 	if d.Verdict != nil {
@@ -129,7 +140,7 @@ func (r *Runner) Step(ctx context.Context) Decision {
 func (r *Runner) observe(ctx context.Context) (o Observation, err error) {
 	now := r.cfg.Now()
 	o = Observation{
-		Now: now, Uptime: now.Sub(r.started), Settings: r.cfg.Settings, Self: r.card(), Has: r.cfg.Disk.Credentials(),
+		Now: now, Uptime: now.Sub(r.started), Settings: r.cfg.Settings, Self: r.card(), NodeIP: r.cfg.NodeIP, Applied: r.applied, Has: r.cfg.Disk.Credentials(),
 		Etcd: r.cfg.Etcd.Status(), Near: r.cfg.Peers.Neighbours(), Spare: r.cfg.NewID(),
 		Did: r.last.did, Greetings: r.last.greetings, Answer: r.last.answer, Command: r.command(), Cloned: r.cloned,
 	}
@@ -157,16 +168,17 @@ func (r *Runner) carryOut(ctx context.Context, d Decision, o Observation) error 
 			return err
 		}
 	}
+	if d.Save != nil && d.Act != ActNone {
+		r.publish(o) // Whoever the act reaches may call back, and must find the new record.
+	}
+	if err := r.act(ctx, d); err != nil {
+		return err
+	}
 	if d.Act != ActAsk && d.Act != ActGreet && (d.Act != ActNone || d.Event != "") {
 		r.problem = d.Problem
 	}
 	if d.Problem != nil && d.Problem.Reason == cluster.Cloned {
 		r.cloned = d.Problem
-	}
-	// Whoever the act reaches may call back, and must find the new record.
-	r.publish(o)
-	if err := r.act(ctx, d); err != nil {
-		return err
 	}
 	r.last.did = d.Act
 	return nil
@@ -239,7 +251,7 @@ func (r *Runner) act(ctx context.Context, d Decision) error {
 func (r *Runner) card() cluster.Card {
 	c, rec := r.cfg.Card, r.record
 	c.NodeID, c.Name, c.Phase, c.ClusterID, c.MemberID = rec.NodeID, rec.Name, rec.Phase, rec.ClusterID, rec.MemberID
-	c.Unsettled = rec.unsettled(c.PeerURL) || r.cloned != nil
+	c.Unsettled = rec.unsettled(c.PeerURL, r.cfg.NodeIP) || r.cloned != nil
 	if !r.stored && rec.Phase == cluster.PhaseDiscovering {
 		c.Phase = cluster.PhaseStarting
 	}

@@ -110,7 +110,7 @@ func (o Observation) original(from cluster.Card) (card *cluster.Card, worthAskin
 
 func retire(from cluster.Card, m cluster.Member, o Observation) Decision {
 	if from.Etcd.State == cluster.EtcdStopped && slices.Contains(o.View.Active, m.ID) {
-		return undecided(cluster.Problemf(cluster.CatchingUp, "member %s still answers on raft; waiting for it to fall silent", m.Name))
+		return undecided(stillOnRaft(m))
 	}
 	return evict(m, "it gave up its member ID", o)
 }
@@ -127,7 +127,7 @@ func promote(from cluster.Card, m cluster.Member, o Observation) Decision {
 	}
 	// A newcomer that was let in under a silent member's name now replaces it.
 	for _, holder := range o.View.Members.Without(m.ID) {
-		if holder.Name == m.Name && o.answers(holder) {
+		if holder.Name == m.Name && !o.forfeitsName(holder) {
 			return refuse(nameConflict(holder, o))
 		} else if holder.Name == m.Name {
 			return evict(holder, "a new node with its name has caught up", o)
@@ -137,7 +137,13 @@ func promote(from cluster.Card, m cluster.Member, o Observation) Decision {
 }
 
 func move(from cluster.Card, m cluster.Member, o Observation) Decision {
+	if o.Survey == nil {
+		return survey()
+	}
 	for _, holder := range o.View.Members.Without(m.ID) {
+		if s, replied := o.reply(holder); replied && s.Card.PeerURL == from.PeerURL {
+			return refuse(addressConflict(from, holder))
+		}
 		if holder.PeerURL == from.PeerURL {
 			// etcd refuses a URL that another entry holds, so members that have
 			// swapped addresses would wait for each other. The holder is not there,
@@ -146,9 +152,7 @@ func move(from cluster.Card, m cluster.Member, o Observation) Decision {
 			return change(cluster.ChangeAddress, holder, m.Name+" has taken its address")
 		}
 	}
-	if m.PeerURL = from.PeerURL; o.Survey == nil {
-		return survey()
-	}
+	m.PeerURL = from.PeerURL
 	return change(cluster.ChangeAddress, m, "it has moved")
 }
 
@@ -280,6 +284,11 @@ func (o Observation) answers(m cluster.Member) bool {
 	return replied || m.ID == o.View.MemberID || slices.Contains(o.View.Active, m.ID)
 }
 
+// forfeitsName reports whether a newcomer may have a member's name.
+func (o Observation) forfeitsName(m cluster.Member) bool {
+	return o.Policy.EvictVoterAfter > 0 && o.Silent[m.ID] >= o.Policy.EvictVoterAfter && !o.answers(m)
+}
+
 // confirmed reports whether a member has just served a linearizable read.
 func (o Observation) confirmed(m cluster.Member) bool {
 	s, replied := o.reply(m)
@@ -332,6 +341,17 @@ func unreachable(from, to, url string, fault *cluster.Problem) *cluster.Problem 
 	address := cluster.HostPort(url)
 	return cluster.Problemf(reason, "%s cannot reach %s at %s: %s", from, to, address, fault.Message).Because(fault.Cause).
 		Hintf("let %s connect to %s, and check the advertise-address of %s", from, address, to)
+}
+
+func addressConflict(from cluster.Card, holder cluster.Member) *cluster.Problem {
+	return cluster.Problemf(cluster.NameConflict, "the address %s or %s belongs to member %s, which is running",
+		cluster.HostPort(from.PeerURL), cluster.HostPort(from.SupervisorURL), holder.Name).
+		Hintf("give this node its own node-ip, advertise-address or ports")
+}
+
+func stillOnRaft(m cluster.Member) *cluster.Problem {
+	return cluster.Problemf(cluster.CatchingUp, "member %s still answers on raft; waiting for it to fall silent", m.Name).
+		Hintf("if this lasts, another copy of this node is running")
 }
 
 func nameConflict(holder cluster.Member, o Observation) *cluster.Problem {

@@ -18,6 +18,10 @@ func admit(req cluster.Request, o Observation) Decision {
 	if !listed && o.View.Spent {
 		return gone(from.Member(), o)
 	}
+	// The node was removed while it was between two member IDs.
+	if !listed && req.Actor == "" && !o.View.Members.Has(req.Former) && o.departure(req.Former) == cluster.DepartureRemoved {
+		return answer(cluster.OutcomeRemoved, from.Member(), o)
+	}
 	if p := versionSkew(from, o.Self); p != nil {
 		return refuse(p)
 	}
@@ -55,12 +59,12 @@ func conflicts(req cluster.Request, o Observation) (replaced cluster.Roster, ref
 		case own && replied:
 			return nil, cluster.CloneProblem(s.Card)
 		case sameAddress && replied:
-			return nil, cluster.Problemf(cluster.NameConflict, "the address %s or %s belongs to member %s, which is running",
-				cluster.HostPort(from.PeerURL), cluster.HostPort(from.SupervisorURL), m.Name).
-				Hintf("give this node its own node-ip, advertise-address or ports")
+			return nil, addressConflict(from, m)
+		case own && !sameAddress && slices.Contains(o.View.Active, m.ID):
+			return nil, stillOnRaft(m)
 		case own || sameAddress:
 			replaced = append(replaced, m)
-		case m.Name == from.Name && (o.answers(m) || o.Policy.EvictVoterAfter == 0 || o.Silent[m.ID] < o.Policy.EvictVoterAfter):
+		case m.Name == from.Name && !o.forfeitsName(m):
 			return nil, nameConflict(m, o)
 		}
 	}

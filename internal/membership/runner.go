@@ -238,7 +238,7 @@ func (r *Runner) change(ctx context.Context, req *cluster.Request, d Decision, v
 // auditRefusal records an operator's refused command. A node's own requests are
 // retried, and it reports their refusal itself.
 func (r *Runner) auditRefusal(req *cluster.Request, a *cluster.Answer) {
-	if req != nil && req.Actor != "" && a.Outcome == cluster.OutcomeRefused {
+	if req != nil && req.Actor != "" && req.Op != cluster.OpAdmit && a.Outcome == cluster.OutcomeRefused {
 		logging.Audit(r.cfg.Log, "member-"+string(req.Op), req.Actor, cmp.Or(req.Target, req.From.Name), "refused").Msg(a.Problem.Message)
 	}
 }

@@ -117,7 +117,7 @@ func (w *Watcher) launch(ctx context.Context, calls *sync.WaitGroup) time.Durati
 func (w *Watcher) targets(self cluster.Self, near cluster.Neighbours) map[string]target {
 	targets := map[string]target{}
 	add := func(url string, t target) {
-		if _, known := targets[url]; !known && url != self.SupervisorURL && len(targets) < maxTargets && cluster.CheckURL(url) == nil {
+		if _, known := targets[url]; !known && (url != self.SupervisorURL || self.Unsettled) && len(targets) < maxTargets && cluster.CheckURL(url) == nil {
 			targets[url] = t
 		}
 	}

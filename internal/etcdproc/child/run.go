@@ -87,7 +87,7 @@ func run(ctx context.Context, spec Spec, out *reporter) (cluster.ExitKind, error
 	defer stopWatching()
 	go m.serve(socket)
 	go m.watch(watching)
-	go m.electSelf(watching)
+	go m.electSelf(watching, spec.Found)
 
 	select {
 	case <-ctx.Done():

@@ -11,12 +11,12 @@ import (
 
 // electSelf spares a sole voter the wait of up to a second for its own
 // election. MsgTimeoutNow skips pre-vote, so it is for a sole voter only.
-func (m *member) electSelf(ctx context.Context) {
+func (m *member) electSelf(ctx context.Context, found bool) {
 	self := m.server.MemberID()
 	for m.server.Lead() == 0 {
 		switch voters := RosterOf(m.server.Cluster().Members(), nil).Voters(); {
-		case len(voters) == 0: // The list is not applied yet.
-		case len(voters) > 1 || uint64(voters[0].ID) != uint64(self):
+		case len(voters) == 0 && found: // The list is not applied yet.
+		case len(voters) != 1 || uint64(voters[0].ID) != uint64(self):
 			return
 		default:
 			_ = m.server.Process(ctx, &raftpb.Message{Type: raftpb.MsgTimeoutNow.Enum(), From: new(uint64(self)), To: new(uint64(self))})

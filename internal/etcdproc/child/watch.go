@@ -40,8 +40,7 @@ func (m *member) watch(ctx context.Context) {
 		applied, leaderChanged := m.server.ApplyWait(m.server.AppliedIndex()+1), m.server.LeaderChangedNotify()
 		m.router.apply()
 		active, connected := m.contacts(answered)
-		m.out.update(func(s *cluster.EtcdStatus) { s.Active, s.Connected = active, connected })
-		if status := m.sample(nil); !status.Quorum && status.Leader != 0 {
+		if status := m.sample(func(s *cluster.EtcdStatus) { s.Active, s.Connected = active, connected }); !status.Quorum && status.Leader != 0 {
 			select {
 			case recheck <- struct{}{}:
 			default:
@@ -111,7 +110,7 @@ func (m *member) sample(also func(*cluster.EtcdStatus)) cluster.EtcdStatus {
 	members := RosterOf(m.server.Cluster().Members(), records)
 	gauges := cluster.EtcdGauges{Applied: m.server.AppliedIndex(), DBSize: m.server.Backend().Size()}
 	term := m.raft.Status().GetTerm()
-	status, _ := m.out.update(func(s *cluster.EtcdStatus) {
+	return m.out.update(func(s *cluster.EtcdStatus) {
 		if also != nil {
 			also(s)
 		}
@@ -122,7 +121,6 @@ func (m *member) sample(also func(*cluster.EtcdStatus)) cluster.EtcdStatus {
 			s.Quorum, s.QuorumError = false, errNoLeader.Error()
 		}
 	})
-	return status
 }
 
 func (m *member) isReady() bool {
