@@ -18,6 +18,9 @@ import (
 // binary is the supervisor, built with its test hooks.
 var binary string
 
+// envBinary hands it to a test process that has executed itself again.
+const envBinary = "SUPERVISOR_TEST_BINARY"
+
 func TestMain(m *testing.M) {
 	// The tests mostly wait for elections and timers, so more run at once than
 	// there are cores. An explicit -parallel still wins.
@@ -27,6 +30,9 @@ func TestMain(m *testing.M) {
 }
 
 func buildAndRun(m *testing.M) int {
+	if binary = os.Getenv(envBinary); binary != "" {
+		return run(m)
+	}
 	dir, err := os.MkdirTemp("", "supervisor-e2e-")
 	if err == nil {
 		defer os.RemoveAll(dir)
@@ -42,5 +48,5 @@ func buildAndRun(m *testing.M) int {
 		fmt.Fprintln(os.Stderr, "cannot build the supervisor:", err, buildErr, string(out))
 		return 1
 	}
-	return m.Run()
+	return run(m)
 }

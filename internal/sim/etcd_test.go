@@ -351,7 +351,10 @@ func (p *process) Change(_ context.Context, c cluster.Change) (err error) {
 		case w.fault(0.05):
 			g.pending = &c
 		default:
-			if err = w.apply(g, c); w.fault(0.05) {
+			if err = w.apply(g, c); err == nil {
+				w.noteRemoval(c)
+			}
+			if w.fault(0.05) {
 				err = errTimeout
 			}
 		}

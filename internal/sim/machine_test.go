@@ -53,6 +53,8 @@ type machine struct {
 	// claimable means that, at the last tick, a member listed it and could call.
 	claimable bool
 	copyOf    *machine
+	// blindTo is one more machine that it cannot talk to.
+	blindTo *machine
 }
 
 func (m *machine) etcd() *etcd {
@@ -200,7 +202,9 @@ func (p *process) Purge() error { return p.SetAside(joinflow.SetAside{Trust: tru
 
 // The network.
 
-func (w *world) cut(a, b *machine) bool { return a.side != b.side }
+func (w *world) cut(a, b *machine) bool {
+	return a.side != b.side || a.blindTo == b || b.blindTo == a
+}
 
 // reach returns the process that answers p at a URL, if any.
 func (p *process) reach(url string) *process {

@@ -131,10 +131,27 @@ func (w *world) checkChange(g *raftGroup, c cluster.Change) {
 		if len(target) > 0 && target[0].follows == g.leader && !asked {
 			w.broken("the live member %s is evicted", c.Member.Name)
 		}
+		if original := w.copied; original != nil && req != nil && req.From.Endpoints == original.endpoints && req.From.MemberID == c.Member.ID {
+			if original = original.copyOf; original.p != nil && !w.cut(g.leader.p.m, original) && original.p.flow.Self().Is(g.id, c.Member.ID) {
+				w.broken("a copy displaces %s, which answers the leader", original.name)
+			}
+		}
 		if req == nil && !c.Member.Learner && len(rest)%2 == 0 {
 			w.broken("%d voters shrink by themselves", len(rest)+1)
 		}
 	case cluster.ChangeAddress, cluster.ChangeHandOver:
+	}
+}
+
+// noteRemoval holds the cluster to an operator's removal from the moment that it
+// commits, whether or not the operator hears of it.
+func (w *world) noteRemoval(c cluster.Change) {
+	for _, m := range w.machines {
+		r := m.disk.record
+		if c.Kind == cluster.ChangeRemove && w.serving != nil && w.serving.Op == cluster.OpRemove &&
+			r != nil && r.MemberID == c.Member.ID && r.Actor == "" && (m.p == nil || m.p.verdict == nil) {
+			m.banned = true
+		}
 	}
 }
 

@@ -104,7 +104,7 @@ func (w *world) round() {
 			m.p.step(most)
 		}
 	}
-	if slices.ContainsFunc(w.machines, func(m *machine) bool { return m.p == nil && !m.destroyed || m.side != 0 }) {
+	if slices.ContainsFunc(w.machines, func(m *machine) bool { return m.p == nil && !m.destroyed || m.side != 0 || m.blindTo != nil }) {
 		w.disturbedAt = w.tick
 	}
 }
@@ -133,6 +133,14 @@ func (w *world) move(m *machine) {
 	w.crash(m)
 	w.place(m)
 	w.tell(m, "moves to %s", m.ip)
+	w.relocated = true
+}
+
+func (w *world) swap(a, b *machine) {
+	w.crash(a)
+	w.crash(b)
+	w.tell(a, "swaps addresses with %s", b.name)
+	a.ip, a.endpoints, b.ip, b.endpoints = b.ip, b.endpoints, a.ip, a.endpoints
 	w.relocated = true
 }
 
@@ -210,12 +218,15 @@ func (w *world) disturb() {
 	case m.destroyed:
 	case kind < 3:
 		w.crash(m)
+	case kind == 3 && m != other:
+		m.blindTo = other
+		w.tell(m, "cannot reach %s", other.name)
 	case kind < 5:
 		m.side = 1 - m.side
 		w.tell(m, "is on side %d of the network", m.side)
 	case kind == 5:
 		for _, m := range w.machines {
-			m.side, m.full = 0, false
+			m.side, m.blindTo, m.full = 0, nil, false
 		}
 	case kind < 11 && w.tolerates(m):
 		w.harm(m)
@@ -236,6 +247,8 @@ func (w *world) disturb() {
 				w.move(each)
 			}
 		}
+	case kind == 23 && g != nil && w.copied == nil && !other.destroyed:
+		w.swap(m, other)
 	case kind == 16 && member && w.copied == nil && m.etcd() != nil && m.etcd().follows != nil && !m.disk.data.rolledBack && !m.disk.data.corrupt:
 		w.clone(m)
 	case kind == 17 && g != nil && w.hasQuorum(g) && w.chance(0.5):
@@ -280,7 +293,7 @@ func (w *world) heal() {
 		g.noSpace = false
 	}
 	for _, m := range w.machines {
-		if m.side, m.full, m.slow = 0, false, false; w.relocated {
+		if m.side, m.blindTo, m.full, m.slow = 0, nil, false, false; w.relocated {
 			w.crash(m)
 			m.settings.Servers = w.urlsBut(m)
 		}

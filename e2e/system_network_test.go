@@ -1,0 +1,223 @@
+//go:build system
+
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+)
+
+func TestSystemOneWayFirewalls(t *testing.T) {
+	l := newSite(t).newLAN()
+	a := l.host("a", "--cluster-init").start()
+	b := l.host("b", "--server", a.IP).start()
+	l.waitFormed(a, b)
+	c := l.host("c", "--server", a.IP)
+	peer := func(n *node) string { return cluster.HostPort(n.PeerURL()) }
+
+	l.filter(c, fmt.Sprintf("ip saddr %s tcp dport %d drop", b.IP, c.Port+2))
+	c.start().waitFailure(cluster.PeerUnreachable, "b cannot reach c at "+peer(c), "no answer in time")
+	l.filter(a, fmt.Sprintf("ip saddr %s tcp dport %d reject with tcp reset", c.IP, a.Port+2))
+	l.filter(c)
+	c.waitFailure(cluster.PeerUnreachable, "c cannot reach a at "+peer(a), "connection refused")
+	l.filter(c, fmt.Sprintf("tcp dport %d drop", c.Port))
+	l.filter(a)
+	c.waitFailure(cluster.PeerUnreachable, "cannot reach c at "+cluster.HostPort(c.URL()))
+	a.waitListed("a", "b")
+	l.mend()
+	l.waitFormed(a, b, c)
+}
+
+func TestSystemPartition(t *testing.T) {
+	l := newSite(t).newLAN()
+	nodes := l.equals(3, "--evict-voter-after", "2s")
+	startAll(nodes...)
+	l.waitFormed(nodes...)
+	leader, rest := leaderOf(nodes...)
+	leader.fill(200)
+	id := leader.record().MemberID
+	l.partition([]*node{leader}, rest)
+	leader.waitFailure(cluster.NoQuorum, "1 of 3 voters", rest[0].Node.Name+" (", "no answer in time")
+	rest[0].waitProblem(cluster.MemberUnreachable, leader.Node.Name)
+
+	// A machine that drops packets must not stall a join either.
+	d := l.host("d", "--server", leader.URL()+","+rest[0].URL(), "--evict-voter-after", "2s")
+	rest = append(rest, d)
+	l.partition([]*node{leader}, rest)
+	d.start()
+	l.waitFormed(rest...)
+	leader.wantSame(id)
+
+	l.mend()
+	l.waitFormed(append(rest, leader)...)
+	leader.wantNew(id, 1)
+	wantKeys(200, leader)
+}
+
+func TestSystemIsolatedCloneNeverStarts(t *testing.T) {
+	l := newSite(t).newLAN()
+	nodes := l.equals(3)
+	startAll(nodes...)
+	l.waitFormed(nodes...)
+	c := nodes[2].stop()
+	clone := l.host("c", c.Args...)
+	l.copyDir(string(c.Dir), string(clone.Dir))
+	c.start()
+	l.waitFormed(nodes...)
+	l.partition([]*node{clone}, nodes)
+	if clone.start().waitFailure(cluster.NoQuorum, "has moved"); clone.childPID() != 0 {
+		t.Fatal("the copy runs etcd")
+	}
+	// It reaches the others now, but still not its original.
+	l.mend()
+	l.partition([]*node{clone}, []*node{c})
+	clone.waitFailure(cluster.Cloned, c.URL())
+	l.waitFormed(nodes...)
+}
+
+func TestSystemNAT(t *testing.T) {
+	l := newSite(t).newLAN()
+	a, b, router := l.host("a", "--cluster-init"), l.host("b"), l.host("router")
+	b.Args = []string{"--server", a.IP}
+	c := l.add("c", "--server", a.IP, "--advertise-address", router.IP)
+	inside := l.hosts[router] + "-in"
+	c.Command, c.IP, c.Port = []string{"ip", "netns", "exec", inside, binary}, "10.78.0.2", 9345
+	l.sh(`ip netns add %[2]s; ip -n %[1]s link add lan type veth peer name eth0 netns %[2]s
+		ip -n %[1]s addr add 10.78.0.1/24 dev lan; ip -n %[1]s link set lan up
+		ip -n %[2]s addr add 10.78.0.2/24 dev eth0; ip -n %[2]s link set eth0 up; ip -n %[2]s link set lo up; ip -n %[2]s route add default via 10.78.0.1
+		ip netns exec %[1]s sh -c 'echo 1 > /proc/sys/net/ipv4/ip_forward'
+		ip netns exec %[1]s nft 'add table ip n; add chain ip n pre { type nat hook prerouting priority -100; }
+			add chain ip n post { type nat hook postrouting priority 100; }
+			add rule ip n pre iifname eth0 tcp dport 9345-9347 dnat to 10.78.0.2; add rule ip n post oifname eth0 masquerade'`, l.hosts[router], inside)
+	startAll(a, b, c)
+	l.waitFormed(a, b, c)
+	// With b gone, the quorum needs the node behind the NAT.
+	b.stop()
+	client := c.etcd(cluster.URL(router.IP, c.Port+1))
+	l.eventually("a write through the NAT", func() error {
+		_, err := client.Put(l.briefly(), "k", "v")
+		return err
+	})
+}
+
+func TestSystemProxyVariablesAreIgnored(t *testing.T) {
+	l := newSite(t).newLAN()
+	proxy := l.occupy(cluster.URL(l.v4(1), 3128))
+	var calls atomic.Int32
+	go func() {
+		for conn, err := proxy.Accept(); err == nil; conn, err = proxy.Accept() {
+			calls.Add(1)
+			_ = conn.Close()
+		}
+	}()
+	nodes := l.equals(3)
+	for _, n := range nodes {
+		url := "=http://" + proxy.Addr().String()
+		n.startWith("HTTPS_PROXY"+url, "https_proxy"+url, "HTTP_PROXY"+url, "ALL_PROXY"+url, "NO_PROXY=", "no_proxy=")
+	}
+	l.waitFormed(nodes...)
+	if wantKeys(0, nodes...); calls.Load() > 0 {
+		t.Fatalf("the proxy got %d calls", calls.Load())
+	}
+}
+
+func TestSystemIPv6(t *testing.T) {
+	l := newSite(t).newLAN()
+	nodes := l.equals(3)
+	for i, n := range nodes {
+		n.IP = l.v6(10 + i)
+	}
+	listEachOther(nodes)
+	startAll(nodes...)
+	l.waitAddresses(nodes...)
+	nodes[0].fill(200).wipe().start()
+	l.waitAddresses(nodes...)
+	wantKeys(200, nodes...)
+}
+
+func TestSystemAddressDetection(t *testing.T) {
+	l := newSite(t).newLAN()
+	a := l.host("a", "--cluster-init", "--node-ip", "").start()
+	l.waitAddresses(a)
+	ns, id := l.hosts[a], a.record().MemberID
+	// Local programs find it on loopback too.
+	l.sh("ip netns exec %s curl -fsS --noproxy '*' --cacert %s https://127.0.0.1:9345/ping", ns, a.Dir.TLS("ca.crt"))
+
+	// The stored address wins while the machine has it, and then the route's.
+	l.sh("ip -n %[1]s addr add %[2]s/32 dev eth0; ip -n %[1]s route replace default via %[3]s src %[2]s", ns, l.v4(99), l.v4(1))
+	l.waitAddresses(a.stop().start())
+	a.stop()
+	l.sh("ip -n %[1]s -4 addr flush dev eth0; ip -n %[1]s addr add %[2]s/24 dev eth0", ns, l.v4(99))
+	l.want(l.execute(exec.Command(a.Command[0], append(a.Command[1:], a.ServerArgs()...)...)), 1, "no default route", "node-ip")
+	l.sh("ip -n %s route add default via %s", ns, l.v4(1))
+	a.IP = l.v4(99)
+	l.waitAddresses(a.start())
+	a.wantSame(id)
+}
+
+// smallDisk moves a node's data directory to a file system of its own, and
+// returns a function that fills it and one that frees it.
+func smallDisk(n *node) (fill, free func()) {
+	mount := filepath.Join(n.root, "disk-"+n.Node.Name)
+	n.must(os.Mkdir(mount, 0o700))
+	n.must(syscall.Mount("tmpfs", mount, "tmpfs", 0, "size=300m"))
+	n.Cleanup(func() { _ = syscall.Unmount(mount, syscall.MNT_DETACH) })
+	n.Dir = datadir.Dir(filepath.Join(mount, "data"))
+	ballast := filepath.Join(mount, "ballast")
+	return func() { n.sh("! cat /dev/zero >> %s", ballast) }, func() { n.must(os.Remove(ballast)) }
+}
+
+func TestSystemFullDisk(t *testing.T) {
+	s := newSite(t)
+	nodes := s.define(3)
+	a, b, c := nodes[0], nodes[1], nodes[2]
+	fillA, freeA := smallDisk(a)
+	fill, free := smallDisk(c)
+	fillA()
+	a.start().waitFailure(cluster.DiskFull, "no space left")
+	freeA()
+	s.waitFormed(a, b.start())
+
+	fill()
+	c.start().waitFailure(cluster.DiskFull)
+	free()
+	s.waitFormed(a, b, c)
+
+	id, client, written := c.record().MemberID, a.etcd(), 0
+	fill()
+	s.eventually("etcd to run out of space", func() error {
+		if _, err := client.Put(s.briefly(), fmt.Sprint("/data/", written), strings.Repeat("x", 200_000)); err == nil {
+			written++
+		}
+		_, err := c.info()
+		return containsAll(fmt.Sprint(err), "is full")
+	})
+	c.stop().start().waitFailure(cluster.DiskFull)
+	c.waitLog(`"reason":"DiskFull"`)
+	free()
+	s.waitFormed(a, b, c)
+	c.wantSame(id)
+	wantKeys(written, c)
+}
+
+func TestSystemStockEtcdctl(t *testing.T) {
+	s := newSite(t)
+	a, _, c := s.form3(0)
+	etcdctl := func(args string) result {
+		return s.execute(exec.Command("sh", "-c", fmt.Sprintf(`eval "$(%s env --data-dir %s)" && etcdctl %s`, binary, a.Dir, args)))
+	}
+	s.want(etcdctl("put greeting hello"), 0, "OK")
+	s.want(etcdctl("get greeting"), 0, "hello")
+	s.want(etcdctl("member list"), 0, c.record().MemberID.String())
+	s.want(etcdctl("member add x --peer-urls "+cluster.URL(s.ip, 29999)), 1, "supervisor server")
+	s.want(etcdctl("member remove "+c.record().MemberID.String()), 1, "supervisor member remove")
+}
