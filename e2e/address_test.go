@@ -14,9 +14,9 @@ func (s *site) waitAddresses(nodes ...*node) {
 	s.Helper()
 	s.waitFormed(nodes...)
 	for _, n := range nodes {
-		nodes[0].waitInfo(n.Node.Name+" at "+n.PeerURL(), func(info cluster.Info) bool {
+		nodes[0].waitInfo(n.Name+" at "+n.PeerURL(), func(info cluster.Info) bool {
 			return slices.ContainsFunc(info.Members, func(m cluster.MemberInfo) bool {
-				return m.Name == n.Node.Name && m.PeerURLs[0] == n.PeerURL() && m.SupervisorURL == n.URL() && slices.Equal(m.ClientURLs, []string{n.ClientURL()})
+				return m.Name == n.Name && m.PeerURLs[0] == n.PeerURL() && m.SupervisorURL == n.URL() && slices.Equal(m.ClientURLs, []string{n.ClientURL()})
 			})
 		})
 	}
@@ -91,7 +91,7 @@ func TestClone(t *testing.T) {
 			nodes := s.form(size, 20)
 			original := nodes[size-1].stop()
 			id := original.record().MemberID
-			clone := s.add(original.Node.Name, original.Args...)
+			clone := s.add(original.Name, original.Args...)
 			clone.IP = freshIP()
 			s.copyDir(string(original.Dir), string(clone.Dir))
 			original.start()
@@ -111,7 +111,7 @@ func TestClone(t *testing.T) {
 
 			s.want(clone.cli("rejoin", "--force", "--yes", "--no-wait"), 0)
 			clone.waitFailure(cluster.NameConflict)
-			clone.stop().Node.Name = "copy"
+			clone.stop().Name = "copy"
 			s.waitFormed(append(nodes, clone.start())...)
 			original.wantSame(id)
 			wantKeys(20, clone)
@@ -177,7 +177,7 @@ func TestIPv6AndDNSNames(t *testing.T) {
 	s := newSite(t)
 	// These addresses are shared with other runs, so the ports are this run's own.
 	base := 22000 + int(must(net.ResolveIPAddr("ip", s.ip)).IP.To4()[1])*10
-	a, b, c := s.founder("a"), s.add("b", "--advertise-address", "localhost"), s.add("c")
+	a, b, c := s.founder(), s.add("b", "--advertise-address", "localhost"), s.add("c")
 	a.Port, b.IP, b.Port = base, "127.0.0.1", base+3
 	if l, err := net.Listen("tcp", "[::1]:0"); err == nil {
 		a.IP = "::1"

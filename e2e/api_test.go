@@ -147,7 +147,7 @@ func must[T any](value T, err error) T {
 
 func TestFounderMakesAToken(t *testing.T) {
 	s := newSite(t)
-	a := s.founder("a")
+	a := s.founder()
 	a.Env = nil
 	a.start().waitVoter()
 	b := s.joiner("b", a, "--token-file", a.Dir.Token()).start()
@@ -202,7 +202,7 @@ func TestDev(t *testing.T) {
 	config := &tls.Config{RootCAs: x509.NewCertPool()}
 	config.RootCAs.AppendCertsFromPEM([]byte(s.read(curl[3])))
 	url := strings.Replace(curl[6], "https://", "https://"+curl[5]+"@", 1)
-	resp := must((&http.Client{Transport: &http.Transport{TLSClientConfig: config}}).Get(url))
+	resp := must((&http.Client{Transport: &http.Transport{TLSClientConfig: config}}).Get(url)) //nolint:bodyclose // It is, below.
 	defer resp.Body.Close()
 	if info := decode[cluster.Info](s, string(must(io.ReadAll(resp.Body)))); len(info.Members) != 3 || info.FailureTolerance != 1 {
 		t.Fatalf("%+v", info)

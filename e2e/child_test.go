@@ -47,7 +47,7 @@ func TestHungChildIsKilled(t *testing.T) {
 
 func TestSlowStartIsNotAHang(t *testing.T) {
 	s := newSite(t)
-	a := s.founder("a", "--hang-timeout", "3s").startWith(testhook.EnvLoadDelay + "=7s")
+	a := s.founder("--hang-timeout", "3s").startWith(testhook.EnvLoadDelay + "=7s")
 	a.waitFailure(cluster.EtcdStarting)
 	if a.waitVoter().countLog("etcd stopped") > 0 {
 		t.Fatal("a child that was loading was killed")
@@ -68,7 +68,7 @@ func TestKilledSupervisorLeavesNoOrphan(t *testing.T) {
 
 func TestChildGetsNoSecretAndNoProxy(t *testing.T) {
 	s := newSite(t)
-	a := s.founder("a", "--token", secret).startWith("HTTPS_PROXY=http://"+s.ip+":29001", "all_proxy=http://"+s.ip+":29001").waitVoter()
+	a := s.founder("--token", secret).startWith("HTTPS_PROXY=http://"+s.ip+":29001", "all_proxy=http://"+s.ip+":29001").waitVoter()
 	given := s.read(fmt.Sprintf("/proc/%d/environ", a.childPID())) + s.read(fmt.Sprintf("/proc/%d/cmdline", a.childPID()))
 	if strings.Contains(given, secret) || strings.Contains(given, ":29001") {
 		t.Fatalf("the child has %q", given)

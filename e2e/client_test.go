@@ -73,14 +73,14 @@ func (s *site) withCert(cert, key string) func(*http.Request, *tls.Config) {
 
 func (n *node) info() (cluster.Info, error) {
 	if !n.Running() {
-		return cluster.Info{}, fmt.Errorf("%s %w", n.Node.Name, devcluster.ErrExited)
+		return cluster.Info{}, fmt.Errorf("%s %w", n.Name, devcluster.ErrExited)
 	}
 	return n.Info(n.Context())
 }
 
 func (n *node) waitInfo(what string, check func(cluster.Info) bool) (info cluster.Info) {
 	n.Helper()
-	n.eventually(what+" on "+n.Node.Name, func() (err error) {
+	n.eventually(what+" on "+n.Name, func() (err error) {
 		if info, err = n.info(); err == nil && !check(info) {
 			return fmt.Errorf("it says %+v", info)
 		}
@@ -110,9 +110,10 @@ func namesOf(members []cluster.MemberInfo) (names []string) {
 }
 
 // waitFailure waits for a 503 with the reason, whose leading problem has the parts.
-func (n *node) waitFailure(reason cluster.Reason, parts ...string) (failure *cluster.Failure) {
+func (n *node) waitFailure(reason cluster.Reason, parts ...string) cluster.Failure {
 	n.Helper()
-	n.eventually(fmt.Sprintf("%s to report %s", n.Node.Name, reason), func() error {
+	var failure *cluster.Failure
+	n.eventually(fmt.Sprintf("%s to report %s", n.Name, reason), func() error {
 		_, err := n.info()
 		var failed bool
 		if failure, failed = errors.AsType[*cluster.Failure](err); !failed || failure.Reason != reason {
@@ -121,7 +122,7 @@ func (n *node) waitFailure(reason cluster.Reason, parts ...string) (failure *clu
 		p := failure.Problems[0]
 		return containsAll(p.Message+" | "+p.Cause+" | "+p.Hint, parts...)
 	})
-	return failure
+	return *failure
 }
 
 // waitProblem waits for a problem under a 200.
@@ -138,10 +139,10 @@ func (n *node) waitProblem(reason cluster.Reason, parts ...string) cluster.Info 
 func leaderOf(nodes ...*node) (leader *node, followers []*node) {
 	nodes[0].Helper()
 	name := nodes[0].waitInfo("a leader", func(info cluster.Info) bool {
-		return slices.ContainsFunc(nodes, func(n *node) bool { return n.Node.Name == info.Leader })
+		return slices.ContainsFunc(nodes, func(n *node) bool { return n.Name == info.Leader })
 	}).Leader
 	for _, n := range nodes {
-		if n.Node.Name == name {
+		if n.Name == name {
 			leader = n
 		} else {
 			followers = append(followers, n)
@@ -176,6 +177,13 @@ func (s *site) supervisor(args ...string) result {
 func (n *node) cli(args ...string) result {
 	n.Helper()
 	return n.supervisor(append(args, "--data-dir", string(n.Dir))...)
+}
+
+// command prepares one, with more variables.
+func (n *node) command(env []string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(n.Context(), binary, append(args, "--data-dir", string(n.Dir))...)
+	cmd.Env = env
+	return cmd
 }
 
 // want checks a command's exit code, and that its output has the parts.
@@ -245,16 +253,16 @@ func wantKeys(keys int, nodes ...*node) {
 		n.Helper()
 		client := n.etcd()
 		var count int64
-		n.eventually(n.Node.Name+" to serve", func() error {
+		n.eventually(n.Name+" to serve", func() error {
 			resp, err := client.Get(n.briefly(), "/data/", withPrefix, clientv3.WithCountOnly())
 			if err == nil {
 				count = resp.Count
-				_, err = client.Put(n.briefly(), "/through/"+n.Node.Name, "yes")
+				_, err = client.Put(n.briefly(), "/through/"+n.Name, "yes")
 			}
 			return err
 		})
 		if count != int64(keys) {
-			n.Fatalf("%s has %d keys, want %d", n.Node.Name, count, keys)
+			n.Fatalf("%s has %d keys, want %d", n.Name, count, keys)
 		}
 		_ = client.Close()
 	}

@@ -61,7 +61,7 @@ func TestCoreJoinerStartsFirst(t *testing.T) {
 func TestCoreServerStillStarting(t *testing.T) {
 	s := newSite(t)
 	const slowly = testhook.EnvLoadDelay + "=1h"
-	a := s.founder("a").startWith(slowly)
+	a := s.founder().startWith(slowly)
 	b := s.joiner("b", a).start()
 	b.waitFailure(cluster.EtcdStarting, a.URL(), "founding")
 	a.stop().start()
@@ -196,7 +196,7 @@ func TestCoreAllAtOnce(t *testing.T) {
 			stopAll(nodes...)
 			for _, n := range nodes {
 				if lines := n.countLog(); lines > 24 || n.countLog("etcd stopped") > 0 {
-					t.Errorf("a healthy start of %s logs %d lines, or restarts etcd", n.Node.Name, lines)
+					t.Errorf("a healthy start of %s logs %d lines, or restarts etcd", n.Name, lines)
 				}
 			}
 		})

@@ -109,7 +109,7 @@ func TestSoleVoterWithoutDataFoundsNothing(t *testing.T) {
 // A cluster of one has nobody to fetch anything from.
 func TestOwnFilesAreDerivedAgain(t *testing.T) {
 	s := newSite(t)
-	a := s.founder("a")
+	a := s.founder()
 	a.Env = nil
 	a.start().waitVoter().fill(10).stop()
 	before, token := a.record(), s.read(a.Dir.Token())

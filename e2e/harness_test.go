@@ -67,12 +67,12 @@ func newSerialSite(t *testing.T) *site {
 		}
 		for _, n := range s.nodes {
 			if log := n.log(); strings.Contains(log, "DATA RACE") || strings.Contains(log, secret) || strings.Contains(log, "PRIVATE KEY") {
-				t.Errorf("the log of %s shows a data race or a secret", n.Node.Name)
+				t.Errorf("the log of %s shows a data race or a secret", n.Name)
 			}
 		}
 		for _, n := range s.nodes {
 			if log := n.log(); t.Failed() {
-				t.Logf("log of %s (%s):\n%s", n.Node.Name, n.URL(), log[max(0, len(log)-20000):])
+				t.Logf("log of %s (%s):\n%s", n.Name, n.URL(), log[max(0, len(log)-20000):])
 			}
 		}
 	})
@@ -95,8 +95,8 @@ func (s *site) add(name string, args ...string) *node {
 	return n
 }
 
-func (s *site) founder(name string, args ...string) *node {
-	return s.add(name, append([]string{"--cluster-init"}, args...)...)
+func (s *site) founder(args ...string) *node {
+	return s.add("a", append([]string{"--cluster-init"}, args...)...)
 }
 
 func (s *site) joiner(name string, through *node, args ...string) *node {
@@ -105,7 +105,7 @@ func (s *site) joiner(name string, through *node, args ...string) *node {
 
 // define makes nodes a, b, … of which a founds and the others join through it.
 func (s *site) define(count int, args ...string) []*node {
-	nodes := []*node{s.founder("a", args...)}
+	nodes := []*node{s.founder(args...)}
 	for i := 1; i < count; i++ {
 		nodes = append(nodes, s.joiner(string(rune('a'+i)), nodes[0], args...))
 	}
@@ -113,10 +113,10 @@ func (s *site) define(count int, args ...string) []*node {
 }
 
 // defineEqual makes nodes with the same initial-servers.
-func (s *site) defineEqual(count int, args ...string) []*node {
+func (s *site) defineEqual(count int) []*node {
 	var nodes []*node
 	for i := range count {
-		nodes = append(nodes, s.add(string(rune('a'+i)), args...))
+		nodes = append(nodes, s.add(string(rune('a'+i))))
 	}
 	listEachOther(nodes)
 	return nodes
@@ -254,7 +254,7 @@ func (n *node) waitExit() {
 	select {
 	case <-n.Exited():
 	case <-time.After(patience):
-		n.Fatalf("%s did not exit", n.Node.Name)
+		n.Fatalf("%s did not exit", n.Name)
 	}
 }
 
@@ -274,7 +274,7 @@ func (n *node) log() string {
 // waitLog waits for one line that has all the parts.
 func (n *node) waitLog(parts ...string) {
 	n.Helper()
-	n.eventually(fmt.Sprintf("%s to log %q", n.Node.Name, parts), func() error {
+	n.eventually(fmt.Sprintf("%s to log %q", n.Name, parts), func() error {
 		if n.countLog(parts...) == 0 {
 			return errors.New("no such line")
 		}
@@ -319,7 +319,7 @@ func (n *node) setAside() (names []string) {
 func (n *node) wantSame(id cluster.ID) {
 	n.Helper()
 	if got := n.record().MemberID; got != id || len(n.setAside()) > 0 {
-		n.Fatalf("%s is member %s and has set aside %v; want it to stay %s", n.Node.Name, got, n.setAside(), id)
+		n.Fatalf("%s is member %s and has set aside %v; want it to stay %s", n.Name, got, n.setAside(), id)
 	}
 }
 
@@ -327,7 +327,7 @@ func (n *node) wantSame(id cluster.ID) {
 func (n *node) wantNew(old cluster.ID, copies int) {
 	n.Helper()
 	if got := n.record().MemberID; got == old || len(n.setAside()) != copies {
-		n.Fatalf("%s is member %s and has set aside %v; want another ID than %s and %d copies", n.Node.Name, got, n.setAside(), old, copies)
+		n.Fatalf("%s is member %s and has set aside %v; want another ID than %s and %d copies", n.Name, got, n.setAside(), old, copies)
 	}
 }
 
@@ -348,7 +348,7 @@ func (n *node) childPID() int {
 func (n *node) signalChild(s syscall.Signal) (pid int) {
 	n.Helper()
 	if pid = n.childPID(); pid == 0 {
-		n.Fatalf("%s has no etcd process", n.Node.Name)
+		n.Fatalf("%s has no etcd process", n.Name)
 	}
 	n.must(syscall.Kill(pid, s))
 	return pid

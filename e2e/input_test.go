@@ -60,7 +60,7 @@ func TestImpostorServerLearnsNothing(t *testing.T) {
 	if strings.Contains(proof, secret) || b.record().Phase != cluster.PhaseDiscovering {
 		t.Fatalf("it sent %q and is in phase %s", proof, b.record().Phase)
 	}
-	a := s.founder("a").start().waitVoter()
+	a := s.founder().start().waitVoter()
 	resp, err := a.request(http.MethodPost, "/v1/greet", "", func(r *http.Request, _ *tls.Config) { r.Header.Set("Authorization", proof) })
 	if err != nil || resp.code != http.StatusUnauthorized {
 		t.Fatalf("a proof replayed on another connection got %+v, %v", resp, err)
@@ -79,7 +79,7 @@ func TestNameOrAddressInUse(t *testing.T) {
 	squatter.start().waitFailure(cluster.NameConflict, "belongs to member b")
 	s.waitFormed(a, b)
 
-	twin.stop().Node.Name = "d"
+	twin.stop().Name = "d"
 	s.waitFormed(a, b, twin.start())
 }
 
@@ -87,7 +87,7 @@ func TestBadSettingsChangeNothing(t *testing.T) {
 	s := newSite(t)
 	n := s.add("a")
 	for text, want := range map[string][]string{
-		"cluster-init: true\nnode-nmae: a\n":           {"config.yaml:2", `unknown setting "node-nmae"`, `"node-name"`},
+		"cluster-init: true\nnode-nome: a\n":           {"config.yaml:2", `unknown setting "node-nome"`, `"node-name"`},
 		"cluster-init: true\n\nhang-timeout: soon\n":   {"config.yaml:3", "hang-timeout", `"soon"`},
 		"cluster-init: true\nserver: [a\n":             {"config.yaml:", "not valid YAML"},
 		"cluster-init: true\netcd-arg: data-dir=/x\n":  {"config.yaml:2", "set by the supervisor"},
@@ -128,7 +128,7 @@ func (s *site) occupy(url string) net.Listener {
 
 func TestBusyPorts(t *testing.T) {
 	s := newSite(t)
-	a := s.founder("a")
+	a := s.founder()
 	api := s.occupy(a.URL())
 	s.want(s.supervisor(a.ServerArgs()...), 1, "another program listens on "+cluster.HostPort(a.URL()), "set another port")
 	if _, err := os.Stat(string(a.Dir)); err == nil {
@@ -158,7 +158,7 @@ func TestBusyPorts(t *testing.T) {
 
 func TestEtcdDirectoryMustBePlain(t *testing.T) {
 	s := newSite(t)
-	a := s.founder("a")
+	a := s.founder()
 	s.must(os.Mkdir(string(a.Dir), 0o700))
 	s.must(os.Symlink(t.TempDir(), a.Dir.Etcd()))
 	s.want(s.supervisor(a.ServerArgs()...), 78, "not a link or a mount point")

@@ -21,7 +21,7 @@ func TestLeaveDownToOne(t *testing.T) {
 		// No waiting: the command has promised that the rest have applied it.
 		for _, n := range nodes {
 			if info, err := n.info(); err != nil || len(info.Members) != len(nodes) {
-				t.Fatalf("after leave, %s says %+v, %v", n.Node.Name, info, err)
+				t.Fatalf("after leave, %s says %+v, %v", n.Name, info, err)
 			}
 		}
 		leader.waitLog("handed over leadership")
@@ -30,7 +30,7 @@ func TestLeaveDownToOne(t *testing.T) {
 	}
 	s.want(nodes[0].cli("leave", "--yes"), 1, "last voter")
 	s.want(nodes[0].cli("leave", "--yes", "--purge"), 1, "last voter")
-	s.want(nodes[0].cli("member", "remove", nodes[0].Node.Name, "--force", "--yes"), 1, "last voter")
+	s.want(nodes[0].cli("member", "remove", nodes[0].Name, "--force", "--yes"), 1, "last voter")
 	wantKeys(20, nodes[0])
 }
 
@@ -67,7 +67,7 @@ func TestPurge(t *testing.T) {
 func TestForcedRemovalOfTheLeader(t *testing.T) {
 	s := newSite(t)
 	leader, rest := leaderOf(s.form(3, 0)...)
-	s.want(rest[0].cli("member", "remove", leader.record().MemberID.String(), "--force", "--yes"), 0, "removed "+leader.Node.Name)
+	s.want(rest[0].cli("member", "remove", leader.record().MemberID.String(), "--force", "--yes"), 0, "removed "+leader.Name)
 	leader.waitFailure(cluster.Removed)
 	s.waitFormed(rest...)
 }

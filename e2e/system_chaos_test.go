@@ -167,7 +167,7 @@ func (l *lan) harm(kind string, victim *node, spared []*node) (mend func()) {
 		l.filter(victim, fmt.Sprintf("tcp dport { %d, %d } drop", victim.Port, victim.Port+2))
 	case "remove":
 		l.eventually("the removal", func() error {
-			return containsAll(spared[0].cli("member", "remove", victim.Node.Name, "--force", "--yes").stdout, "removed")
+			return containsAll(spared[0].cli("member", "remove", victim.Name, "--force", "--yes").stdout, "removed")
 		})
 		return func() {
 			victim.waitFailure("Removed")
@@ -210,7 +210,7 @@ func (w *workload) check(s *site, nodes []*node) {
 		client := n.etcd()
 		must(client.Get(ctx, "/")) // It has applied the final revision after this.
 		hash := must(client.HashKV(ctx, n.ClientURL(), final.Header.GetRevision())).Hash
-		hashes[hash] = append(hashes[hash], n.Node.Name)
+		hashes[hash] = append(hashes[hash], n.Name)
 	}
 	if len(hashes) != 1 {
 		s.Fatalf("the members' hashes differ: %v", hashes)

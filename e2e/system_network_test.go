@@ -46,8 +46,8 @@ func TestSystemPartition(t *testing.T) {
 	leader.fill(200)
 	id := leader.record().MemberID
 	l.partition([]*node{leader}, rest)
-	leader.waitFailure(cluster.NoQuorum, "1 of 3 voters", rest[0].Node.Name+" (", "no answer in time")
-	rest[0].waitProblem(cluster.MemberUnreachable, leader.Node.Name)
+	leader.waitFailure(cluster.NoQuorum, "1 of 3 voters", rest[0].Name+" (", "no answer in time")
+	rest[0].waitProblem(cluster.MemberUnreachable, leader.Name)
 
 	// A machine that drops packets must not stall a join either.
 	d := l.host("d", "--server", leader.URL()+","+rest[0].URL(), "--evict-voter-after", "2s")
@@ -167,7 +167,7 @@ func TestSystemAddressDetection(t *testing.T) {
 // smallDisk moves a node's data directory to a file system of its own, and
 // returns a function that fills it and one that frees it.
 func smallDisk(n *node) (fill, free func()) {
-	mount := filepath.Join(n.root, "disk-"+n.Node.Name)
+	mount := filepath.Join(n.root, "disk-"+n.Name)
 	n.must(os.Mkdir(mount, 0o700))
 	n.must(syscall.Mount("tmpfs", mount, "tmpfs", 0, "size=300m"))
 	n.Cleanup(func() { _ = syscall.Unmount(mount, syscall.MNT_DETACH) })

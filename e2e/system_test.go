@@ -40,9 +40,9 @@ func run(m *testing.M) int {
 	return 0
 }
 
-func (s *site) sh(format string, args ...any) string {
+func (s *site) sh(format string, args ...any) {
 	s.Helper()
-	return s.want(s.execute(exec.Command("sh", "-ec", fmt.Sprintf(format, args...))), 0).stdout
+	s.want(s.execute(exec.Command("sh", "-ec", fmt.Sprintf(format, args...))), 0)
 }
 
 var lastNetwork atomic.Int32

@@ -93,7 +93,7 @@ func (a *app) runDev(ctx context.Context, root string, count, port int) error {
 	forming, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	if err := devcluster.WaitFormed(forming, nodes...); ctx.Err() != nil {
-		return nil //nolint:nilerr // Ctrl-C is how this command ends.
+		return nil // Ctrl-C is how this command ends.
 	} else if err != nil {
 		for _, n := range nodes {
 			log, _ := os.ReadFile(string(n.Dir) + ".log")

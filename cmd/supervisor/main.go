@@ -94,7 +94,7 @@ func (a *app) explain(err error) {
 
 func (a *app) root() *cobra.Command {
 	root := group("supervisor", "Run an etcd member that joins, heals and explains itself",
-		a.server(), a.dev(), a.status(), a.wait(), a.member(), a.leave(), a.rejoin(), a.token(), a.env(), a.config(), a.version())
+		a.server(), a.dev(), a.status(), a.wait(), a.member(), a.leave(), a.rejoin(), a.token(), a.cert(), a.env(), a.config(), a.version())
 	root.SilenceErrors, root.SilenceUsage, root.Version = true, true, buildVersion()
 	config.AddLocationFlags(root.PersistentFlags())
 	root.PersistentFlags().VarP(&a.output, "output", "o", "`format` of the result: text or json")

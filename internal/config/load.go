@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -118,7 +119,9 @@ func LoadDataDir(flags *pflag.FlagSet, environ []string) (datadir.Dir, error) {
 	all, _ := fromProcess(flags, environ)
 	if len(all[nameDataDir].values) == 0 {
 		var err error
-		if all, err = withFiles(all); err != nil {
+		if all, err = withFiles(all); errors.Is(err, fs.ErrPermission) {
+			return "", fmt.Errorf("cannot read the settings: %w", fs.ErrPermission) // The user is wrong, not they.
+		} else if err != nil {
 			return "", err
 		}
 	}

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"io"
 	"net/http"
 	"slices"
 	"time"
@@ -9,8 +10,10 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/joinflow"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/peer"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
 const (
@@ -66,6 +69,16 @@ func (n *node) survey(ctx context.Context) []cluster.Sighting {
 		sightings = append(sightings, s)
 	}
 	return slices.Clip(sightings)
+}
+
+// Metrics writes the supervisor's series and, if etcd answers, etcd's.
+func (n *node) Metrics(ctx context.Context, w io.Writer) error {
+	if err := health.WriteMetrics(w, n.facts(), health.Figures{Restarts: n.etcd.Exits(), Certificates: tlsutil.List(n.settings.DataDir)}); err != nil {
+		return err
+	}
+	text, _ := n.etcd.Metrics(ctx)
+	_, err := io.WriteString(w, text)
+	return err
 }
 
 // Membership answers a request, or passes it on.
@@ -126,6 +139,7 @@ func (n *node) command(ctx context.Context, c joinflow.Command) (cluster.Result,
 	select {
 	case v := <-verdict:
 		if v.Refusal != nil {
+			logging.Audit(n.log, string(c.Intent), c.Actor, n.flow.Self().Name, "refused").Msg(v.Refusal.Message)
 			return cluster.Result{}, refusal(v.Refusal)
 		}
 		return v.Result, nil

@@ -76,6 +76,9 @@ func Run(ctx context.Context, s *config.Settings, version string, log zerolog.Lo
 			}
 		}()
 	}
+	if err := s.DataDir.BecomeOwner(); err != nil {
+		return err
+	}
 	unlock, err := s.DataDir.Lock()
 	if err != nil {
 		return err

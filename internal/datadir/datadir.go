@@ -63,7 +63,7 @@ func (d Dir) Lock() (unlock func(), err error) {
 		return nil, fmt.Errorf("%w: %s", ErrLocked, d)
 	}
 	unlock = func() { _ = lock.Unlock() }
-	if err := os.Chmod(string(d), 0o700); err != nil {
+	if err := os.Chmod(string(d), 0o700); err != nil { //nolint:gosec // It is a directory.
 		unlock()
 		return nil, fmt.Errorf("make the data directory private: %w", err)
 	}

@@ -34,6 +34,13 @@ func (m *Manager) View(ctx context.Context, about cluster.ID) (cluster.View, err
 	return call[cluster.View](ctx, m, child.PathView, about)
 }
 
+// Metrics returns etcd's own series.
+func (m *Manager) Metrics(ctx context.Context) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, viewTimeout)
+	defer cancel()
+	return call[string](ctx, m, child.PathMetrics, child.None{})
+}
+
 // Change makes one membership change. After an error its outcome is unknown.
 func (m *Manager) Change(ctx context.Context, c cluster.Change) error {
 	return send(ctx, m, "change:"+string(c.Kind), changeTimeout, child.PathChange, c)

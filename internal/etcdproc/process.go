@@ -41,7 +41,7 @@ type ending struct {
 
 func spawn(spec child.Spec) (*process, error) {
 	// This path is the running binary even after an upgrade has replaced the file.
-	cmd := exec.Command("/proc/self/exe", child.Command) //nolint:noctx // Stop ends it.
+	cmd := exec.Command("/proc/self/exe", child.Command) //nolint:noctx,gosec // Stop ends it, and the command is a constant.
 	cmd.Args[0] = os.Args[0]
 	cmd.Env = childEnvironment(os.Environ())
 	// Its own group keeps a terminal's Ctrl-C for the parent, which stops things

@@ -1,9 +1,12 @@
 package httpapi
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net"
 	"net/http"
@@ -56,8 +59,25 @@ func (c *Client) Rejoin(ctx context.Context, force bool) (cluster.Result, error)
 	return call[cluster.Result](ctx, c, http.MethodPost, PathRejoin+"?force="+strconv.FormatBool(force))
 }
 
-func call[Out any](ctx context.Context, c *Client, method, path string) (none Out, _ error) {
-	req, err := http.NewRequestWithContext(ctx, method, "http://supervisor"+path, http.NoBody)
+// Register tells the daemon of a certificate that is being issued.
+func (c *Client) Register(ctx context.Context, certPEM []byte) (cluster.Result, error) {
+	return post[cluster.Result](ctx, c, PathCertificates, registration{string(certPEM)})
+}
+
+func post[Out, In any](ctx context.Context, c *Client, path string, in In) (none Out, _ error) {
+	body, err := json.Marshal(in)
+	if err != nil {
+		return none, err
+	}
+	return send[Out](ctx, c, http.MethodPost, path, bytes.NewReader(body))
+}
+
+func call[Out any](ctx context.Context, c *Client, method, path string) (Out, error) {
+	return send[Out](ctx, c, method, path, http.NoBody)
+}
+
+func send[Out any](ctx context.Context, c *Client, method, path string, body io.Reader) (none Out, _ error) {
+	req, err := http.NewRequestWithContext(ctx, method, "http://supervisor"+path, body)
 	if err != nil {
 		return none, err
 	}

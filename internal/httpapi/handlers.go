@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -10,6 +11,8 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
 func (a *API) ping(w http.ResponseWriter, _ *http.Request) error { return writeText(w, []byte("pong")) }
@@ -40,6 +43,37 @@ func (a *API) info(survey bool) handler {
 		}
 		return writeJSON(w, http.StatusOK, info)
 	}
+}
+
+func (a *API) metrics(w http.ResponseWriter, r *http.Request) error {
+	var text bytes.Buffer
+	if err := a.node.Metrics(r.Context(), &text); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+	_, _ = text.WriteTo(w)
+	return nil
+}
+
+// registration is the body of a POST to PathCertificates.
+type registration struct {
+	Certificate string `json:"certificate"`
+}
+
+func (a *API) register(w http.ResponseWriter, r *http.Request) error {
+	body, err := readJSON[registration](r)
+	if err != nil {
+		return err
+	}
+	cert, err := a.keys.Register([]byte(body.Certificate))
+	if err != nil {
+		return err
+	}
+	if cert != nil {
+		logging.Audit(a.log, "issue-certificate", actorOf(r), cert.Subject.CommonName, "done").
+			Str("role", string(tlsutil.RoleOf(cert))).Str("serial", cert.SerialNumber.Text(16)).Time("expires", cert.NotAfter).Msg("issued a certificate")
+	}
+	return writeJSON(w, http.StatusOK, cluster.Result{Changed: cert != nil, Message: "the certificate is noted"})
 }
 
 func (a *API) claim(w http.ResponseWriter, r *http.Request) error {

@@ -35,11 +35,12 @@ const (
 
 // The routes that the commands use.
 const (
-	PathInfo    = "/db/info"
-	PathSurvey  = "/v1/survey"
-	PathMembers = "/v1/members/"
-	PathLeave   = "/v1/leave"
-	PathRejoin  = "/v1/rejoin"
+	PathInfo         = "/db/info"
+	PathSurvey       = "/v1/survey"
+	PathMembers      = "/v1/members/"
+	PathLeave        = "/v1/leave"
+	PathRejoin       = "/v1/rejoin"
+	PathCertificates = "/v1/certificates"
 )
 
 // Node is the running daemon, as the API sees it.
@@ -49,6 +50,7 @@ type Node interface {
 	// Info returns one of the two bodies of /db/info. With survey it first calls
 	// every member, so that reachability is as current as the list.
 	Info(ctx context.Context, survey bool) (*cluster.Info, *cluster.Failure)
+	Metrics(context.Context, io.Writer) error
 	Membership(context.Context, cluster.Request) cluster.Answer
 	Remove(ctx context.Context, target string, force bool, actor string) (cluster.Result, error)
 	Leave(ctx context.Context, purge bool, actor string) (cluster.Result, error)
@@ -101,9 +103,11 @@ func (a *API) routes() http.Handler {
 	readers := r.With(a.require(tlsutil.RoleMonitor, tlsutil.RoleAdmin, tlsutil.RoleMember))
 	get(readers, PathInfo, a.info(false))
 	get(readers, PathSurvey, a.info(true))
+	get(readers, "/metrics", a.metrics)
 
 	admins := r.With(a.require(tlsutil.RoleAdmin, tlsutil.RoleMember))
 	admins.Delete(PathMembers+"{member}", handle(a.remove))
+	admins.Post(PathCertificates, handle(a.register))
 	admins.Post(PathLeave, handle(command("purge", a.node.Leave)))
 	admins.Post(PathRejoin, handle(command("force", a.node.Rejoin)))
 

@@ -87,7 +87,7 @@ func takeRejoin(r Record, o Observation, quorum bool) Decision {
 	switch {
 	case r.Phase == cluster.PhaseRemoved && r.Intent == IntentPurge:
 		return removed(r, o)
-	case r.Phase == cluster.PhaseRemoved && !(c.Force && foreign(r, o)):
+	case r.Phase == cluster.PhaseRemoved && (!c.Force || !foreign(r, o)):
 		return rejoin(r, o, aside)
 	case r.Intent == IntentLeave || r.Intent == IntentPurge:
 		r.Intent, r.Actor = "", ""

@@ -48,6 +48,7 @@ func New(out *os.File, level zerolog.Level, format Format) zerolog.Logger {
 // action. It is written at any log level.
 func Audit(log zerolog.Logger, action, actor, target, outcome string) *zerolog.Event {
 	always := log.Level(zerolog.InfoLevel)
+	//nolint:zerologlint // The caller sends it.
 	return always.Info().Bool("audit", true).Str("action", action).Str("actor", actor).Str("target", target).Str("outcome", outcome)
 }
 

@@ -142,7 +142,10 @@ func (r *Runner) lead(ctx context.Context, req *cluster.Request) (*cluster.Answe
 		case d.Survey:
 			surveyed, basis = r.survey(ctx, req, o), o.View.Members
 		case d.Record != nil:
-			changed = changed || req != nil && !o.View.Members.Has(d.Record.MemberID)
+			if req != nil && !o.View.Members.Has(d.Record.MemberID) {
+				changed = true
+				logging.Audit(r.cfg.Log, "member-remove", r.actor(req), d.Record.Name, "done").Msg("a node that was already evicted now stays out")
+			}
 			r.memory.wrote(*d.Record, r.cfg.Etcd.Record(ctx, *d.Record), r.cfg.Now())
 		case d.Forget != 0:
 			if r.cfg.Etcd.Forget(ctx, d.Forget) != nil {
@@ -235,11 +238,11 @@ func (r *Runner) change(ctx context.Context, req *cluster.Request, d Decision, v
 	return err
 }
 
-// auditRefusal records an operator's refused command. A node's own requests are
-// retried, and it reports their refusal itself.
+// auditRefusal records a refused `member remove`. A node reports the refusal of
+// its own requests itself.
 func (r *Runner) auditRefusal(req *cluster.Request, a *cluster.Answer) {
-	if req != nil && req.Actor != "" && req.Op != cluster.OpAdmit && a.Outcome == cluster.OutcomeRefused {
-		logging.Audit(r.cfg.Log, "member-"+string(req.Op), req.Actor, cmp.Or(req.Target, req.From.Name), "refused").Msg(a.Problem.Message)
+	if req != nil && req.Op == cluster.OpRemove && a.Outcome == cluster.OutcomeRefused {
+		logging.Audit(r.cfg.Log, "member-remove", req.Actor, req.Target, "refused").Msg(a.Problem.Message)
 	}
 }
 

@@ -88,7 +88,7 @@ func post[Out, In any](ctx context.Context, client *http.Client, url string, in 
 	// Every call is safe to repeat. This lets the transport do so on a new
 	// connection when a kept one turns out to be dead; nothing is sent for it.
 	req.Header["Idempotency-Key"] = nil
-	resp, err := client.Do(req)
+	resp, err := client.Do(req) //nolint:bodyclose // Decode does.
 	if err != nil {
 		return out, err
 	}

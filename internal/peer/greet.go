@@ -98,7 +98,7 @@ func (w *Watcher) exchangeProofs(ctx context.Context, url string) (none cluster.
 	if err := req.Write(conn); err != nil {
 		return none, err
 	}
-	resp, err := http.ReadResponse(bufio.NewReader(io.LimitReader(conn, 2*maxReply)), req)
+	resp, err := http.ReadResponse(bufio.NewReader(io.LimitReader(conn, 2*maxReply)), req) //nolint:bodyclose // Decode does.
 	if err != nil {
 		return none, err
 	}

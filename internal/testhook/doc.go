@@ -8,6 +8,8 @@ const (
 	// EnvCrash names a point, as "name#n", at whose nth visit the process
 	// kills itself with SIGKILL.
 	EnvCrash = "SUPERVISOR_TEST_CRASH"
+	// EnvFreeze is as EnvCrash, with SIGSTOP.
+	EnvFreeze = "SUPERVISOR_TEST_FREEZE"
 	// EnvTrace names a file to which every visit is appended, as "name#n".
 	EnvTrace = "SUPERVISOR_TEST_TRACE"
 	// EnvClock is a duration added to the wall clock.

@@ -38,6 +38,9 @@ func Point(name, moment string) {
 			_ = f.Close()
 		}
 	}
+	if visit == os.Getenv(EnvFreeze) {
+		_ = syscall.Tgkill(os.Getpid(), syscall.Gettid(), syscall.SIGSTOP)
+	}
 	if visit == os.Getenv(EnvCrash) {
 		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
 		select {}

@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"encoding/asn1"
 	"encoding/pem"
 	"errors"
 	"net"
@@ -104,6 +105,9 @@ func (ca *CA) sign(leaf Leaf, keyText []byte, now time.Time) (*Issued, error) {
 	if leaf.Role != "" {
 		template.Subject.OrganizationalUnit = []string{string(leaf.Role)}
 	}
+	if leaf.Role == RoleMonitor {
+		template.ExtraExtensions = []pkix.Extension{{Id: apiOnly(), Critical: true, Value: asn1.NullBytes}}
+	}
 	if len(leaf.Hosts) > 0 {
 		template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
 	}
@@ -121,6 +125,9 @@ func (ca *CA) sign(leaf Leaf, keyText []byte, now time.Time) (*Issued, error) {
 	pair, err := tls.X509KeyPair(certPEM(der), keyText)
 	return &Issued{Certificate: pair, New: true, leaf: leaf, certPEM: certPEM(der), keyPEM: keyText}, err
 }
+
+// PEM is the certificate's file.
+func (i *Issued) PEM() []byte { return i.certPEM }
 
 // Store writes the files that differ.
 func (i *Issued) Store() error {

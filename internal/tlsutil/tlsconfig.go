@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
@@ -43,7 +44,9 @@ func (a *Authority) Identify(cert *x509.Certificate, now time.Time) (Role, error
 	if role != RoleAdmin && role != RoleMonitor {
 		role = RoleClient
 	}
-	return role, a.Serving.Verify(cert, x509.ExtKeyUsageClientAuth, now)
+	understood := *cert
+	understood.UnhandledCriticalExtensions = slices.DeleteFunc(slices.Clone(cert.UnhandledCriticalExtensions), apiOnly().Equal)
+	return role, a.Serving.Verify(&understood, x509.ExtKeyUsageClientAuth, now)
 }
 
 // MemberConfig calls another supervisor of this cluster. It checks the CA and

@@ -7,8 +7,11 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"strings"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/common/expfmt"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/client/pkg/v3/types"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/membership"
@@ -23,6 +26,7 @@ func (m *member) serve(socket net.Listener) {
 	mux.Handle(PathChange, call(m.change))
 	mux.Handle(PathRecord, call(m.record))
 	mux.Handle(PathForget, call(m.forget))
+	mux.Handle(PathMetrics, call(metrics))
 	mux.Handle(PathRoutes, call(func(_ context.Context, routes Routes) (None, error) {
 		m.router.set(routes)
 		return None{}, nil
@@ -44,6 +48,18 @@ func call[In, Out any](do func(context.Context, In) (Out, error)) http.HandlerFu
 		}
 		_ = json.NewEncoder(w).Encode(out)
 	}
+}
+
+func metrics(context.Context, None) (string, error) {
+	// Gather returns what it could along with its errors.
+	families, _ := prometheus.DefaultGatherer.Gather()
+	var text strings.Builder
+	for _, family := range families {
+		if _, err := expfmt.MetricFamilyToText(&text, family); err != nil {
+			return "", err
+		}
+	}
+	return text.String(), nil
 }
 
 func (m *member) view(ctx context.Context, about cluster.ID) (cluster.View, error) {

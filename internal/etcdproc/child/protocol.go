@@ -63,6 +63,8 @@ const (
 	// PathRoutes takes Routes. Once most members have moved, none can reach the
 	// quorum that updating the member list needs; routes bridge that gap.
 	PathRoutes = "/routes"
+	// PathMetrics returns etcd's metrics, as a string in Prometheus's text format.
+	PathMetrics = "/metrics"
 )
 
 // RecordKeyPrefix is followed by the hexadecimal member ID.

@@ -1,0 +1,78 @@
+version: "2"
+
+linters:
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errorlint
+    - forbidigo
+    - forcetypeassert
+    - gocritic
+    - gosec
+    - misspell
+    - nilerr
+    - noctx
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - wastedassign
+    - zerologlint
+  settings:
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    gosec:
+      excludes:
+        - G304 # Reading the paths that the operator names is the job.
+        - G703 # The same.
+    forbidigo:
+      forbid:
+        - pattern: ^time\.(Now|Since|Until|Sleep|After|AfterFunc|Tick|NewTimer|NewTicker)$
+          msg: a decision gets the time from its observation
+    depguard:
+      rules:
+        decisions:
+          files: ["**/decide*.go", "**/internal/cluster/*.go", "!$test"]
+          list-mode: strict
+          allow: [cmp$, errors$, fmt$, net$, net/netip$, net/url$, regexp$, slices$, strconv$, strings$, time$,
+                  github.com/etcdsupervisor/etcd-supervisor/internal/cluster$]
+        loops-are-only-joined-at-the-top:
+          files: ["**/internal/**", "!**/internal/daemon/**", "!**/internal/sim/**"]
+          deny:
+            - pkg: github.com/etcdsupervisor/etcd-supervisor/internal/joinflow
+            - pkg: github.com/etcdsupervisor/etcd-supervisor/internal/membership
+            - pkg: github.com/etcdsupervisor/etcd-supervisor/internal/upkeep
+            - pkg: github.com/etcdsupervisor/etcd-supervisor/internal/backup
+            - pkg: github.com/etcdsupervisor/etcd-supervisor/internal/daemon
+        services-do-not-serve:
+          files: ["**/internal/**", "!**/internal/daemon/**", "!**/internal/devcluster/**"]
+          deny:
+            - pkg: github.com/etcdsupervisor/etcd-supervisor/internal/httpapi
+        only-the-child-runs-etcd:
+          files: ["**/*.go", "!**/internal/etcdproc/child/**"]
+          deny:
+            - pkg: go.etcd.io/etcd/server/v3/embed
+  exclusions:
+    rules:
+      - path-except: (/decide[a-z_]*|internal/cluster/[a-z]*)\.go$
+        linters: [forbidigo]
+      # Tests name their own commands and addresses, and end with their context.
+      - path: _test\.go$
+        linters: [gosec, noctx, forcetypeassert]
+      - path: _test\.go$
+        linters: [errcheck]
+        text: (Close|Kill|RemoveAll)` is not checked
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/etcdsupervisor/etcd-supervisor]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

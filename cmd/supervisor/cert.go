@@ -1,0 +1,111 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
+)
+
+func (a *app) cert() *cobra.Command {
+	var role, out string
+	var lifetime time.Duration
+	issue := &cobra.Command{
+		Use:   "issue NAME --role client|monitor|admin --out DIR",
+		Short: "Write ca.crt, NAME.crt and NAME.key for an application",
+		Long: `Write ca.crt, NAME.crt and NAME.key for an application. Run again, it renews the
+certificate once a third of its life remains, and keeps the key.
+
+  client   opens etcd only, as the etcd user NAME
+  monitor  opens the read-only routes of the API only
+  admin    opens etcd, and all of the API but joining`,
+		Example: "  supervisor cert issue kube-apiserver --role client --out /etc/kubernetes/pki/etcd",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			folder, err := filepath.Abs(out)
+			leaf := tlsutil.Leaf{
+				Name: args[0], Role: tlsutil.Role(role), Lifetime: lifetime,
+				CertFile: filepath.Join(folder, args[0]+".crt"), KeyFile: filepath.Join(folder, args[0]+".key"),
+			}
+			switch err = cmp.Or(err, cluster.CheckName(leaf.Name)); {
+			case err != nil:
+			case leaf.Name == "ca":
+				err = errors.New("the name ca would overwrite ca.crt")
+			case !slices.Contains([]tlsutil.Role{tlsutil.RoleClient, tlsutil.RoleMonitor, tlsutil.RoleAdmin}, leaf.Role):
+				err = errors.New("--role must be client, monitor or admin")
+			case out == "" || lifetime <= 0:
+				err = errors.New("--out is needed, and --lifetime must be positive")
+			default:
+				return a.issue(cmd.Context(), leaf)
+			}
+			return usageError{err}
+		},
+	}
+	issue.Flags().StringVar(&role, "role", "", "`role`: client, monitor or admin")
+	issue.Flags().StringVar(&out, "out", "", "`directory` for the three files")
+	issue.Flags().DurationVar(&lifetime, "lifetime", 8760*time.Hour, "`duration` for which it is valid; it cannot be revoked")
+	list := &cobra.Command{
+		Use:     "list",
+		Short:   "List this node's certificates, and those issued on it",
+		Example: "  supervisor cert list",
+		Args:    cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			dir, _, err := a.authority()
+			if err != nil {
+				return err
+			}
+			if a.json() {
+				return printJSON(map[string][]tlsutil.Listed{"certificates": tlsutil.List(dir)})
+			}
+			rows := [][]string{{"NAME", "KIND", "ROLE", "EXPIRES"}}
+			for _, c := range tlsutil.List(dir) {
+				rows = append(rows, []string{c.Name, string(c.Kind), string(c.Role), c.NotAfter.Local().Format(time.DateTime)})
+			}
+			printTable(rows)
+			return nil
+		},
+	}
+	return group("cert", "Issue and list certificates", issue, list)
+}
+
+func (a *app) issue(ctx context.Context, leaf tlsutil.Leaf) error {
+	dir, authority, err := a.authority()
+	if err != nil {
+		return err
+	}
+	folder := filepath.Dir(leaf.CertFile)
+	if leaf.CertFile == tlsutil.ClientFiles(dir).Cert || folder == dir.PKI("") {
+		return usageError{errors.New("that would overwrite one of the node's own certificates")}
+	}
+	issued, err := authority.Serving.Obtain(leaf, testhook.Now())
+	if err != nil {
+		return err
+	}
+	// The daemon is told first, so that no certificate exists without its audit line.
+	if _, err := httpapi.NewClient(dir).Register(ctx, issued.PEM()); err != nil {
+		return err
+	}
+	if err := dir.BecomeOwnerFor(folder); err != nil {
+		return err
+	}
+	if err := cmp.Or(datadir.WriteFile(filepath.Join(folder, "ca.crt"), authority.Serving.PEM(), 0o644), issued.Store()); err != nil {
+		return fmt.Errorf("write to %s: %w", folder, err)
+	}
+	result := cluster.Result{Changed: issued.New, Message: "kept"}
+	if issued.New {
+		result.Message = "wrote"
+	}
+	result.Message += fmt.Sprintf(" %s (role %s), valid until %s", leaf.CertFile, leaf.Role, issued.Leaf.NotAfter.Local().Format(time.DateTime))
+	return show(a, result, result.Message)
+}

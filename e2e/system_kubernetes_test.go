@@ -1,0 +1,118 @@
+//go:build system
+
+package e2e
+
+import (
+	"crypto/tls"
+	"fmt"
+	"net/http"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
+)
+
+const configMaps = "/api/v1/namespaces/default/configmaps"
+
+// apiServer is a real kube-apiserver, with the etcd flags that the docs give.
+type apiServer struct{ *node }
+
+func (s *site) startAPIServer(nodes []*node) apiServer {
+	files, k := nodes[0].issue("kube-apiserver", tlsutil.RoleClient), apiServer{s.add("kube-apiserver")}
+	var endpoints []string
+	for _, n := range nodes {
+		endpoints = append(endpoints, n.ClientURL())
+	}
+	cmd := exec.Command("kube-apiserver",
+		"--etcd-servers="+strings.Join(endpoints, ","), "--etcd-cafile="+files.CA, "--etcd-certfile="+files.Cert, "--etcd-keyfile="+files.Key,
+		"--bind-address="+k.IP, "--advertise-address="+k.IP, fmt.Sprint("--secure-port=", k.Port), "--endpoint-reconciler-type=none",
+		"--cert-dir="+filepath.Join(s.root, "kube"), "--token-auth-file="+s.write(filepath.Join(s.root, "users"), "kube,admin,1,system:masters\n"),
+		"--service-account-key-file="+files.Key, "--service-account-signing-key-file="+files.Key, "--service-account-issuer=https://localhost",
+		"--service-cluster-ip-range=10.79.0.0/24")
+	cmd.Stderr, cmd.SysProcAttr = k.Log, &syscall.SysProcAttr{Setpgid: true}
+	s.must(cmd.Start())
+	s.Cleanup(func() {
+		_ = cmd.Process.Kill()
+		_ = cmd.Wait()
+	})
+	s.eventually("kube-apiserver", func() error {
+		_, err := k.call(http.MethodGet, "/api/v1/namespaces/default", "")
+		return err
+	})
+	return k
+}
+
+func (k apiServer) call(method, path, body string) (string, error) {
+	resp, err := k.request(method, path, body, func(r *http.Request, _ *tls.Config) {
+		r.Header.Set("Authorization", "Bearer kube")
+		r.Header.Set("Content-Type", "application/json")
+	})
+	if err == nil && resp.code >= 300 && resp.code != http.StatusConflict {
+		err = fmt.Errorf("%d %s", resp.code, resp.body)
+	}
+	return resp.body, err
+}
+
+// create stores an object. A request in flight when a member dies may fail, as
+// with any etcd, so it is repeated.
+func (k apiServer) create(name string) {
+	k.Helper()
+	k.eventually("the object "+name, func() error {
+		_, err := k.call(http.MethodPost, configMaps, `{"metadata":{"name":"`+name+`"}}`)
+		return err
+	})
+}
+
+// waitCached waits until the watch cache lists just these objects.
+func (k apiServer) waitCached(want ...string) {
+	k.Helper()
+	k.eventually("the watch cache", func() error {
+		body, err := k.call(http.MethodGet, configMaps+"?resourceVersion=0", "")
+		if err != nil {
+			return err
+		}
+		var got []string
+		for _, item := range decode[struct {
+			Items []struct{ Metadata struct{ Name string } }
+		}](k.site, body).Items {
+			got = append(got, item.Metadata.Name)
+		}
+		if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+			return fmt.Errorf("it has %v", got)
+		}
+		return nil
+	})
+}
+
+func TestSystemKubernetes(t *testing.T) {
+	s := newSite(t)
+	nodes := s.form(3, 0)
+	k := s.startAPIServer(nodes)
+	var objects []string
+	store := func(name string) {
+		t.Helper()
+		objects = append(objects, name)
+		k.create(name)
+		k.waitCached(objects...)
+	}
+	for _, n := range nodes {
+		s.want(n.cli("wait", "--safe-to-stop"), 0)
+		n.stop()
+		store("without-" + n.Name)
+		n.start()
+		store("while-" + n.Name + "-starts")
+	}
+	s.waitFormed(nodes...)
+	nodes[0].wipe()
+	store("wiped")
+	nodes[0].start()
+	store("rejoining")
+	s.waitFormed(nodes...)
+	// The rebuilt node is now needed for quorum.
+	nodes[1].stop()
+	store("rebuilt")
+}

@@ -1,0 +1,221 @@
+//go:build system
+
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+// cached returns a path in what scripts/system-test has prepared.
+func (s *site) cached(name string) string {
+	s.Helper()
+	path := filepath.Join(os.Getenv("SUPERVISOR_TEST_CACHE"), name)
+	if _, err := os.Stat(path); err != nil {
+		s.Fatal("run scripts/system-test, which prepares", name)
+	}
+	return path
+}
+
+// machine is a container that runs real systemd, with loopback only.
+type machine struct {
+	*site
+	rootfs string
+	nspawn *exec.Cmd
+	init   string
+}
+
+func (s *site) newMachine() *machine {
+	m := &machine{site: s, rootfs: filepath.Join(s.root, "rootfs")}
+	s.copyDir(s.cached("rootfs"), m.rootfs)
+	s.Cleanup(func() {
+		if s.Failed() {
+			s.Log(m.try("journalctl --no-pager -n 120").stdout)
+		}
+		m.shutDown()
+	})
+	m.boot()
+	return m
+}
+
+func (m *machine) boot() {
+	m.Helper()
+	m.nspawn = exec.Command("systemd-nspawn", "--boot", "--register=no", "--keep-unit", "--private-network", "--console=passive",
+		"--directory", m.rootfs, "--bind-ro", m.cached("dist")+":/dist")
+	m.nspawn.Stderr = m.Output()
+	m.must(m.nspawn.Start())
+	m.eventually("systemd to boot", func() error {
+		pid := m.nspawn.Process.Pid
+		if m.init = strings.TrimSpace(m.read(fmt.Sprintf("/proc/%d/task/%[1]d/children", pid))); m.init == "" || strings.Contains(m.init, " ") {
+			return errors.New("there is no init yet")
+		}
+		// Only the container's own init has this root; entering anything else would
+		// run commands on the machine itself.
+		if !os.SameFile(must(os.Stat(m.rootfs)), statOrNil("/proc/"+m.init+"/root")) {
+			return errors.New("it has not changed its root yet")
+		}
+		return containsAll("\n"+m.try("systemctl is-active multi-user.target").stdout, "\nactive")
+	})
+}
+
+func statOrNil(path string) os.FileInfo {
+	info, _ := os.Stat(path)
+	return info
+}
+
+func (m *machine) shutDown() {
+	_ = m.nspawn.Process.Signal(syscall.SIGTERM)
+	_ = m.nspawn.Wait()
+}
+
+func (m *machine) try(script string) result {
+	m.Helper()
+	return m.execute(exec.Command("nsenter", "--target", m.init, "--all", "--root", "--wd=/proc/"+m.init+"/root", "/usr/bin/env", "-i", "PATH=/usr/sbin:/usr/bin", "sh", "-ec", script))
+}
+
+func (m *machine) run(script string, parts ...string) string {
+	m.Helper()
+	return strings.TrimSpace(m.want(m.try(script), 0, parts...).stdout)
+}
+
+func (m *machine) property(name string) string {
+	m.Helper()
+	return m.run("systemctl show etcd-supervisor --value -p " + name)
+}
+
+func (m *machine) waitProperty(name, part string) {
+	m.Helper()
+	m.eventually(name, func() error { return containsAll(m.property(name), part) })
+}
+
+func (m *machine) waitRestart(oldPID string) {
+	m.Helper()
+	m.eventually("a new process", func() error {
+		if pid := m.property("MainPID"); pid == oldPID || pid == "0" {
+			return errors.New("the process is " + pid)
+		}
+		return nil
+	})
+	m.run("supervisor wait --timeout 1m")
+}
+
+func TestSystemPackageUnderSystemd(t *testing.T) {
+	m := newSite(t).newMachine()
+	deb := func(version string) string { return "/dist/etcd-supervisor_" + version + "_" + runtime.GOARCH + ".deb" }
+	m.run("dpkg -i " + deb("0.0.1"))
+	if state := m.property("ActiveState") + " " + m.property("UnitFileState"); state != "inactive disabled" {
+		t.Fatalf("after installing, the service is %s", state)
+	}
+	exposure := regexp.MustCompile(`exposure level for \S+ ([\d.]+)`).FindStringSubmatch(m.run("systemd-analyze security etcd-supervisor --no-pager"))
+	if t.Log(exposure[0]); must(strconv.ParseFloat(exposure[1], 64)) > 2 {
+		t.Error("the sandbox is too open")
+	}
+
+	// Wrong settings are not retried.
+	m.want(m.try("systemctl start etcd-supervisor"), 1)
+	m.waitProperty("ActiveState", "failed")
+	if got := m.property("ExecMainStatus") + " " + m.property("NRestarts"); got != "78 0" {
+		t.Fatalf("exit status and restarts: %s", got)
+	}
+
+	// A joiner with nobody to join is started all the same, and says why it waits.
+	m.run(`umask 077; echo ` + secret + ` > /etc/etcd-supervisor/token; umask 022
+		mkdir /etc/systemd/system/etcd-supervisor.service.d
+		printf '[Service]\nLoadCredential=token:/etc/etcd-supervisor/token\nWatchdogSec=5\n' > /etc/systemd/system/etcd-supervisor.service.d/test.conf
+		printf '[Unit]\nRequires=etcd-supervisor-ready.service\nAfter=etcd-supervisor-ready.service\n[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=supervisor status\n[Install]\nWantedBy=graphical.target\n' > /etc/systemd/system/app.service
+		printf 'node-name: a\nnode-ip: 127.0.0.1\ninitial-servers: [127.0.0.1, "127.0.0.1:9400"]\n' >> /etc/etcd-supervisor/config.yaml
+		systemctl daemon-reload; systemctl enable --now etcd-supervisor; systemctl enable app; systemctl start --no-block app`)
+	m.waitProperty("StatusText", "discovering: WaitingForServers")
+	m.eventually("a warning in the journal", func() error {
+		return containsAll(m.run("journalctl -u etcd-supervisor -p warning..warning -o cat"), "WaitingForServers")
+	})
+	m.want(m.try("systemctl is-active app"), 3)
+	m.run(`echo 'initial-servers: 127.0.0.1' > /etc/etcd-supervisor/config.yaml.d/alone.yaml; systemctl restart etcd-supervisor; systemctl start app`)
+	m.waitProperty("StatusText", "voter, one of 1")
+	m.run("supervisor token show", secret)
+	member := m.run("supervisor member list | cut -c1-24")
+
+	pid := m.property("MainPID")
+	m.run("grep -q \"^Uid:.$(id -u etcd-supervisor)\" /proc/" + pid + "/status; kill -9 $(cat /proc/" + pid + "/task/*/children)")
+	m.eventually("etcd's end in the journal", func() error { return containsAll(m.run("journalctl -u etcd-supervisor -o cat"), "signal: killed") })
+	if m.run("supervisor wait --timeout 1m"); m.property("MainPID") != pid {
+		t.Fatal("the supervisor ended with its child")
+	}
+	for _, signal := range []string{"-KILL", "-STOP"} {
+		pid = m.property("MainPID")
+		m.run("kill " + signal + " " + pid)
+		m.waitRestart(pid)
+	}
+	m.run("journalctl -u etcd-supervisor -o cat", "Watchdog timeout")
+
+	m.want(m.try("setpriv --reuid nobody --regid nogroup --clear-groups supervisor status"), 1, "permission denied", "sudo")
+	m.run(`supervisor cert issue app --role client --out /var/lib/etcd-supervisor/apps
+		systemctl stop etcd-supervisor; rm /var/lib/etcd-supervisor/tls/client.crt
+		supervisor server & supervisor wait --timeout 1m; kill $!; wait $!; systemctl start etcd-supervisor`)
+	if foreign := m.run("find /var/lib/etcd-supervisor ! -user etcd-supervisor"); foreign != "" {
+		t.Fatalf("root has left %s", foreign)
+	}
+
+	m.shutDown()
+	m.boot()
+	m.run("systemctl start app")
+
+	pid = m.property("MainPID")
+	m.run("dpkg -i --force-confold "+deb("0.0.2")+"; supervisor version", "0.0.2")
+	// Even its next etcd comes from the binary that is running.
+	m.run("kill -9 $(cat /proc/" + pid + "/task/*/children)")
+	m.run("supervisor wait --timeout 1m; supervisor status", "0.0.1")
+	m.run("systemctl restart etcd-supervisor; supervisor wait --timeout 1m; supervisor status", "0.0.2")
+	if now := m.run("supervisor member list | cut -c1-24"); now != member {
+		t.Fatalf("the member was %s, and is %s", member, now)
+	}
+
+	pid = m.property("MainPID")
+	m.run("dpkg --purge etcd-supervisor; kill -0 " + pid + "; test -s /var/lib/etcd-supervisor/etcd/member/snap/db")
+}
+
+func TestSystemPackageContents(t *testing.T) {
+	s := newSite(t)
+	dist := s.cached("dist")
+	for arch, names := range map[string][2]string{"amd64": {"x86_64", "x86-64"}, "arm64": {"aarch64", "aarch64"}} {
+		s.want(s.execute(exec.Command("file", dist+"/supervisor-0.0.1-linux-"+arch)), 0, "statically linked", names[1])
+		contents := []string{"/usr/bin/supervisor", "etcd-supervisor.service", "etcd-supervisor-ready.service", "config.yaml", "alerts.yaml", "bash-completion", "_supervisor"}
+		s.want(s.execute(exec.Command("dpkg", "-c", dist+"/etcd-supervisor_0.0.1_"+arch+".deb")), 0, contents...)
+		s.want(s.execute(exec.Command("rpm", "-qpl", dist+"/etcd-supervisor-0.0.1-1."+names[0]+".rpm")), 0, contents...)
+	}
+}
+
+func TestSystemGoInstallFromAClone(t *testing.T) {
+	s := newSite(t)
+	s.sh(`git clone -q "file://$(git rev-parse --show-toplevel)" %[1]s/clone; cd %[1]s/clone; GOBIN=%[1]s/bin go install ./cmd/supervisor; cd /; rm -rf %[1]s/clone`, s.root)
+	a := s.founder()
+	a.Command = []string{filepath.Join(s.root, "bin", "supervisor")}
+	// A release has no crash points.
+	wantKeys(0, a.startWith("SUPERVISOR_TEST_CRASH=start-etcd:before#1").waitVoter())
+}
+
+func TestSystemAlertRules(t *testing.T) {
+	s := newSite(t)
+	s.sh("promtool test rules ../packaging/alerts_test.yaml")
+	a, _, c := s.form3(0)
+	c.stop()
+	a.waitProblem("MemberUnreachable")
+	a.waitLog("MemberUnreachable")
+	text := a.get("/metrics", basic(secret)).body
+	s.must(containsAll(text, regexp.MustCompile(`etcd_supervisor_[a-z_]+`).FindAllString(s.read("../packaging/alerts.yaml"), -1)...))
+	// etcd's own series parse, but have faults of style; ours must have none.
+	lint := exec.Command("promtool", "check", "metrics")
+	lint.Stdin = strings.NewReader(text)
+	if r := s.execute(lint); strings.Contains(r.stderr, "etcd_supervisor") || strings.Contains(r.stderr, "error") {
+		t.Fatal(r.stderr)
+	}
+}

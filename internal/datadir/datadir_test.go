@@ -1,0 +1,65 @@
+package datadir
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func names(path string) (list []string) {
+	entries, _ := os.ReadDir(path)
+	for _, e := range entries {
+		list = append(list, e.Name())
+	}
+	return list
+}
+
+func TestUnchangedFileIsNotRewritten(t *testing.T) {
+	path := Dir(t.TempDir()).TLS("x")
+	var stats []os.FileInfo
+	for _, text := range []string{"one", "one", "two"} {
+		check(t, WriteFile(path, []byte(text), 0o600))
+		stat, err := os.Stat(path)
+		check(t, err)
+		stats = append(stats, stat)
+	}
+	if !os.SameFile(stats[0], stats[1]) || os.SameFile(stats[1], stats[2]) || len(names(filepath.Dir(path))) != 1 {
+		t.Fatal("a file was rewritten needlessly, written in place, or left a temporary")
+	}
+}
+
+func TestSetAsideKeepsThreeAutomaticCopiesAndAllOthers(t *testing.T) {
+	d := Dir(t.TempDir())
+	// The last is made by a clock that has gone backwards.
+	for _, name := range []string{"1-operator-rejoin", "2-auto-x", "3-auto-x", "4-auto-x", "5-auto-x", "0-auto-x"} {
+		check(t, WriteFile(filepath.Join(d.Etcd(), "db"), []byte(name), 0o600))
+		check(t, d.SetAside(name, false))
+		check(t, d.SetAside(name, false))
+	}
+	if got, want := names(d.SetAsideRoot()), []string{"0-auto-x", "1-operator-rejoin", "4-auto-x", "5-auto-x"}; !slices.Equal(got, want) {
+		t.Fatalf("got %v, want %v", got, want)
+	}
+	if text, _ := os.ReadFile(filepath.Join(d.SetAsideRoot(), "4-auto-x", "etcd", "db")); string(text) != "4-auto-x" || exists(d.Etcd()) {
+		t.Fatalf("the copy holds %q", text)
+	}
+}
+
+func TestEmptyFoldersAreNoTraceOfACluster(t *testing.T) {
+	d := Dir(t.TempDir())
+	check(t, MakeDir(d.TLS("")))
+	if d.WasUsed() {
+		t.Fatal("an empty tls/ counts as used")
+	}
+	check(t, os.WriteFile(d.State(), nil, 0o600))
+	if !d.WasUsed() {
+		t.Fatal("an empty state.json counts as a fresh start")
+	}
+}

@@ -1,0 +1,38 @@
+# Prometheus rules for etcd-supervisor. They expect the job name etcd-supervisor.
+groups:
+  - name: etcd-supervisor
+    rules:
+      - alert: EtcdSupervisorDown
+        expr: up{job="etcd-supervisor"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot be scraped; see `systemctl status etcd-supervisor` there."
+      - alert: EtcdSupervisorCriticalProblem
+        expr: etcd_supervisor_problems{severity="critical"} > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} reports {{ $labels.reason }}; `supervisor status` there has the cause and the next step."
+      - alert: EtcdSupervisorWarning
+        expr: etcd_supervisor_problems{severity="warning"} > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} reports {{ $labels.reason }}; `supervisor status` there has the cause and the next step."
+      - alert: EtcdSupervisorNoFailureTolerance
+        expr: etcd_supervisor_failure_tolerance == 0 and etcd_supervisor_voters > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The cluster of {{ $labels.instance }} loses quorum if one more voter fails."
+      - alert: EtcdSupervisorEtcdRestarting
+        expr: increase(etcd_supervisor_etcd_restarts_total[30m]) > 2
+        labels: {severity: warning}
+        annotations:
+          summary: "etcd on {{ $labels.instance }} keeps stopping; the journal says why."
+      - alert: EtcdSupervisorCertificateExpiring
+        expr: etcd_supervisor_certificate_expiry_timestamp_seconds{kind="issued"} - time() < 7 * 86400
+        labels: {severity: critical}
+        annotations:
+          summary: "The certificate {{ $labels.name }}, issued on {{ $labels.instance }}, has under a week left; run `supervisor cert issue` again."

@@ -1,0 +1,38 @@
+# promtool test rules packaging/alerts_test.yaml
+rule_files: [alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - name: a healthy cluster, a lone voter and a short election raise nothing
+    interval: 1m
+    input_series:
+      - {series: 'up{job="etcd-supervisor",instance="a"}', values: 1x30}
+      - {series: 'etcd_supervisor_failure_tolerance{instance="a"}', values: 1x30}
+      - {series: 'etcd_supervisor_voters{instance="a"}', values: 3x30}
+      - {series: 'etcd_supervisor_failure_tolerance{instance="lone"}', values: 0x30}
+      - {series: 'etcd_supervisor_voters{instance="lone"}', values: 1x30}
+      - {series: 'etcd_supervisor_problems{instance="a",reason="NoQuorum",severity="critical"}', values: _x28 1 stale}
+      - {series: 'etcd_supervisor_etcd_restarts_total{instance="a"}', values: 0x10 1x20}
+      - {series: 'etcd_supervisor_certificate_expiry_timestamp_seconds{instance="a",kind="issued",name="app"}', values: 9000000x30}
+      - {series: 'etcd_supervisor_certificate_expiry_timestamp_seconds{instance="a",kind="node",name="peer"}', values: 5000x30}
+    promql_expr_test:
+      - {expr: 'count_over_time(ALERTS{alertstate="firing"}[30m])', eval_time: 30m, exp_samples: []}
+  - name: each fault raises its alert
+    interval: 1m
+    input_series:
+      - {series: 'up{job="etcd-supervisor",instance="b"}', values: 0x30}
+      - {series: 'etcd_supervisor_failure_tolerance{instance="a"}', values: 0x30}
+      - {series: 'etcd_supervisor_voters{instance="a"}', values: 3x30}
+      - {series: 'etcd_supervisor_problems{instance="c",reason="DiskFull",severity="critical"}', values: 1x30}
+      - {series: 'etcd_supervisor_problems{instance="a",reason="MemberUnreachable",severity="warning"}', values: 1x30}
+      - {series: 'etcd_supervisor_etcd_restarts_total{instance="c"}', values: 0+1x30}
+      - {series: 'etcd_supervisor_certificate_expiry_timestamp_seconds{instance="a",kind="issued",name="app"}', values: 90000x30}
+    promql_expr_test:
+      - expr: sum by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="EtcdSupervisorDown",instance="b"}', value: 1}
+          - {labels: '{alertname="EtcdSupervisorCriticalProblem",instance="c"}', value: 1}
+          - {labels: '{alertname="EtcdSupervisorWarning",instance="a"}', value: 1}
+          - {labels: '{alertname="EtcdSupervisorNoFailureTolerance",instance="a"}', value: 1}
+          - {labels: '{alertname="EtcdSupervisorEtcdRestarting",instance="c"}', value: 1}
+          - {labels: '{alertname="EtcdSupervisorCertificateExpiring",instance="a"}', value: 1}
