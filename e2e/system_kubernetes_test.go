@@ -31,7 +31,7 @@ func (s *site) startAPIServer(nodes []*node) apiServer {
 		"--etcd-servers="+strings.Join(endpoints, ","), "--etcd-cafile="+files.CA, "--etcd-certfile="+files.Cert, "--etcd-keyfile="+files.Key,
 		"--bind-address="+k.IP, "--advertise-address="+k.IP, fmt.Sprint("--secure-port=", k.Port), "--endpoint-reconciler-type=none",
 		"--cert-dir="+filepath.Join(s.root, "kube"), "--token-auth-file="+s.write(filepath.Join(s.root, "users"), "kube,admin,1,system:masters\n"),
-		"--service-account-key-file="+files.Key, "--service-account-signing-key-file="+files.Key, "--service-account-issuer=https://localhost",
+		"--service-account-key-file="+files.Cert, "--service-account-signing-key-file="+files.Key, "--service-account-issuer=https://localhost",
 		"--service-cluster-ip-range=10.79.0.0/24")
 	cmd.Stderr, cmd.SysProcAttr = k.Log, &syscall.SysProcAttr{Setpgid: true}
 	s.must(cmd.Start())
