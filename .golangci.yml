@@ -38,7 +38,7 @@ linters:
         decisions:
           files: ["**/decide*.go", "**/internal/cluster/*.go", "!$test"]
           list-mode: strict
-          allow: [cmp$, errors$, fmt$, net$, net/netip$, net/url$, regexp$, slices$, strconv$, strings$, time$,
+          allow: [cmp$, errors$, fmt$, math$, net$, net/netip$, net/url$, regexp$, slices$, strconv$, strings$, time$,
                   github.com/etcdsupervisor/etcd-supervisor/internal/cluster$]
         loops-are-only-joined-at-the-top:
           files: ["**/internal/**", "!**/internal/daemon/**", "!**/internal/sim/**"]
@@ -46,8 +46,11 @@ linters:
             - pkg: github.com/etcdsupervisor/etcd-supervisor/internal/joinflow
             - pkg: github.com/etcdsupervisor/etcd-supervisor/internal/membership
             - pkg: github.com/etcdsupervisor/etcd-supervisor/internal/upkeep
-            - pkg: github.com/etcdsupervisor/etcd-supervisor/internal/backup
             - pkg: github.com/etcdsupervisor/etcd-supervisor/internal/daemon
+        backup-is-a-loop-with-routes:
+          files: ["**/internal/**", "!**/internal/daemon/**", "!**/internal/httpapi/**", "!**/internal/sim/**"]
+          deny:
+            - pkg: github.com/etcdsupervisor/etcd-supervisor/internal/backup
         services-do-not-serve:
           files: ["**/internal/**", "!**/internal/daemon/**", "!**/internal/devcluster/**"]
           deny:

@@ -198,7 +198,7 @@ func TestAdmissionChecks(t *testing.T) {
 	s := newSite(t)
 	a := s.form(1, 0)[0]
 	b := s.joiner("b", a)
-	for _, offset := range []string{"2m", "-2m", "-87600h"} {
+	for _, offset := range []string{"2m", "-2m", "-480h"} {
 		b.startWith(testhook.EnvClock+"="+offset).waitFailure(cluster.ClockSkew, a.URL(), "more than 30s")
 		b.stop()
 	}

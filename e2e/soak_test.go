@@ -4,7 +4,10 @@ package e2e
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 )
@@ -26,4 +29,41 @@ func TestSoakAllAtOnce(t *testing.T) {
 		slices.Sort(times)
 		t.Logf("%d nodes: %v", count, times)
 	}
+}
+
+// peakMemory is the most that a process has had resident, in MB.
+func (s *site) peakMemory(pid int) (mb int) {
+	_, rest, _ := strings.Cut(s.read(fmt.Sprintf("/proc/%d/status", pid)), "VmHWM:")
+	return must(strconv.Atoi(strings.Fields(rest)[0])) * 1024 / 1e6
+}
+
+// TestSoakLargeDatabase takes 1 GB through every transfer, and logs the times.
+func TestSoakLargeDatabase(t *testing.T) {
+	s := newSerialSite(t)
+	nodes := s.formEqual(2, 10)
+	a, b := nodes[0], nodes[1]
+	client := a.etcd()
+	for i := range 1000 {
+		must(client.Put(s.Context(), fmt.Sprint("/big/", i), strings.Repeat("x", 1e6)))
+	}
+	timed := func(args ...string) {
+		began, cmd := time.Now(), a.command(nil, append(args, "--yes")...)
+		s.want(s.execute(cmd), 0)
+		peak := s.peakMemory(a.PID())
+		t.Logf("%v took %s; the supervisor's peak is %d MB", args[:min(2, len(args))], time.Since(began).Round(100*time.Millisecond), peak)
+		if peak >= 100 {
+			t.Error("that is too much")
+		}
+	}
+	path := filepath.Join(s.root, "large.db")
+	timed("snapshot", "save")
+	timed("snapshot", "save", "--out", path)
+	timed("snapshot", "verify", path)
+	timed("snapshot", "restore", path)
+	s.waitFormed(a, b)
+	timed("defrag")
+	b.Kill()
+	timed("force-quorum")
+	s.waitFormed(a, b.start())
+	wantKeys(10, a, b)
 }

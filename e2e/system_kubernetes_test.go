@@ -6,11 +6,9 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net/http"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
@@ -27,18 +25,12 @@ func (s *site) startAPIServer(nodes []*node) apiServer {
 	for _, n := range nodes {
 		endpoints = append(endpoints, n.ClientURL())
 	}
-	cmd := exec.Command("kube-apiserver",
+	k.background("kube-apiserver",
 		"--etcd-servers="+strings.Join(endpoints, ","), "--etcd-cafile="+files.CA, "--etcd-certfile="+files.Cert, "--etcd-keyfile="+files.Key,
 		"--bind-address="+k.IP, "--advertise-address="+k.IP, fmt.Sprint("--secure-port=", k.Port), "--endpoint-reconciler-type=none",
 		"--cert-dir="+filepath.Join(s.root, "kube"), "--token-auth-file="+s.write(filepath.Join(s.root, "users"), "kube,admin,1,system:masters\n"),
 		"--service-account-key-file="+files.Cert, "--service-account-signing-key-file="+files.Key, "--service-account-issuer=https://localhost",
 		"--service-cluster-ip-range=10.79.0.0/24")
-	cmd.Stderr, cmd.SysProcAttr = k.Log, &syscall.SysProcAttr{Setpgid: true}
-	s.must(cmd.Start())
-	s.Cleanup(func() {
-		_ = cmd.Process.Kill()
-		_ = cmd.Wait()
-	})
 	s.eventually("kube-apiserver", func() error {
 		_, err := k.call(http.MethodGet, "/api/v1/namespaces/default", "")
 		return err
@@ -115,4 +107,22 @@ func TestSystemKubernetes(t *testing.T) {
 	// The rebuilt node is now needed for quorum.
 	nodes[1].stop()
 	store("rebuilt")
+}
+
+// With a fixed bump, the second restore would take the revision back, and the
+// watch cache would go on serving objects that no longer exist.
+func TestSystemRestoreTwiceUnderKubernetes(t *testing.T) {
+	s := newSite(t)
+	nodes := s.formEqual(3, 0)
+	k := s.startAPIServer(nodes)
+	k.create("saved")
+	path := nodes[0].save()
+	for _, n := range nodes[:2] {
+		k.create("lost-to-" + n.Name)
+		k.waitCached("saved", "lost-to-"+n.Name)
+		s.waitSuccessor(n.restore(path), nodes...)
+		k.waitCached("saved")
+	}
+	k.create("new")
+	k.waitCached("saved", "new")
 }

@@ -36,3 +36,8 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The certificate {{ $labels.name }}, issued on {{ $labels.instance }}, has under a week left; run `supervisor cert issue` again."
+      - alert: EtcdSupervisorSnapshotOverdue
+        expr: etcd_supervisor_snapshot_age_seconds and (time() - etcd_supervisor_snapshot_due_timestamp_seconds > 900)
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has missed a snapshot, and has had none for {{ $value | humanizeDuration }}."

@@ -14,6 +14,8 @@ tests:
       - {series: 'etcd_supervisor_etcd_restarts_total{instance="a"}', values: 0x10 1x20}
       - {series: 'etcd_supervisor_certificate_expiry_timestamp_seconds{instance="a",kind="issued",name="app"}', values: 9000000x30}
       - {series: 'etcd_supervisor_certificate_expiry_timestamp_seconds{instance="a",kind="node",name="peer"}', values: 5000x30}
+      - {series: 'etcd_supervisor_snapshot_age_seconds{instance="a"}', values: 20000+60x30}
+      - {series: 'etcd_supervisor_snapshot_due_timestamp_seconds{instance="a"}', values: 1600x30}
     promql_expr_test:
       - {expr: 'count_over_time(ALERTS{alertstate="firing"}[30m])', eval_time: 30m, exp_samples: []}
   - name: each fault raises its alert
@@ -26,6 +28,8 @@ tests:
       - {series: 'etcd_supervisor_problems{instance="a",reason="MemberUnreachable",severity="warning"}', values: 1x30}
       - {series: 'etcd_supervisor_etcd_restarts_total{instance="c"}', values: 0+1x30}
       - {series: 'etcd_supervisor_certificate_expiry_timestamp_seconds{instance="a",kind="issued",name="app"}', values: 90000x30}
+      - {series: 'etcd_supervisor_snapshot_age_seconds{instance="a"}', values: 21600+60x30}
+      - {series: 'etcd_supervisor_snapshot_due_timestamp_seconds{instance="a"}', values: 0x30}
     promql_expr_test:
       - expr: sum by (alertname, instance) (ALERTS{alertstate="firing"})
         eval_time: 20m
@@ -36,3 +40,4 @@ tests:
           - {labels: '{alertname="EtcdSupervisorNoFailureTolerance",instance="a"}', value: 1}
           - {labels: '{alertname="EtcdSupervisorEtcdRestarting",instance="c"}', value: 1}
           - {labels: '{alertname="EtcdSupervisorCertificateExpiring",instance="a"}', value: 1}
+          - {labels: '{alertname="EtcdSupervisorSnapshotOverdue",instance="a"}', value: 1}

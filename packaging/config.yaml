@@ -34,5 +34,13 @@
 #compaction-retention: 1h
 #etcd-arg: [quota-backend-bytes=8589934592]
 
+#snapshot-schedule: 0 */6 * * *
+#snapshot-retention: 5
+#snapshot-dir: snapshots/
+# Credentials come from the service's AWS_ variables; see docs/recovery.md.
+#s3-endpoint: s3.example.com
+#s3-bucket: backups
+#s3-folder: etcd
+
 #log-level: info
 #log-format: auto

@@ -24,7 +24,8 @@ type app struct {
 	yes    bool
 	flags  *pflag.FlagSet
 	// running means that the command line was understood.
-	running bool
+	running  bool
+	progress progress
 }
 
 type outputFormat string
@@ -43,6 +44,18 @@ func (f *outputFormat) Set(text string) error {
 func (a *app) json() bool { return a.output == "json" }
 
 func (a *app) dataDir() (datadir.Dir, error) { return config.LoadDataDir(a.flags, os.Environ()) }
+
+// settings reads all of them, for a command that may have to do without the daemon.
+func (a *app) settings() (*config.Settings, error) {
+	if _, err := a.dataDir(); err != nil {
+		return nil, err
+	}
+	settings, err := config.Load(a.flags, os.Environ())
+	if err == nil && config.Given(a.flags, "token-file") {
+		err = settings.TokenFault
+	}
+	return settings, err
+}
 
 func printJSON[T any](value T) error {
 	encoder := json.NewEncoder(os.Stdout)

@@ -76,7 +76,23 @@ certificate once a third of its life remains, and keeps the key.
 			return nil
 		},
 	}
-	return group("cert", "Issue and list certificates", issue, list)
+	forget := &cobra.Command{
+		Use:     "forget NAME",
+		Short:   "Stop warning about a certificate that is no longer used; it is not revoked",
+		Example: "  supervisor cert forget old-app",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := cluster.CheckName(args[0]); err != nil {
+				return usageError{err}
+			}
+			result, err := a.act(cmd.Context(), "", func(c *httpapi.Client) (cluster.Result, error) { return c.Forget(cmd.Context(), args[0]) })
+			if err != nil {
+				return err
+			}
+			return show(a, result, result.Message)
+		},
+	}
+	return group("cert", "Issue and list certificates", issue, list, forget)
 }
 
 func (a *app) issue(ctx context.Context, leaf tlsutil.Leaf) error {
@@ -87,6 +103,9 @@ func (a *app) issue(ctx context.Context, leaf tlsutil.Leaf) error {
 	folder := filepath.Dir(leaf.CertFile)
 	if leaf.CertFile == tlsutil.ClientFiles(dir).Cert || folder == dir.PKI("") {
 		return usageError{errors.New("that would overwrite one of the node's own certificates")}
+	}
+	if p := cluster.UnsetClock(testhook.Now()); p != nil {
+		return p
 	}
 	issued, err := authority.Serving.Obtain(leaf, testhook.Now())
 	if err != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/dbfile"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc/child"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
 )
@@ -35,6 +36,9 @@ type usageError struct{ error }
 func main() {
 	if len(os.Args) == 2 && os.Args[1] == child.Command {
 		os.Exit(child.Main())
+	}
+	if len(os.Args) == 2 && os.Args[1] == dbfile.Command {
+		os.Exit(dbfile.Main())
 	}
 	os.Exit(run())
 }
@@ -80,21 +84,26 @@ func advise(err error) error {
 	return p
 }
 
-// explain is the one place that prints an error.
+// explain prints the error that ends a command.
 func (a *app) explain(err error) {
 	failure := httpapi.AsFailure(err)
 	if a.json() {
 		_ = printJSON(failure)
 	}
-	fmt.Fprintln(os.Stderr, "supervisor:", printable(failure.Message))
-	if len(failure.Problems) > 0 {
-		printDetails(os.Stderr, failure.Problems[0])
+	printError(failure.Message, failure.Problems)
+}
+
+func printError(message string, problems []cluster.Problem) {
+	fmt.Fprintln(os.Stderr, "supervisor:", printable(message))
+	if len(problems) > 0 {
+		printDetails(os.Stderr, problems[0])
 	}
 }
 
 func (a *app) root() *cobra.Command {
 	root := group("supervisor", "Run an etcd member that joins, heals and explains itself",
-		a.server(), a.dev(), a.status(), a.wait(), a.member(), a.leave(), a.rejoin(), a.token(), a.cert(), a.env(), a.config(), a.version())
+		a.server(), a.dev(), a.status(), a.wait(), a.member(), a.leave(), a.rejoin(), a.token(), a.cert(),
+		a.snapshot(), a.forceQuorum(), a.defrag(), a.env(), a.config(), a.version())
 	root.SilenceErrors, root.SilenceUsage, root.Version = true, true, buildVersion()
 	config.AddLocationFlags(root.PersistentFlags())
 	root.PersistentFlags().VarP(&a.output, "output", "o", "`format` of the result: text or json")

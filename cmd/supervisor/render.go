@@ -13,7 +13,6 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/dustin/go-humanize"
 	"golang.org/x/term"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
@@ -85,7 +84,7 @@ func printMembers(members []cluster.MemberInfo, leader string, live bool) {
 			lag = strconv.FormatUint(*m.Lag, 10)
 		}
 		if m.DBSize > 0 {
-			size = humanize.Bytes(uint64(m.DBSize))
+			size = byteCount(m.DBSize)
 		}
 		rows = append(rows, []string{m.Name, m.HexID.String(), role, cluster.HostPort(strings.Join(m.PeerURLs, "")), reachable, lag, size, m.Version})
 	}

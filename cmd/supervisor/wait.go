@@ -19,6 +19,8 @@ type goal struct {
 	voters     int
 	safeToStop bool
 	timeout    time.Duration
+	// quietFor is how long a wait is not worth a word.
+	quietFor time.Duration
 }
 
 func (a *app) wait() *cobra.Command {
@@ -64,7 +66,8 @@ func (a *app) await(ctx context.Context, g goal) (cluster.Info, error) {
 			failure.Message = fmt.Sprintf("gave up after %s: %s: %s", waited.Round(100*time.Millisecond), failure.Reason, failure.Problems[0].Message)
 			return info, failure
 		}
-		if line := fmt.Sprintf("waiting: %s: %s", failure.Reason, printable(failure.Problems[0].Message)); line != shown {
+		if line := fmt.Sprintf("waiting: %s: %s", failure.Reason, printable(failure.Problems[0].Message)); line != shown && waited >= g.quietFor {
+			a.progress.clear()
 			shown = line
 			fmt.Fprintln(os.Stderr, line)
 		}

@@ -48,6 +48,12 @@ type Self struct {
 	// Members is the last known list, read at ObservedAt.
 	Members    Roster
 	ObservedAt time.Time
+	// Lineage leads to this node's cluster or, if that was replaced, beyond it.
+	Lineage Lineage
+	// Contacts are URLs to keep calling although no member is listed there.
+	Contacts []string
+	// VoterSince is when the node last became a voter, if it knows.
+	VoterSince time.Time
 	// MayFound means that nothing on this node speaks of an existing cluster.
 	MayFound bool
 	// Problem is what the join loop is waiting for, if it is waiting.
@@ -56,7 +62,10 @@ type Self struct {
 
 // Hello is the one question that supervisors with a common CA ask each other.
 type Hello struct {
-	From Card `json:"from"`
+	From    Card    `json:"from"`
+	Lineage Lineage `json:"lineage,omitempty"`
+	// Pause asks the receiver to hold its clients' requests for a hand-over.
+	Pause bool `json:"pause,omitempty"`
 	// Confirm asks for a linearizable read before the reply.
 	Confirm bool `json:"confirm,omitempty"`
 	// Dial asks the receiver to try these peer URLs.
@@ -69,6 +78,7 @@ type HelloReply struct {
 	Gauges  EtcdGauges `json:"gauges"`
 	Time    time.Time  `json:"time"`
 	Members Roster     `json:"members,omitempty"`
+	Lineage Lineage    `json:"lineage,omitempty"`
 	// Heard are the nodes that the receiver is in touch with.
 	Heard []Heard `json:"heard,omitempty"`
 	// Confirmed means that the member is serving and, after the Hello arrived,
@@ -99,6 +109,8 @@ type Sighting struct {
 	// "connection refused".
 	Fault *Problem
 	HelloReply
+	// Kin is set for a reply from any cluster, even one that is a Fault.
+	Kin Kin
 	// Skew is by how much the other clock is surely ahead of ours.
 	Skew time.Duration
 	// PeerFault is why the peer port of the member at this URL did not answer.
@@ -116,11 +128,21 @@ type Claim struct {
 	From      string `json:"from"`
 }
 
+// Notice is a claim as it is sent, with the successions that only their seals
+// can vouch for.
+type Notice struct {
+	Claim
+	Sealed Lineage `json:"sealed,omitempty"`
+}
+
 // Neighbours is all that a node currently knows of other supervisors.
 type Neighbours struct {
-	// Surveyed means that every URL worth trying has been tried once.
-	Surveyed  bool
-	Sightings []Sighting
+	// AllTried means that every URL worth trying has been tried once. Surveyed is
+	// content with a member that has quorum.
+	AllTried, Surveyed bool
+	Sightings          []Sighting
+	// Kin are the nodes in touch that know of a recovery, whatever their cluster.
+	Kin []Kin
 	// Callers have lately sent a Hello.
 	Callers []Heard
 	// Claims holds every claim since this process started; Fresh, those that

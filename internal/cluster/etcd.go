@@ -1,6 +1,9 @@
 package cluster
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // EtcdState says whether the etcd child exists and answers.
 type EtcdState string
@@ -24,6 +27,8 @@ type EtcdSummary struct {
 	// Quorum means that the latest linearizable read succeeded, which proves
 	// both a quorum and that this member has caught up with it.
 	Quorum bool `json:"quorum,omitempty"`
+	// Defragmenting makes the member's clients wait.
+	Defragmenting bool `json:"defragmenting,omitempty"`
 }
 
 // Serving reports whether clients get answers from this member.
@@ -31,8 +36,37 @@ func (s EtcdSummary) Serving() bool { return s.State == EtcdRunning && s.Ready &
 
 // EtcdGauges are the figures that change all the time and so wake nobody.
 type EtcdGauges struct {
-	Applied uint64 `json:"applied,omitempty"`
-	DBSize  int64  `json:"dbSize,omitempty"`
+	// Applied is a raft index, and Revision is at least that of its entry.
+	Applied   uint64 `json:"applied,omitempty"`
+	Revision  int64  `json:"revision,omitempty"`
+	Compacted int64  `json:"compacted,omitempty"`
+	// DBSize is what counts towards Quota, which is zero if there is none.
+	// Defragmenting gives back what is not DBInUse.
+	DBSize  int64 `json:"dbSize,omitempty"`
+	DBInUse int64 `json:"dbInUse,omitempty"`
+	Quota   int64 `json:"quota,omitempty"`
+	// Packed means that nothing was compacted since the last defragmentation.
+	Packed bool `json:"packed,omitempty"`
+	// Digest is computed only while AlarmCorrupt keeps the store from changing.
+	Digest Digest `json:"digest,omitzero"`
+}
+
+// ChoreTimeout bounds work that goes through a whole database.
+const ChoreTimeout = 15 * time.Minute
+
+// AlarmKind is etcd's name for an alarm.
+type AlarmKind string
+
+// The alarms. The first refuses puts; the second, all reads and writes.
+const (
+	AlarmNoSpace AlarmKind = "NOSPACE"
+	AlarmCorrupt AlarmKind = "CORRUPT"
+)
+
+// Alarm is one of etcd's alarms. Member is zero if it blames no single one.
+type Alarm struct {
+	Kind   AlarmKind `json:"kind"`
+	Member ID        `json:"member"`
 }
 
 // EtcdStatus is what the supervisor knows of its child.
@@ -47,6 +81,7 @@ type EtcdStatus struct {
 	// Members is the local list, which only Quorum vouches for.
 	Members Roster       `json:"members,omitempty"`
 	Records []NodeRecord `json:"records,omitempty"`
+	Alarms  []Alarm      `json:"alarms,omitempty"`
 	// Connected are the members with an open raft stream. A frozen one keeps it.
 	Connected []ID `json:"connected,omitempty"`
 	// Active are the members that have lately answered this one as leader.
@@ -59,6 +94,11 @@ type EtcdStatus struct {
 // Leading reports whether this member is the leader, as far as it knows.
 func (s EtcdStatus) Leading() bool {
 	return s.State == EtcdRunning && s.Leader != 0 && s.Leader == s.MemberID
+}
+
+// Alarmed reports whether an alarm of this kind is on.
+func (s EtcdStatus) Alarmed(kind AlarmKind) bool {
+	return slices.ContainsFunc(s.Alarms, func(a Alarm) bool { return a.Kind == kind })
 }
 
 // View is a status read after a quorum has confirmed that it is current.

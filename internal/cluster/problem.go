@@ -38,6 +38,7 @@ const (
 	ClusterExists   Reason = "ClusterExists"
 	ClusterMismatch Reason = "ClusterMismatch"
 	Cloned          Reason = "Cloned"
+	Superseded      Reason = "Superseded"
 )
 
 // Reasons about etcd and the other members.
@@ -49,6 +50,14 @@ const (
 	DataDamaged       Reason = "DataDamaged"
 	DiskFull          Reason = "DiskFull"
 	MemberUnreachable Reason = "MemberUnreachable"
+)
+
+// Reasons about upkeep.
+const (
+	QuotaLow            Reason = "QuotaLow"
+	QuotaExceeded       Reason = "QuotaExceeded"
+	SnapshotFailed      Reason = "SnapshotFailed"
+	CertificateExpiring Reason = "CertificateExpiring"
 )
 
 // Severity says whether a problem needs a person now.
@@ -72,24 +81,36 @@ type Problem struct {
 	Cause string `json:"cause,omitempty"`
 	Hint  string `json:"hint,omitempty"`
 	// Member names the member at fault, where that is a single one.
-	Member string    `json:"member,omitempty"`
-	Since  time.Time `json:"since,omitzero"`
+	Member string `json:"member,omitempty"`
+	// Certificate names the one that expires.
+	Certificate string    `json:"certificate,omitempty"`
+	Since       time.Time `json:"since,omitzero"`
 }
 
 // Problemf makes a problem with the reason's usual severity.
 func Problemf(reason Reason, format string, args ...any) *Problem {
 	severity := Critical
 	switch reason {
-	case WaitingForServers, CatchingUp, EtcdStarting, MemberUnreachable:
+	case WaitingForServers, CatchingUp, EtcdStarting, MemberUnreachable, QuotaLow, SnapshotFailed, CertificateExpiring:
 		severity = Warning
 	}
 	return &Problem{Reason: reason, Severity: severity, Message: fmt.Sprintf(format, args...)}
 }
 
+// Subject tells apart problems that have the same reason.
+func (p *Problem) Subject() string { return p.Member + p.Certificate }
+
 // Because returns a copy with the underlying error.
 func (p *Problem) Because(cause string) *Problem {
 	q := *p
 	q.Cause = cause
+	return &q
+}
+
+// AsWarning returns a copy that needs no person yet.
+func (p *Problem) AsWarning() *Problem {
+	q := *p
+	q.Severity = Warning
 	return &q
 }
 
@@ -130,6 +151,17 @@ func SkewProblem(who, other string, ahead time.Duration) *Problem {
 	return Problemf(ClockSkew, "the clock of %s is more than %s %s that of %s", who, MaxClockSkew, side, other).
 		Because("the difference is " + ahead.Abs().Round(time.Second).String()).
 		Hintf("set the clock, for example with `timedatectl set-ntp true`; the node then carries on")
+}
+
+// UnsetClock reports a clock that shows a time before this program was written,
+// as on a board without a battery. Nothing may be dated by it.
+func UnsetClock(now time.Time) *Problem {
+	floor := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	if !now.Before(floor) {
+		return nil
+	}
+	return Problemf(ClockSkew, "this machine's clock is before %s, so it has not been set", floor.Format(time.DateOnly)).
+		Because("it shows " + now.UTC().Format(time.RFC3339)).Hintf("set the clock, for example with `timedatectl set-ntp true`; the node then carries on")
 }
 
 // CloneProblem reports that a node's identity is in use at another URL.

@@ -78,6 +78,7 @@ type Introduction struct {
 	MayFound       bool     `json:"mayFound,omitempty"`
 	InitialServers []string `json:"initialServers,omitempty"`
 	Members        Roster   `json:"members,omitempty"`
+	Lineage        Lineage  `json:"lineage,omitempty"`
 	Trust          Trust    `json:"trust,omitempty"`
 }
 
@@ -91,8 +92,38 @@ type Greeting struct {
 	Introduction
 }
 
+// Progress is one step of a long command. Total is zero if it counts no bytes.
+type Progress struct {
+	Doing string `json:"doing"`
+	Done  int64  `json:"done,omitempty"`
+	Total int64  `json:"total,omitempty"`
+}
+
 // Result is the reply to an operator's command.
 type Result struct {
 	Changed bool   `json:"changed"`
 	Message string `json:"message"`
+}
+
+// DefragmentRequest asks the leader to have a member defragmented or, if it is
+// Ordered, is the leader's word to that member.
+type DefragmentRequest struct {
+	Member  ID     `json:"member"`
+	Ordered bool   `json:"ordered,omitempty"`
+	Actor   string `json:"actor,omitempty"`
+}
+
+// Defragmented has the size of one member's database, in bytes.
+type Defragmented struct {
+	Name   string `json:"name"`
+	Before int64  `json:"before"`
+	After  int64  `json:"after"`
+	// AskAgain means that nothing was done, since another member leads now.
+	AskAgain bool `json:"askAgain,omitempty"`
+}
+
+// DefragmentedAll is the result of `defrag`.
+type DefragmentedAll struct {
+	Result
+	Members []Defragmented `json:"members"`
 }

@@ -35,50 +35,6 @@ type entry struct {
 
 type entries map[string]entry
 
-// AddFlags defines the daemon's flags, less those of AddLocationFlags.
-func AddFlags(flags *pflag.FlagSet) {
-	addFlags(flags, func(name string) bool { return name != nameConfig && name != nameDataDir })
-}
-
-// AddLocationFlags defines the two flags that every command takes.
-func AddLocationFlags(flags *pflag.FlagSet) {
-	addFlags(flags, func(name string) bool { return name == nameConfig || name == nameDataDir })
-}
-
-// Flags only collect text, so that a bad value is a settings error like any other.
-func addFlags(flags *pflag.FlagSet, wanted func(string) bool) {
-	for _, s := range table(new(Settings)) {
-		if wanted(s.name) {
-			flag := flags.VarPF(&flagText{shape: s.shape}, s.name, "", s.help)
-			if flag.DefValue = s.fallback; s.shape == boolean {
-				flag.NoOptDefVal = "true"
-			}
-		}
-	}
-}
-
-type flagText struct {
-	shape  shape
-	values []string
-}
-
-func (f *flagText) String() string { return strings.Join(f.values, ",") }
-
-func (f *flagText) Type() string {
-	if f.shape == boolean {
-		return "bool"
-	}
-	return "string"
-}
-
-func (f *flagText) Set(text string) error {
-	if f.shape != list {
-		f.values = nil
-	}
-	f.values = append(f.values, text)
-	return nil
-}
-
 // Load reads and checks all settings.
 func Load(flags *pflag.FlagSet, environ []string) (*Settings, error) {
 	given, unknown := fromProcess(flags, environ)
@@ -145,6 +101,8 @@ func (s *Settings) shown(row setting, values []string) []string {
 		return []string{s.Token.String()}
 	case row.name == "cluster-init":
 		return []string{fmt.Sprint(s.ClusterInit)}
+	case row.name == "s3-instance-role":
+		return []string{fmt.Sprint(s.Snapshots.S3.InstanceRole)}
 	case row.name == "server":
 		return s.Servers
 	case row.name == "initial-servers":

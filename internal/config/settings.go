@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/robfig/cron/v3"
 	"github.com/rs/zerolog"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
@@ -43,6 +44,8 @@ type Settings struct {
 	CompactionRetention                time.Duration
 	EtcdArgs                           []string
 
+	Snapshots Snapshots
+
 	LogLevel  zerolog.Level
 	LogFormat logging.Format
 
@@ -53,6 +56,23 @@ type Settings struct {
 	tokenFile string
 	// Effective lists every setting with its value and origin, secrets masked.
 	Effective []Effective
+}
+
+// Snapshots are the settings of snapshots.
+type Snapshots struct {
+	// Schedule is nil when it is off.
+	Schedule  cron.Schedule
+	Retention int
+	// Dir may be relative to the data directory.
+	Dir string
+	S3  S3
+}
+
+// S3 says where snapshots are copied to, which without a Bucket is nowhere.
+type S3 struct {
+	// Endpoint is a URL with a scheme and a host only.
+	Endpoint, Bucket, Folder, Region, CAFile string
+	InstanceRole                             bool
 }
 
 // Effective is one line of `config check`.
@@ -109,6 +129,15 @@ func table(s *Settings) []setting {
 		{"node-cert-lifetime", "8760h", "`duration` for which this node's own certificates are valid", scalar, into(&s.NodeCertLifetime, duration(20*time.Second))},
 		{"compaction-retention", "1h", "`duration` of history to keep; 0 keeps all", scalar, into(&s.CompactionRetention, duration(0))},
 		{nameEtcdArg, "", "`name=value` for one of etcd's own flags", list, onto(&s.EtcdArgs, parseText)},
+		{"snapshot-schedule", "0 */6 * * *", "cron `schedule`, or one such as \"@every 30m\"; off takes none", scalar, into(&s.Snapshots.Schedule, parseSchedule)},
+		{"snapshot-retention", "5", "`number` of this node's scheduled snapshots to keep", scalar, into(&s.Snapshots.Retention, parseCount)},
+		{"snapshot-dir", datadir.DefaultSnapshots, "`directory` for snapshots, absolute or inside data-dir", scalar, into(&s.Snapshots.Dir, parseText)},
+		{"s3-endpoint", "", "`URL` or host of the S3 server (default: Amazon's)", scalar, into(&s.Snapshots.S3.Endpoint, parseEndpoint)},
+		{"s3-bucket", "", "`bucket` to copy snapshots to", scalar, into(&s.Snapshots.S3.Bucket, parseBucket)},
+		{"s3-folder", "", "`folder` in that bucket", scalar, into(&s.Snapshots.S3.Folder, parseFolder)},
+		{"s3-region", "", "`region` of the bucket (default: ask the server)", scalar, into(&s.Snapshots.S3.Region, parseText)},
+		{"s3-ca-file", "", "`file` with the CA of the S3 server", scalar, into(&s.Snapshots.S3.CAFile, parseText)},
+		{"s3-instance-role", "false", "get S3 credentials from the cloud's metadata service", boolean, into(&s.Snapshots.S3.InstanceRole, parseBool)},
 		{"log-level", "info", "`level`: debug, info, warn or error", scalar, into(&s.LogLevel, parseLevel)},
 		{"log-format", "auto", "`format`: json, console, or auto for console on a terminal", scalar, into(&s.LogFormat, parseFormat)},
 	}

@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"net/url"
 	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/robfig/cron/v3"
 	"github.com/rs/zerolog"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
@@ -57,6 +59,56 @@ func duration(least time.Duration) func(string) (time.Duration, error) {
 		return d, nil
 	}
 }
+
+func parseCount(text string) (int, error) {
+	count, err := strconv.Atoi(text)
+	if err != nil || count < 1 {
+		return 0, fmt.Errorf("%q is not a number from 1 up", text)
+	}
+	return count, nil
+}
+
+func parseSchedule(text string) (cron.Schedule, error) {
+	if on, err := parseBool(text); err == nil && !on {
+		return nil, nil
+	}
+	if !strings.Contains(text, " ") && strings.Contains(text, "TZ=") {
+		text += " " // The parser panics on a time zone with nothing after it.
+	}
+	schedule, err := cron.ParseStandard(text)
+	if every, ok := strings.CutPrefix(text, "@every "); ok && err == nil {
+		_, err = duration(time.Second)(every)
+	}
+	if err == nil && schedule.Next(time.Now()).IsZero() {
+		err = errors.New("that day never comes")
+	}
+	if err != nil {
+		return nil, fmt.Errorf(`%q is not off, or a schedule such as "0 */6 * * *" or "@every 30m": %w`, text, err)
+	}
+	return schedule, nil
+}
+
+func parseEndpoint(text string) (string, error) {
+	if !strings.Contains(text, "://") {
+		text = "https://" + text
+	}
+	u, err := url.Parse(strings.TrimRight(text, "/"))
+	if err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Hostname() == "" || *u != (url.URL{Scheme: u.Scheme, Host: u.Host}) {
+		return "", errors.New("it must be a host, or http:// or https:// and a host, with no credentials, bucket or path")
+	}
+	return u.String(), nil
+}
+
+var bucketPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{1,61}[A-Za-z0-9]$`)
+
+func parseBucket(text string) (string, error) {
+	if !bucketPattern.MatchString(text) {
+		return "", fmt.Errorf("%q is not the name of a bucket; a folder goes in s3-folder", text)
+	}
+	return text, nil
+}
+
+func parseFolder(text string) (string, error) { return strings.Trim(text, "/"), nil }
 
 func parseLevel(text string) (zerolog.Level, error) {
 	switch name := strings.ToLower(text); name {

@@ -24,12 +24,15 @@ const (
 )
 
 func (n *node) facts() health.Facts {
-	return health.Facts{Self: n.flow.Self(), Etcd: n.etcd.Status(), Near: n.peers.Neighbours(), Chores: append(n.etcd.Problems(), n.certs.Problems()...)}
+	return health.Facts{
+		Self: n.flow.Self(), Etcd: n.etcd.Status(), Near: n.peers.Neighbours(),
+		Chores: slices.Concat(n.etcd.Problems(), n.store.Problems(), n.snapshots.Problems(), n.certs.Problems()),
+	}
 }
 
 // Live reports whether both loops are turning.
 func (n *node) Live() bool {
-	return time.Since(*n.flowTurned.Load()) < stuckAfter && time.Since(*n.leaderTurned.Load()) < stuckAfter
+	return (time.Since(*n.flowTurned.Load()) < stuckAfter || n.disk.measuring.Load()) && time.Since(*n.leaderTurned.Load()) < stuckAfter
 }
 
 // Ready reports whether the node is a voter with quorum.
@@ -73,7 +76,9 @@ func (n *node) survey(ctx context.Context) []cluster.Sighting {
 
 // Metrics writes the supervisor's series and, if etcd answers, etcd's.
 func (n *node) Metrics(ctx context.Context, w io.Writer) error {
-	if err := health.WriteMetrics(w, n.facts(), health.Figures{Restarts: n.etcd.Exits(), Certificates: tlsutil.List(n.settings.DataDir)}); err != nil {
+	schedule := n.snapshots.Status()
+	figures := health.Figures{Restarts: n.etcd.Exits(), Certificates: tlsutil.List(n.settings.DataDir), Snapshot: schedule.Newest, NextSnapshot: schedule.Due}
+	if err := health.WriteMetrics(w, n.facts(), figures); err != nil {
 		return err
 	}
 	text, _ := n.etcd.Metrics(ctx)

@@ -24,6 +24,7 @@ import (
 	etcdversion "go.etcd.io/etcd/api/v3/version"
 	"go.etcd.io/etcd/pkg/v3/notify"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
@@ -55,6 +56,15 @@ type node struct {
 	certs  *upkeep.Certificates
 	board  *health.Board
 
+	disk       *disk
+	store      *upkeep.Store
+	snapshots  *backup.Keeper
+	recoveries *recoveries
+	// offline marks a command that stands in for the daemon; see Visit.
+	offline bool
+	// flowEnded closes when the join loop has taken its last step.
+	flowEnded chan struct{}
+
 	// flowTurned and leaderTurned are when those loops last completed a step.
 	flowTurned, leaderTurned atomic.Pointer[time.Time]
 }
@@ -76,21 +86,11 @@ func Run(ctx context.Context, s *config.Settings, version string, log zerolog.Lo
 			}
 		}()
 	}
-	if err := s.DataDir.BecomeOwner(); err != nil {
-		return err
-	}
-	unlock, err := s.DataDir.Lock()
+	n, unlock, err := open(ctx, s, version, log, false)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	if err := s.DataDir.CheckLayout(); err != nil {
-		return &config.Error{Where: "data-dir", Err: err}
-	}
-	n, err := build(ctx, s, version, log)
-	if err != nil {
-		return err
-	}
 	listeners, err := n.listen(ctx)
 	if err != nil {
 		return err
@@ -100,13 +100,33 @@ func Run(ctx context.Context, s *config.Settings, version string, log zerolog.Lo
 	return nil
 }
 
-func build(ctx context.Context, s *config.Settings, version string, log zerolog.Logger) (*node, error) {
-	record, stored, err := loadRecord(s, log)
+// open takes the data directory, and builds a node that has not started anything.
+func open(ctx context.Context, s *config.Settings, version string, log zerolog.Logger, offline bool) (n *node, unlock func(), err error) {
+	if err := s.DataDir.BecomeOwner(); err != nil {
+		return nil, nil, err
+	}
+	if unlock, err = s.DataDir.Lock(); err != nil {
+		return nil, nil, err
+	}
+	if err = s.DataDir.CheckLayout(); err != nil {
+		err = &config.Error{Where: "data-dir", Err: err}
+	} else if n, err = build(ctx, s, version, log, offline); err == nil {
+		return n, unlock, nil
+	}
+	unlock()
+	return nil, nil, err
+}
+
+func build(ctx context.Context, s *config.Settings, version string, log zerolog.Logger, offline bool) (*node, error) {
+	record, stored, err := loadRecord(s, log, offline)
 	if err != nil {
 		return nil, err
 	}
-	n := &node{settings: s, log: log, events: notify.NewNotifier(), board: health.NewBoard(log)}
-	if n.network, err = s.Network(ctx, record.Name, record.NodeIP); err != nil {
+	backup.SweepWorkshops(s.DataDir, record.Install)
+	n := &node{settings: s, log: log, offline: offline, events: notify.NewNotifier(), board: health.NewBoard(log), flowEnded: make(chan struct{})}
+	if offline { // A command need not have the daemon's flags, so the address stays as it is.
+		n.network.PeerURL, n.network.NodeIP = record.PeerURL, record.NodeIP
+	} else if n.network, err = s.Network(ctx, record.Name, record.NodeIP); err != nil {
 		return nil, err
 	}
 	n.keys, err = tlsutil.OpenKeyring(tlsutil.KeyringConfig{
@@ -115,7 +135,8 @@ func build(ctx context.Context, s *config.Settings, version string, log zerolog.
 	if err != nil {
 		return nil, err
 	}
-	n.certs = &upkeep.Certificates{Keys: n.keys, Lifetime: s.NodeCertLifetime}
+	n.certs = &upkeep.Certificates{Keys: n.keys, Lifetime: s.NodeCertLifetime, Dir: s.DataDir}
+	n.disk, n.recoveries = &disk{dir: s.DataDir, keys: n.keys}, &recoveries{node: n}
 	n.etcd = etcdproc.New(etcdproc.Config{
 		HangTimeout: s.HangTimeout, Log: log, Changed: n.events.Notify,
 		Spec: child.Spec{
@@ -125,10 +146,10 @@ func build(ctx context.Context, s *config.Settings, version string, log zerolog.
 		},
 	})
 	n.flow = joinflow.New(joinflow.Config{
-		Record: record, Stored: stored, NodeIP: n.network.NodeIP,
+		Record: record, Stored: stored, Held: offline, NodeIP: n.network.NodeIP,
 		Settings: joinflow.Settings{ClusterInit: s.ClusterInit, Servers: s.Servers, InitialServers: s.InitialServers},
 		Card:     cluster.Card{Instance: cluster.Instance(rand.Text()), Endpoints: n.network.Endpoints, Versions: Versions(version)},
-		Disk:     disk{dir: s.DataDir, keys: n.keys}, Etcd: flowEtcd{n.etcd, n}, Peers: flowPeers{n},
+		Disk:     n.disk, Etcd: flowEtcd{n.etcd, n}, Peers: flowPeers{n},
 		Now: testhook.Now, NewID: newID, Changed: n.events.Notify, Log: log,
 	})
 	n.peers = peer.New(peer.Config{
@@ -136,9 +157,17 @@ func build(ctx context.Context, s *config.Settings, version string, log zerolog.
 	})
 	n.leader = membership.New(membership.Config{
 		Policy: membership.Policy{EvictLearnerAfter: s.EvictLearnerAfter, EvictVoterAfter: s.EvictVoterAfter},
-		Self:   n.flow.Self, Etcd: n.etcd, Peers: n.peers, Now: testhook.Now, Log: log,
+		Self:   n.flow.Self, Etcd: leaderEtcd{n.etcd, n}, Peers: n.peers, Now: testhook.Now, Log: log,
 	})
+	n.store = &upkeep.Store{Self: n.flow.Self, Etcd: leaderEtcd{n.etcd, n}, Peers: n.peers, Retention: s.CompactionRetention, Log: log}
+	n.snapshots = &backup.Keeper{Settings: s, Self: n.flow.Self, Etcd: n.etcd, Keys: n.keys, Log: log}
+	n.flowTurned.Store(new(time.Now()))
+	n.leaderTurned.Store(new(time.Now()))
 	return n, nil
+}
+
+func (n *node) services() httpapi.Services {
+	return httpapi.Services{Node: n, Keys: n.keys, Peers: n.peers, Snapshots: n.snapshots, Recoveries: n.recoveries, Store: n.store, Issued: n.certs.Review}
 }
 
 func newID() cluster.ID {
@@ -185,9 +214,7 @@ func (n *node) announce() {
 // run starts the loops and, once ctx ends, stops etcd before the API, so that
 // the node can be asked until the last.
 func (n *node) run(ctx context.Context, listeners []net.Listener) {
-	n.flowTurned.Store(new(time.Now()))
-	n.leaderTurned.Store(new(time.Now()))
-	server := httpapi.NewServer(n, n.keys, n.peers, n.log)
+	server := httpapi.NewServer(n.services(), n.log)
 	var serving, loops sync.WaitGroup
 	for _, l := range listeners {
 		serving.Go(func() {
@@ -196,9 +223,11 @@ func (n *node) run(ctx context.Context, listeners []net.Listener) {
 			}
 		})
 	}
-	loops.Go(func() { n.flow.Run(ctx, n.events.Receive, func() { n.flowTurned.Store(new(time.Now())) }) })
+	loops.Go(func() { n.runFlow(ctx) })
 	loops.Go(func() { n.peers.Run(ctx, n.events.Receive) })
 	loops.Go(func() { n.certs.Run(ctx) })
+	loops.Go(func() { n.store.Run(ctx) })
+	loops.Go(func() { n.snapshots.Run(ctx) })
 	loops.Go(func() {
 		n.onEvents(ctx, func() {
 			n.leader.Tick(ctx)
@@ -212,10 +241,19 @@ func (n *node) run(ctx context.Context, listeners []net.Listener) {
 	<-ctx.Done()
 	service.stopping()
 	loops.Wait()
+	if n.etcd.Status().Leading() {
+		n.peers.PauseVoters(context.WithoutCancel(ctx))
+	}
 	n.etcd.Stop()
 	_ = server.Close()
+	n.recoveries.close()
 	serving.Wait()
 	n.log.Info().Msg("supervisor stopped")
+}
+
+func (n *node) runFlow(ctx context.Context) {
+	defer close(n.flowEnded)
+	n.flow.Run(ctx, n.events.Receive, func() { n.flowTurned.Store(new(time.Now())) })
 }
 
 // onEvents calls do at every event, and at least once a second.

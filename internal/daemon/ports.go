@@ -3,7 +3,9 @@ package daemon
 import (
 	"context"
 	"encoding/json"
+	"sync/atomic"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc"
@@ -16,6 +18,8 @@ import (
 type disk struct {
 	dir  datadir.Dir
 	keys *tlsutil.Keyring
+	// measuring excuses the join loop's long step to the watchdog.
+	measuring atomic.Bool
 }
 
 func explain(doing string, err error) error {
@@ -25,7 +29,7 @@ func explain(doing string, err error) error {
 	return datadir.Explain(doing, err)
 }
 
-func (d disk) Save(r joinflow.Record) error {
+func (d *disk) Save(r joinflow.Record) error {
 	text, err := json.MarshalIndent(r, "", "  ")
 	if err == nil {
 		err = datadir.WriteFile(d.dir.State(), append(text, '\n'), 0o600)
@@ -33,7 +37,7 @@ func (d disk) Save(r joinflow.Record) error {
 	return explain("write state.json", err)
 }
 
-func (d disk) Credentials() joinflow.Credentials {
+func (d *disk) Credentials() joinflow.Credentials {
 	switch token := d.keys.Token(); {
 	case d.keys.Authority() != nil:
 		return joinflow.Trusted
@@ -45,24 +49,24 @@ func (d disk) Credentials() joinflow.Credentials {
 	return joinflow.NoToken
 }
 
-func (d disk) Inspect() (cluster.Data, error) {
+func (d *disk) Inspect() (cluster.Data, error) {
 	data, err := etcdproc.Inspect(d.dir)
 	return data, explain("read the etcd directory", err)
 }
 
-func (d disk) StoredRoster() cluster.Roster { return etcdproc.StoredRoster(d.dir) }
+func (d *disk) StoredRoster() cluster.Roster { return etcdproc.StoredRoster(d.dir) }
 
-func (d disk) CreateTrust() error { return explain("store the new CAs", d.keys.Create()) }
+func (d *disk) CreateTrust() error { return explain("store the new CAs", d.keys.Create()) }
 
-func (d disk) StoreTrust(t cluster.Trust) error {
+func (d *disk) StoreTrust(t cluster.Trust) error {
 	return explain("store the cluster's CAs", d.keys.Install(t))
 }
 
-func (d disk) PrepareLog(clusterID, memberID cluster.ID) error {
+func (d *disk) PrepareLog(clusterID, memberID cluster.ID) error {
 	return explain("create etcd's log", etcdproc.Prepare(d.dir, clusterID, memberID))
 }
 
-func (d disk) SetAside(aside joinflow.SetAside) error {
+func (d *disk) SetAside(aside joinflow.SetAside) error {
 	move := func() error { return d.dir.SetAside(aside.Name, aside.Trust) }
 	if aside.Trust {
 		return explain("set data and keys aside", d.keys.Drop(move))
@@ -70,7 +74,39 @@ func (d disk) SetAside(aside joinflow.SetAside) error {
 	return explain("set data aside", move())
 }
 
-func (d disk) Purge() error { return explain("delete data and keys", d.keys.Drop(d.dir.Purge)) }
+func (d *disk) Purge() error { return explain("delete data and keys", d.keys.Drop(d.dir.Purge)) }
+
+func (d *disk) Install(folder string) error {
+	return explain("put the new cluster in place", (&backup.Workshop{Dir: d.dir, Folder: folder}).Install(d.keys))
+}
+
+func (d *disk) Measure(ctx context.Context) (cluster.Position, error) {
+	d.measuring.Store(true)
+	defer d.measuring.Store(false)
+	workshop, err := backup.NewWorkshop(d.dir)
+	if err != nil {
+		return cluster.Position{}, err
+	}
+	defer workshop.Discard()
+	return workshop.Measure(ctx)
+}
+
+// leaderEtcd is the view of the child for the loops that run on the leader.
+type leaderEtcd struct {
+	*etcdproc.Manager
+	node *node
+}
+
+// Change first does what the change would otherwise break.
+func (e leaderEtcd) Change(ctx context.Context, c cluster.Change) error {
+	switch c.Kind {
+	case cluster.ChangeHandOver:
+		e.node.peers.PauseVoters(ctx)
+	case cluster.ChangeRemove:
+		e.node.store.BeforeRemoval(ctx)
+	}
+	return e.Manager.Change(ctx, c)
+}
 
 // flowEtcd is the join loop's view of the child.
 type flowEtcd struct {

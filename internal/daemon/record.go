@@ -30,7 +30,7 @@ func ReadRecord(dir datadir.Dir) (joinflow.Record, error) {
 }
 
 // loadRecord returns the record to start from, and whether it is on disk as such.
-func loadRecord(s *config.Settings, log zerolog.Logger) (record joinflow.Record, stored bool, err error) {
+func loadRecord(s *config.Settings, log zerolog.Logger, offline bool) (record joinflow.Record, stored bool, err error) {
 	record, err = ReadRecord(s.DataDir)
 	_, unreadable := errors.AsType[*fs.PathError](err)
 	if errors.Is(err, joinflow.ErrNewerFormat) || unreadable && !errors.Is(err, fs.ErrNotExist) {
@@ -45,7 +45,7 @@ func loadRecord(s *config.Settings, log zerolog.Logger) (record joinflow.Record,
 			log.Warn().Err(fault).Str("phase", string(record.Phase)).Msg("state.json is missing or damaged; derived it again from the rest of the data directory")
 		}
 	}
-	if record.Phase == cluster.PhaseDiscovering && !record.NeverFound {
+	if record.Phase == cluster.PhaseDiscovering && !record.NeverFound && !offline {
 		if err := s.CheckNew(); err != nil {
 			return record, false, err
 		}

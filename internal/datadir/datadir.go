@@ -41,6 +41,20 @@ func (d Dir) PKI(name string) string { return d.join("pki", name) }
 // SetAsideRoot holds the data that this node has given up.
 func (d Dir) SetAsideRoot() string { return d.join("set-aside") }
 
+// Recovery is a folder in which a recovery builds a cluster aside.
+func (d Dir) Recovery(folder string) string { return d.join("recovery", folder) }
+
+// Snapshots resolves the setting snapshot-dir, which may be relative.
+func (d Dir) Snapshots(setting string) string {
+	if filepath.IsAbs(setting) {
+		return filepath.Clean(setting)
+	}
+	return d.join(setting)
+}
+
+// DefaultSnapshots is the default of snapshot-dir.
+const DefaultSnapshots = "snapshots/"
+
 // APISocket is where commands find the daemon.
 func (d Dir) APISocket() string { return d.join("supervisor.sock") }
 

@@ -7,15 +7,6 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 )
 
-// FreeBytes is how much more this process may store in the directory.
-func (d Dir) FreeBytes() (uint64, error) {
-	var fs syscall.Statfs_t
-	if err := syscall.Statfs(string(d), &fs); err != nil {
-		return 0, err
-	}
-	return fs.Bavail * uint64(fs.Bsize), nil //nolint:gosec // A block size is positive.
-}
-
 // Explain turns the error of a disk operation into a problem.
 func Explain(doing string, err error) *cluster.Problem {
 	if p, ok := errors.AsType[*cluster.Problem](err); ok {

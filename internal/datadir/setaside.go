@@ -74,7 +74,7 @@ func (d Dir) prune(newest string) error {
 // which is what keeps a retired machine from joining or founding again.
 func (d Dir) Purge() error {
 	return testhook.Around("purge", func() error {
-		for _, path := range append(d.trust(), d.Etcd(), d.SetAsideRoot()) {
+		for _, path := range append(d.trust(), d.Etcd(), d.SetAsideRoot(), d.Recovery(""), d.Snapshots(DefaultSnapshots)) {
 			if err := os.RemoveAll(path); err != nil {
 				return err
 			}

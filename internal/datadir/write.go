@@ -18,7 +18,7 @@ func WriteFile(path string, data []byte, mode fs.FileMode) error {
 	if old, err := os.ReadFile(path); err == nil && bytes.Equal(old, data) {
 		return nil
 	}
-	folder, point := filepath.Dir(path), "write:"+filepath.Base(path)
+	folder, point := filepath.Dir(path), "write:"+pointName(path)
 	if err := MakeDir(folder); err != nil {
 		return err
 	}
@@ -55,11 +55,32 @@ func MakeDir(path string) error {
 
 // Rename durably moves a file or directory.
 func Rename(from, to string) error {
-	return testhook.Around("move:"+filepath.Base(from), func() error {
+	return testhook.Around("move:"+pointName(from), func() error {
 		if err := os.Rename(from, to); err != nil {
 			return err
 		}
 		return errors.Join(syncDir(filepath.Dir(to)), syncDir(filepath.Dir(from)))
+	})
+}
+
+// pointName names a file in a crash point, the same from one run to the next.
+func pointName(path string) string {
+	switch filepath.Ext(path) {
+	case ".age":
+		return "snapshot-keys"
+	case ".partial":
+		return "snapshot"
+	}
+	return filepath.Base(path)
+}
+
+// SyncTree makes everything under a folder durable.
+func SyncTree(root string) error {
+	return filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		return syncDir(path)
 	})
 }
 

@@ -56,6 +56,42 @@ func (m *Manager) Forget(ctx context.Context, id cluster.ID) error {
 	return send(ctx, m, "forget", recordTimeout, child.PathForget, id)
 }
 
+// Pause holds this member's client requests for a change of leader.
+func (m *Manager) Pause(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, recordTimeout)
+	defer cancel()
+	_, _ = call[child.None](ctx, m, child.PathPause, child.None{})
+}
+
+// Compact drops the whole cluster's history before a revision.
+func (m *Manager) Compact(ctx context.Context, revision int64) error {
+	return send(ctx, m, "compact", cluster.ChoreTimeout, child.PathCompact, revision)
+}
+
+// Defragment rewrites this member's database, and returns its new figures.
+func (m *Manager) Defragment(ctx context.Context) (cluster.EtcdGauges, error) {
+	if err := m.cfg.Spec.Dir.CheckRoom(string(m.cfg.Spec.Dir), m.Status().DBInUse); err != nil {
+		return cluster.EtcdGauges{}, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, cluster.ChoreTimeout)
+	defer cancel()
+	return call[cluster.EtcdGauges](ctx, m, child.PathDefragment, child.None{})
+}
+
+// SetAlarm raises or clears an alarm for the whole cluster.
+func (m *Manager) SetAlarm(ctx context.Context, alarm cluster.Alarm, on bool) error {
+	return send(ctx, m, "alarm", changeTimeout, child.PathAlarm, child.AlarmChange{Alarm: alarm, On: on})
+}
+
+// Snapshot streams this member's database, in etcd's snapshot format.
+func (m *Manager) Snapshot(ctx context.Context) (stream io.ReadCloser, size int64, err error) {
+	resp, err := m.post(ctx, child.PathSnapshot, nil)
+	if err != nil {
+		return nil, 0, err
+	}
+	return resp.Body, resp.ContentLength, nil
+}
+
 func send[In any](ctx context.Context, m *Manager, point string, timeout time.Duration, path string, in In) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -73,29 +109,37 @@ func socketClient(dir datadir.Dir) *http.Client {
 }
 
 func call[Out, In any](ctx context.Context, m *Manager, path string, in In) (out Out, err error) {
-	if state := m.Status().State; state != cluster.EtcdRunning {
-		return out, fmt.Errorf("etcd is %s", state)
-	}
 	body, err := json.Marshal(in)
 	if err != nil {
 		return out, err
 	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://child"+path, bytes.NewReader(body))
+	resp, err := m.post(ctx, path, body)
 	if err != nil {
-		return out, err
-	}
-	resp, err := m.client.Do(req)
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		return out, fmt.Errorf("etcd did not answer: %w", wrapped.Err)
-	} else if err != nil {
 		return out, err
 	}
 	defer func() { _ = resp.Body.Close() }()
 	if body, err = io.ReadAll(resp.Body); err != nil {
 		return out, err
 	}
-	if resp.StatusCode != http.StatusOK {
-		return out, errors.New(string(bytes.TrimSpace(body)))
-	}
 	return out, json.Unmarshal(body, &out)
+}
+
+// post returns the child's reply if that is a success.
+func (m *Manager) post(ctx context.Context, path string, body []byte) (*http.Response, error) {
+	if state := m.Status().State; state != cluster.EtcdRunning {
+		return nil, fmt.Errorf("etcd is %s", state)
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://child"+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	resp, err := m.client.Do(req)
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		return nil, fmt.Errorf("etcd did not answer: %w", wrapped.Err)
+	} else if err != nil || resp.StatusCode == http.StatusOK {
+		return resp, err
+	}
+	defer func() { _ = resp.Body.Close() }()
+	text, _ := io.ReadAll(resp.Body)
+	return nil, errors.New(string(bytes.TrimSpace(text)))
 }

@@ -145,7 +145,8 @@ func classify(end ending, diskFull bool) cluster.ExitKind {
 	case diskFull:
 		return cluster.ExitDiskFull
 	case says(syscall.EACCES.Error(), syscall.EPERM.Error(), syscall.EROFS.Error(), syscall.EMFILE.Error(), syscall.EFBIG.Error(),
-		syscall.ENOMEM.Error(), syscall.EAGAIN.Error(), "out of memory", "file descriptor limit", "already locked", "downgrade", "is not supported"):
+		syscall.ENOMEM.Error(), syscall.EAGAIN.Error(), "out of memory", "file descriptor limit", "already locked", "downgrade", "is not supported",
+		"data inconsistency with peers"):
 		return cluster.ExitEnvironment
 	case says("tocommit("):
 		return cluster.ExitRolledBack

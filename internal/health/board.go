@@ -21,8 +21,8 @@ type Board struct {
 }
 
 type key struct {
-	reason cluster.Reason
-	member string
+	reason  cluster.Reason
+	subject string
 }
 
 type entry struct {
@@ -41,7 +41,7 @@ func (b *Board) Stamp(problems []cluster.Problem, now time.Time) []cluster.Probl
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for i, p := range problems {
-		k := key{p.Reason, p.Member}
+		k := key{p.Reason, p.Subject()}
 		if b.entries[k] == nil {
 			b.entries[k] = &entry{since: now}
 		}
@@ -58,7 +58,7 @@ func (b *Board) Update(problems []cluster.Problem, now time.Time) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, p := range problems {
-		e := b.entries[key{p.Reason, p.Member}]
+		e := b.entries[key{p.Reason, p.Subject()}]
 		if e.message != p.Message {
 			e.message, e.steady = p.Message, now
 		}
@@ -94,7 +94,7 @@ func (b *Board) Update(problems []cluster.Problem, now time.Time) {
 func conclusive(reason cluster.Reason) bool {
 	switch reason {
 	case cluster.ServerUnreachable, cluster.WaitingForServers, cluster.ReachedSelf, cluster.CatchingUp, cluster.PeerUnreachable,
-		cluster.EtcdStarting, cluster.EtcdFailed, cluster.NoQuorum, cluster.MemberUnreachable, cluster.DataDamaged:
+		cluster.EtcdStarting, cluster.EtcdFailed, cluster.NoQuorum, cluster.MemberUnreachable, cluster.DataDamaged, cluster.Superseded:
 		return false
 	}
 	return true

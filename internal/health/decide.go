@@ -40,7 +40,7 @@ func (f Facts) Serving() bool {
 func Problems(f Facts) []cluster.Problem {
 	problems := []cluster.Problem{}
 	add := func(p *cluster.Problem) {
-		if p != nil && !slices.ContainsFunc(problems, func(q cluster.Problem) bool { return q.Reason == p.Reason && q.Member == p.Member }) {
+		if p != nil && !slices.ContainsFunc(problems, func(q cluster.Problem) bool { return q.Reason == p.Reason && q.Subject() == p.Subject() }) {
 			problems = append(problems, *p)
 		}
 	}
@@ -48,7 +48,7 @@ func Problems(f Facts) []cluster.Problem {
 		add(Obstacle(f))
 	}
 	add(f.Self.Problem)
-	for _, p := range mismatches(f) {
+	for _, p := range slices.Concat(mismatches(f), storeProblems(f)) {
 		add(p)
 	}
 	for _, p := range f.Chores {
@@ -82,6 +82,8 @@ func Obstacle(f Facts) *cluster.Problem {
 	case f.Etcd.State == cluster.EtcdSilent:
 		return cluster.Problemf(cluster.EtcdFailed, "etcd has stopped answering the supervisor").
 			Hintf("it is killed and restarted once hang-timeout has passed")
+	case f.Etcd.Defragmenting:
+		return cluster.Problemf(cluster.EtcdStarting, "etcd is being defragmented, and its clients wait until that is done")
 	case f.Self.Phase == cluster.PhaseStarting || f.Self.Phase == cluster.PhaseDiscovering:
 		return cluster.Problemf(cluster.WaitingForServers, "looking for a cluster")
 	case f.Self.Phase == cluster.PhaseJoining:
@@ -130,7 +132,8 @@ func noQuorum(f Facts) *cluster.Problem {
 	switch {
 	case live < needed && len(voters) > 0:
 		return cluster.Problemf(cluster.NoQuorum, "%d of %d voters reachable, %d needed; %s", live, len(voters), needed, strings.Join(faults, "; ")).
-			Because(cause).Hintf("start %s, or mend the network to %s; this node then carries on", strings.Join(names, " or "), them(names))
+			Because(cause).Hintf("start %s, or mend the network to %s; this node then carries on. If a majority is gone for good, run `supervisor force-quorum` here",
+			strings.Join(names, " or "), them(names))
 	case f.Self.Phase == cluster.PhaseLearner && f.Near.QuorumSeen(f.Self.ClusterID):
 		return catchingUp().Because(cause)
 	case !f.Etcd.Ready && f.Near.QuorumSeen(f.Self.ClusterID):
@@ -175,28 +178,10 @@ func (f Facts) fault(m cluster.Member) (fault *cluster.Problem, counts bool) {
 		return at(m.SupervisorURL, "the node there is not this member", "it is "+s.Card.Name+", in phase "+string(s.Card.Phase)), false
 	case s.Card.Etcd.State != cluster.EtcdRunning && !m.Learner:
 		return at(m.PeerURL, "its etcd is "+string(s.Card.Etcd.State), ""), false
+	case s.Card.Etcd.Defragmenting && !s.Card.Etcd.Quorum:
+		return at(m.PeerURL, "its etcd is being defragmented", ""), false
 	case f.Etcd.Quorum && !s.Card.Etcd.Serving() && !m.Learner:
 		return at(m.PeerURL, "its etcd runs but has not caught up with the leader", ""), false
 	}
 	return nil, true
-}
-
-// mismatches reports contact with another cluster, in either direction.
-func mismatches(f Facts) (problems []*cluster.Problem) {
-	if !f.Self.Phase.IsMember() {
-		return nil
-	}
-	const hint = "nothing is merged or wiped. Decide which cluster to keep, and run `supervisor rejoin --force` on the nodes of the other"
-	for _, claim := range f.Near.Fresh {
-		if claim.ClusterID != f.Self.ClusterID {
-			problems = append(problems, cluster.Problemf(cluster.ClusterMismatch, "cluster %s lists this node's address, but this node belongs to cluster %s",
-				claim.ClusterID, f.Self.ClusterID).Because("claimed by "+claim.From).Hintf(hint))
-		}
-	}
-	for _, s := range f.Near.Sightings {
-		if s.Fault != nil && s.Fault.Reason == cluster.ClusterMismatch {
-			problems = append(problems, cluster.Problemf(cluster.ClusterMismatch, "the node at %s belongs to another cluster", s.URL).Because(s.Fault.Cause).Hintf(hint))
-		}
-	}
-	return problems
 }

@@ -2,11 +2,13 @@ package health
 
 import (
 	"io"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/common/expfmt"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
@@ -14,6 +16,8 @@ import (
 type Figures struct {
 	Restarts     int
 	Certificates []tlsutil.Listed
+	// Snapshot and NextSnapshot are zero while no schedule runs.
+	Snapshot, NextSnapshot time.Time
 }
 
 // WriteMetrics writes the supervisor's own series, in Prometheus's text format.
@@ -44,6 +48,11 @@ func WriteMetrics(w io.Writer, f Facts, figures Figures) error {
 	expiry := gauge("certificate_expiry_timestamp_seconds", "When a certificate expires.", "name", "kind")
 	for _, c := range figures.Certificates {
 		expiry.WithLabelValues(c.Name, string(c.Kind)).Set(float64(c.NotAfter.Unix()))
+	}
+	if !figures.Snapshot.IsZero() {
+		gauge("snapshot_age_seconds", "Age of this node's newest scheduled snapshot, or before the first, how long it has been a voter.").
+			WithLabelValues().Set(testhook.Now().Sub(figures.Snapshot).Seconds())
+		gauge("snapshot_due_timestamp_seconds", "When the next scheduled snapshot is, or was, due.").WithLabelValues().Set(float64(figures.NextSnapshot.Unix()))
 	}
 	restarts := prometheus.NewCounter(prometheus.CounterOpts{Name: "etcd_supervisor_etcd_restarts_total", Help: "Times that etcd ended without being asked to."})
 	restarts.Add(float64(figures.Restarts))

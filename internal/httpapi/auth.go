@@ -70,6 +70,16 @@ func (a *API) require(roles ...tlsutil.Role) func(http.Handler) http.Handler {
 	}
 }
 
+func requireLocal(next http.Handler) http.Handler {
+	return handle(func(w http.ResponseWriter, r *http.Request) error {
+		if r.TLS != nil {
+			return cluster.Problemf(cluster.Forbidden, "this route is open to commands on the node itself only")
+		}
+		next.ServeHTTP(w, r)
+		return nil
+	})
+}
+
 func actorOf(r *http.Request) string {
 	actor, _ := r.Context().Value(actorKey{}).(string)
 	return actor
@@ -86,7 +96,7 @@ func (a *API) identify(r *http.Request, wanted []tlsutil.Role) (role tlsutil.Rol
 	header := r.Header.Get("Authorization")
 	if len(r.TLS.PeerCertificates) > 0 {
 		cert := r.TLS.PeerCertificates[0]
-		if role, err = conn.verify(a.keys.Authority(), cert); err == nil && (header == "" || slices.Contains(wanted, role)) {
+		if role, err = conn.verify(a.Keys.Authority(), cert); err == nil && (header == "" || slices.Contains(wanted, role)) {
 			return role, fmt.Sprintf("certificate %q from %s", cert.Subject.CommonName, host(r)), nil
 		}
 	}
@@ -94,7 +104,7 @@ func (a *API) identify(r *http.Request, wanted []tlsutil.Role) (role tlsutil.Rol
 		return "", "", err
 	}
 	err = a.failures.attempt(host(r), testhook.Now(), func() error {
-		if given, err := tlsutil.ParseToken(presentedToken(r)); err != nil || !a.keys.Token().Accepts(given) {
+		if given, err := tlsutil.ParseToken(presentedToken(r)); err != nil || !a.Keys.Token().Accepts(given) {
 			return cluster.Problemf(cluster.Unauthorized, "the credentials are wrong")
 		}
 		return nil
@@ -142,7 +152,7 @@ func presentedToken(r *http.Request) string {
 // gets nothing to guess the secret against.
 func (a *API) checkProof(r *http.Request) error {
 	encoded, given := strings.CutPrefix(r.Header.Get("Authorization"), peer.ProofScheme)
-	key := a.keys.ProofKey()
+	key := a.Keys.ProofKey()
 	switch {
 	case !given:
 		return cluster.Problemf(cluster.Unauthorized, "a proof of the token is required")

@@ -34,6 +34,15 @@ func NewClient(dir datadir.Dir) *Client {
 	return &Client{dir: dir, http: &http.Client{Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}}
 }
 
+// Ping reports whether the daemon answers.
+func (c *Client) Ping(ctx context.Context) error {
+	resp, err := c.open(ctx, http.MethodGet, "/ping", "", http.NoBody)
+	if err != nil {
+		return err
+	}
+	return resp.Body.Close()
+}
+
 // Info gets /db/info.
 func (c *Client) Info(ctx context.Context) (cluster.Info, error) {
 	return call[cluster.Info](ctx, c, http.MethodGet, PathInfo)
@@ -64,6 +73,11 @@ func (c *Client) Register(ctx context.Context, certPEM []byte) (cluster.Result, 
 	return post[cluster.Result](ctx, c, PathCertificates, registration{string(certPEM)})
 }
 
+// Forget ends the watch on an issued certificate.
+func (c *Client) Forget(ctx context.Context, name string) (cluster.Result, error) {
+	return call[cluster.Result](ctx, c, http.MethodDelete, PathCertificates+"/"+url.PathEscape(name))
+}
+
 func post[Out, In any](ctx context.Context, c *Client, path string, in In) (none Out, _ error) {
 	body, err := json.Marshal(in)
 	if err != nil {
@@ -77,16 +91,29 @@ func call[Out any](ctx context.Context, c *Client, method, path string) (Out, er
 }
 
 func send[Out any](ctx context.Context, c *Client, method, path string, body io.Reader) (none Out, _ error) {
-	req, err := http.NewRequestWithContext(ctx, method, "http://supervisor"+path, body)
+	resp, err := c.open(ctx, method, path, "", body) //nolint:bodyclose // Decode does.
 	if err != nil {
 		return none, err
 	}
-	resp, err := c.http.Do(req) //nolint:bodyclose // Decode does.
+	return peer.Decode[Out](resp)
+}
+
+// open returns the daemon's reply if that is a success.
+func (c *Client) open(ctx context.Context, method, path, accept string, body io.Reader) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, method, "http://supervisor"+path, body)
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("Accept", accept)
+	resp, err := c.http.Do(req)
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
-		return none, fmt.Errorf("%w on %s", ErrNotRunning, c.dir)
+		return nil, fmt.Errorf("%w on %s", ErrNotRunning, c.dir)
 	case err != nil:
-		return none, fmt.Errorf("call the supervisor on %s: %w", c.dir, errors.Unwrap(err))
+		return nil, fmt.Errorf("call the supervisor on %s: %w", c.dir, errors.Unwrap(err))
+	case resp.StatusCode != http.StatusOK:
+		_, err = peer.Decode[struct{}](resp)
+		return nil, err
 	}
-	return peer.Decode[Out](resp)
+	return resp, nil
 }

@@ -18,7 +18,7 @@ import (
 func (a *API) ping(w http.ResponseWriter, _ *http.Request) error { return writeText(w, []byte("pong")) }
 
 func (a *API) caCerts(w http.ResponseWriter, _ *http.Request) error {
-	authority := a.keys.Authority()
+	authority := a.Keys.Authority()
 	if authority == nil {
 		return cluster.Problemf(cluster.WaitingForServers, "this node has no CA yet")
 	}
@@ -37,7 +37,7 @@ func probe(good func() bool, reason cluster.Reason, otherwise string) handler {
 
 func (a *API) info(survey bool) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		info, failure := a.node.Info(r.Context(), survey)
+		info, failure := a.Node.Info(r.Context(), survey)
 		if failure != nil {
 			return failure
 		}
@@ -47,7 +47,7 @@ func (a *API) info(survey bool) handler {
 
 func (a *API) metrics(w http.ResponseWriter, r *http.Request) error {
 	var text bytes.Buffer
-	if err := a.node.Metrics(r.Context(), &text); err != nil {
+	if err := a.Node.Metrics(r.Context(), &text); err != nil {
 		return err
 	}
 	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
@@ -65,26 +65,43 @@ func (a *API) register(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	cert, err := a.keys.Register([]byte(body.Certificate))
+	cert, err := a.Keys.Register([]byte(body.Certificate))
 	if err != nil {
 		return err
 	}
 	if cert != nil {
+		a.Issued()
 		logging.Audit(a.log, "issue-certificate", actorOf(r), cert.Subject.CommonName, "done").
 			Str("role", string(tlsutil.RoleOf(cert))).Str("serial", cert.SerialNumber.Text(16)).Time("expires", cert.NotAfter).Msg("issued a certificate")
 	}
 	return writeJSON(w, http.StatusOK, cluster.Result{Changed: cert != nil, Message: "the certificate is noted"})
 }
 
+func (a *API) forget(w http.ResponseWriter, r *http.Request) error {
+	name := chi.URLParam(r, "name")
+	if err := cluster.CheckName(name); err != nil {
+		return cluster.AsProblem(err, cluster.BadRequest)
+	}
+	known, err := a.Keys.Forget(name)
+	if err != nil {
+		return err
+	} else if !known {
+		return writeJSON(w, http.StatusOK, cluster.Result{Message: "this node has no note of a certificate " + name})
+	}
+	a.Issued()
+	logging.Audit(a.log, "forget-certificate", actorOf(r), name, "done").Msg("no longer watches a certificate")
+	return writeJSON(w, http.StatusOK, cluster.Result{Changed: true, Message: "no longer watching " + name + "; it stays valid until it expires"})
+}
+
 func (a *API) claim(w http.ResponseWriter, r *http.Request) error {
-	claim, err := readJSON[cluster.Claim](r)
+	claim, err := readJSON[cluster.Notice](r)
 	if err != nil {
 		return err
 	}
 	if claim.ClusterID == 0 || cluster.CheckURL(claim.From) != nil {
 		return cluster.Problemf(cluster.BadRequest, "a claim needs a cluster ID and a URL")
 	}
-	a.peers.Claimed(claim)
+	a.Peers.Claimed(claim)
 	return writeJSON(w, http.StatusOK, struct{}{})
 }
 
@@ -92,7 +109,7 @@ func (a *API) greet(w http.ResponseWriter, r *http.Request) error {
 	if err := a.checkProof(r); err != nil {
 		return err
 	}
-	reply, err := a.peers.Introduce(r.TLS)
+	reply, err := a.Peers.Introduce(r.TLS)
 	if err != nil {
 		return err
 	}
@@ -107,7 +124,7 @@ func (a *API) hello(w http.ResponseWriter, r *http.Request) error {
 	if err = cmp.Or(err, checkCard(hello.From)); err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, a.peers.Reply(r.Context(), hello))
+	return writeJSON(w, http.StatusOK, a.Peers.Reply(r.Context(), hello))
 }
 
 func (a *API) membership(w http.ResponseWriter, r *http.Request) error {
@@ -115,7 +132,7 @@ func (a *API) membership(w http.ResponseWriter, r *http.Request) error {
 	if err = cmp.Or(err, checkCard(req.From)); err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, a.node.Membership(r.Context(), req))
+	return writeJSON(w, http.StatusOK, a.Node.Membership(r.Context(), req))
 }
 
 // checkCard keeps out of the member list what etcd would panic on.
@@ -132,7 +149,7 @@ func (a *API) remove(w http.ResponseWriter, r *http.Request) error {
 		return cluster.AsProblem(err, cluster.BadRequest)
 	}
 	return command("force", func(ctx context.Context, force bool, actor string) (cluster.Result, error) {
-		return a.node.Remove(ctx, target, force, actor)
+		return a.Node.Remove(ctx, target, force, actor)
 	})(w, r)
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/go-chi/chi/v5"
 	"github.com/rs/zerolog"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/peer"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
@@ -41,6 +42,14 @@ const (
 	PathLeave        = "/v1/leave"
 	PathRejoin       = "/v1/rejoin"
 	PathCertificates = "/v1/certificates"
+	PathSnapshots    = "/v1/snapshots"
+	PathDefrag       = "/v1/defrag"
+
+	// These move whole databases and CAs, and exist on the unix socket only.
+	pathLocal         = "/v1/local/"
+	pathLocalSnapshot = pathLocal + "snapshot"
+	pathLocalObject   = pathLocal + "object"
+	pathLocalRecovery = pathLocal + "recovery"
 )
 
 // Node is the running daemon, as the API sees it.
@@ -57,11 +66,27 @@ type Node interface {
 	Rejoin(ctx context.Context, force bool, actor string) (cluster.Result, error)
 }
 
+// Store frees the database's space.
+type Store interface {
+	DefragmentAll(ctx context.Context, actor string, report func(cluster.Progress)) (cluster.DefragmentedAll, error)
+	Serve(context.Context, cluster.DefragmentRequest) (cluster.Defragmented, error)
+}
+
+// Services are what the API is a door to.
+type Services struct {
+	Node       Node
+	Keys       *tlsutil.Keyring
+	Peers      *peer.Watcher
+	Snapshots  *backup.Keeper
+	Recoveries Recoveries
+	Store      Store
+	// Issued is called when the notes of issued certificates have changed.
+	Issued func()
+}
+
 // API holds what the handlers need.
 type API struct {
-	node     Node
-	keys     *tlsutil.Keyring
-	peers    *peer.Watcher
+	Services
 	failures *limiter
 	log      zerolog.Logger
 
@@ -71,8 +96,8 @@ type API struct {
 }
 
 // NewServer returns a server for any number of TLS and unix listeners.
-func NewServer(node Node, keys *tlsutil.Keyring, peers *peer.Watcher, logger zerolog.Logger) *http.Server {
-	api := &API{node: node, keys: keys, peers: peers, failures: newLimiter(), log: logger}
+func NewServer(services Services, logger zerolog.Logger) *http.Server {
+	api := &API{Services: services, failures: newLimiter(), log: logger}
 	return &http.Server{
 		Handler: api.routes(), ConnContext: withConnection,
 		MaxHeaderBytes: MaxHeaders, ReadHeaderTimeout: HeaderTimeout, IdleTimeout: IdleTimeout,
@@ -95,8 +120,8 @@ func (a *API) routes() http.Handler {
 	}
 	get(r, "/ping", a.ping)
 	get(r, "/cacerts", a.caCerts)
-	get(r, "/livez", probe(a.node.Live, cluster.EtcdFailed, "not live"))
-	get(r, "/readyz", probe(a.node.Ready, cluster.NoQuorum, "not ready"))
+	get(r, "/livez", probe(a.Node.Live, cluster.EtcdFailed, "not live"))
+	get(r, "/readyz", probe(a.Node.Ready, cluster.NoQuorum, "not ready"))
 	r.Post(peer.PathClaim, handle(a.claim))
 	r.Post(peer.PathGreet, handle(a.greet))
 
@@ -108,18 +133,32 @@ func (a *API) routes() http.Handler {
 	admins := r.With(a.require(tlsutil.RoleAdmin, tlsutil.RoleMember))
 	admins.Delete(PathMembers+"{member}", handle(a.remove))
 	admins.Post(PathCertificates, handle(a.register))
-	admins.Post(PathLeave, handle(command("purge", a.node.Leave)))
-	admins.Post(PathRejoin, handle(command("force", a.node.Rejoin)))
+	admins.Delete(PathCertificates+"/{name}", handle(a.forget))
+	admins.Get(PathSnapshots, handle(a.listSnapshots))
+	admins.Post(PathSnapshots, handle(a.saveSnapshot(false)))
+	admins.Post(PathDefrag, handle(a.defragmentAll))
+	admins.Post(PathLeave, handle(command("purge", a.Node.Leave)))
+	admins.Post(PathRejoin, handle(command("force", a.Node.Rejoin)))
 
 	members := r.With(a.require(tlsutil.RoleMember))
 	members.Post(peer.PathHello, handle(a.hello))
 	members.Post(peer.PathMembership, handle(a.membership))
+	members.Post(peer.PathSurvivor, handle(a.survivor))
+	members.Post(peer.PathDefragment, handle(a.defragment))
+
+	local := admins.With(requireLocal)
+	local.Post(pathLocalSnapshot, handle(a.saveSnapshot(true)))
+	local.Get(pathLocalSnapshot, handle(a.streamSnapshot))
+	local.Get(pathLocalObject, handle(a.streamObject))
+	local.Post(pathLocalRecovery, handle(a.plan))
+	local.Post(pathLocalRecovery+"/{plan}", handle(a.carry))
+	local.Delete(pathLocalRecovery+"/{plan}", handle(a.withdraw))
 	return r
 }
 
 func limitBody(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.ContentLength != 0 {
+		if r.ContentLength != 0 && (r.TLS != nil || r.URL.Path != pathLocalRecovery) {
 			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(BodyTimeout))
 			r.Body = http.MaxBytesReader(w, r.Body, MaxBody)
 		}
@@ -141,6 +180,7 @@ func handle(h handler) http.HandlerFunc {
 			w.Header().Set("Retry-After", "1")
 		case http.StatusUnauthorized:
 			w.Header().Set("WWW-Authenticate", `Basic realm="etcd-supervisor"`)
+			w.Header().Set("Connection", "close") // The caller's next handshake may have a newer certificate.
 		}
 		_ = writeJSON(w, failure.Code, failure)
 	}

@@ -56,6 +56,10 @@ type Observation struct {
 	// Cloned is set from the moment this process finds that its disk is a copy.
 	// It lasts, so that a reboot of the original does not hand its place over.
 	Cloned *cluster.Problem
+	// Held keeps etcd stopped while a recovery reads its data.
+	Held bool
+	// Position is that of the data, once ActMeasure has found it.
+	Position *cluster.Position
 }
 
 // Act is the one thing that a step does after recording.
@@ -79,6 +83,8 @@ const (
 	ActStop        Act = "stop-etcd"
 	ActSetAside    Act = "set-aside"
 	ActPurge       Act = "purge"
+	ActInstall     Act = "install"
+	ActMeasure     Act = "measure"
 )
 
 // Decision is one step: a record to save first, if any, and then an act.
@@ -105,11 +111,20 @@ func Decide(r Record, o Observation) Decision {
 	if r.SetAside != nil {
 		return finishSetAside(r, o)
 	}
+	if d, ok := recovering(r, o); ok {
+		return d
+	}
+	if d, ok := superseded(r, o); ok {
+		return d
+	}
 	if d, ok := obey(r, o); ok {
 		return d
 	}
 	if o.Cloned != nil {
 		return stayOut(o, o.Cloned)
+	}
+	if p := cluster.UnsetClock(o.Now); p != nil && o.Etcd.State == cluster.EtcdStopped && r.Phase != cluster.PhaseRemoved {
+		return idle(p)
 	}
 	switch r.Phase {
 	case cluster.PhaseFounding:
@@ -132,6 +147,7 @@ func founding(r Record, o Observation) Decision {
 	case o.Etcd.Serving():
 		r.Phase, r.NeverFound, r.ClusterID, r.MemberID = cluster.PhaseVoter, true, o.Etcd.ClusterID, o.Etcd.MemberID
 		r.PeerURL, r.NodeIP, r.Members, r.ObservedAt = o.Self.PeerURL, o.NodeIP, Known(r, o), o.Now
+		r.VoterSince = o.Now
 		return save(r, "founded a new cluster")
 	case o.Etcd.State != cluster.EtcdStopped:
 		return idle(nil)
@@ -192,7 +208,7 @@ func removed(r Record, o Observation) Decision {
 		if o.Did != ActPurge {
 			return Decision{Act: ActPurge}
 		}
-		r.Intent, r.Actor, r.Members = "", "", nil
+		r.Intent, r.Actor, r.Members, r.Lineage = "", "", nil, nil
 		return save(r, "deleted this node's keys, token and data").with(done("this node has left the cluster; its keys, token and data are deleted"))
 	}
 	return stayOut(o, cluster.Problemf(cluster.Removed, "this node was removed from its cluster, and stays out").
@@ -243,7 +259,7 @@ func about(r Record, a *cluster.Answer) bool {
 // anew returns the record of a node that starts over in the same cluster.
 func anew(r Record, o Observation, aside *SetAside) Record {
 	r.Phase, r.Former, r.MemberID, r.SetAside = cluster.PhaseJoining, r.MemberID, o.Spare, aside
-	r.PeerURL, r.NodeIP, r.RolledBack = "", o.NodeIP, ""
+	r.PeerURL, r.NodeIP, r.RolledBack, r.MakeCAs = "", o.NodeIP, "", false
 	return r
 }
 

@@ -6,11 +6,13 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 )
 
-// Command is an operator's `leave` or `rejoin`.
+// Command is an operator's `leave`, `rejoin` or recovery.
 type Command struct {
 	Intent Intent
 	Force  bool
 	Actor  string
+	// Recovery goes with IntentRecover.
+	Recovery Recovery
 }
 
 // Verdict ends a command, with a result or a refusal.
@@ -96,7 +98,7 @@ func takeRejoin(r Record, o Observation, quorum bool) Decision {
 		return unchanged("this node is in phase " + string(r.Phase) + " and has not been removed; --force would rebuild it all the same")
 	case c.Force && foreign(r, o):
 		aside.Trust = true
-		r.ClusterID, r.Members = 0, nil
+		r.ClusterID, r.Members, r.Contacts = 0, nil, rivals(r, o)
 		return rejoin(r, o, aside)
 	case c.Force && o.Cloned != nil:
 		r.NodeID, r.MemberID = cluster.NodeID(o.Spare.String()), 0 // Both are the original's.
@@ -125,15 +127,19 @@ func rejoin(r Record, o Observation, aside *SetAside) Decision {
 	}
 	if r.Intent = ""; r.ClusterID == 0 || o.Has != Trusted {
 		r.Phase, r.ClusterID, r.MemberID, r.Former = cluster.PhaseDiscovering, 0, 0, 0
+		r.Lineage = nil
 		r.NeverFound = r.NeverFound || aside.Trust
 	}
 	return save(r, "joining again on an operator's command").with(done("this node sets its data aside and joins again"))
 }
 
 // foreign reports whether another cluster expects this node: it has claimed the
-// node's address, or the join settings lead to it and to no member.
+// node's address, has replaced the same cluster, or the join settings lead to it
+// and to no member.
 func foreign(r Record, o Observation) bool {
-	if slices.ContainsFunc(o.Near.Fresh, func(c cluster.Claim) bool { return r.ClusterID != 0 && c.ClusterID != r.ClusterID }) {
+	if len(rivals(r, o)) > 0 || slices.ContainsFunc(o.Near.Fresh, func(c cluster.Claim) bool {
+		return r.ClusterID != 0 && c.ClusterID != r.ClusterID && !r.Lineage.Replaces(c.ClusterID)
+	}) {
 		return true
 	}
 	return slices.ContainsFunc(slices.Concat(o.Settings.Servers, o.Settings.InitialServers), func(url string) bool {

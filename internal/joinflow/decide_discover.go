@@ -106,7 +106,7 @@ func seekTrust(r Record, o Observation) Decision {
 		d := Decision{Act: ActStoreTrust, Trust: g.Trust}
 		if r.Phase == cluster.PhaseDiscovering {
 			r.Phase, r.NeverFound, r.ClusterID, r.MemberID = cluster.PhaseJoining, true, g.Card.ClusterID, o.Spare
-			r.Members, r.ObservedAt = g.Members, o.Now
+			r.Members, r.ObservedAt, r.Lineage = g.Members, o.Now, g.Lineage
 			d.Save, d.Event = &r, "found the cluster through "+g.URL
 		}
 		return d
@@ -121,7 +121,7 @@ func seekTrust(r Record, o Observation) Decision {
 // leads are the URLs at which a member may be found.
 func leads(r Record, o Observation) []string {
 	urls := slices.Concat(o.Settings.Servers, o.Settings.InitialServers)
-	others := make([]string, 0, len(r.Members))
+	others := slices.Clone(r.Contacts)
 	for _, m := range r.Members {
 		others = append(others, m.SupervisorURL)
 	}
@@ -144,7 +144,7 @@ func fault(r Record, g cluster.Greeting) *cluster.Problem {
 	switch {
 	case g.Fault != nil || g.Self:
 		return g.Fault
-	case r.ClusterID != 0 && g.Card.ClusterID != 0 && g.Card.ClusterID != r.ClusterID:
+	case r.ClusterID != 0 && g.Card.ClusterID != 0 && g.Card.ClusterID != r.ClusterID && !g.Lineage.Replaces(r.ClusterID):
 		return cluster.Problemf(cluster.ClusterMismatch, "%s belongs to cluster %s, and this node to cluster %s", g.URL, g.Card.ClusterID, r.ClusterID).
 			Hintf("correct the server setting, or run `supervisor rejoin --force` to give up this node's data and join that cluster")
 	}

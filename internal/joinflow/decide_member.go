@@ -12,6 +12,10 @@ import (
 // cycling the node through the cluster.
 const rebuildEvery = time.Hour
 
+// askFirst is how long a starting member waits for its peers to say whether its
+// cluster was replaced. Two that return together would else serve it again.
+const askFirst = 500 * time.Millisecond
+
 // member keeps etcd running and the record in step with the cluster.
 func member(r Record, o Observation) Decision {
 	if d, ok := heed(r, o); ok {
@@ -34,11 +38,11 @@ func member(r Record, o Observation) Decision {
 		return d
 	}
 	switch {
-	case r.Phase == cluster.PhaseLearner && !self.Learner && o.Etcd.Ready:
-		r.Phase, r.Members, r.ObservedAt = cluster.PhaseVoter, known, o.Now
+	case r.Phase == cluster.PhaseLearner && !self.Learner && o.Etcd.Ready && self.PeerURL == o.Self.PeerURL:
+		r.Phase, r.Members, r.ObservedAt, r.VoterSince = cluster.PhaseVoter, known, o.Now, o.Now
 		return save(r, "promoted to voter")
-	case !slices.Equal(known, r.Members):
-		r.Members, r.ObservedAt = known, o.Now
+	case !slices.Equal(known, r.Members) || len(contacts(r, o)) != len(r.Contacts) || len(inherited(r, o)) != len(r.Lineage):
+		r.Members, r.ObservedAt, r.Contacts, r.Lineage = known, o.Now, contacts(r, o), inherited(r, o)
 		return save(r, "")
 	case !o.Etcd.Ready:
 		return idle(nil)
@@ -59,7 +63,7 @@ func Known(r Record, o Observation) cluster.Roster {
 	}
 	members = members.Filled(o.Near, r.ClusterID, r.Members)
 	for i, m := range members {
-		if m.ID == r.MemberID && !r.unsettled(o.Self.PeerURL, o.NodeIP) {
+		if m.ID == r.MemberID && o.Self.SupervisorURL != "" && !r.unsettled(o.Self.PeerURL, o.NodeIP) {
 			members[i].NodeID, members[i].SupervisorURL = r.NodeID, o.Self.SupervisorURL
 		}
 	}
@@ -75,6 +79,11 @@ func revive(r Record, o Observation) Decision {
 	case exit != nil && exit.Kind == cluster.ExitRolledBack && r.RolledBack == "":
 		r.RolledBack = exit.Cause
 		return save(r, "")
+	case r.MakeCAs && o.Has != Trusted:
+		return Decision{Act: ActCreateTrust}
+	case r.MakeCAs:
+		r.MakeCAs = false
+		return save(r, "made the CAs of the restored cluster")
 	case o.Has != Trusted:
 		return seekTrust(r, o)
 	case o.Data.MemberID != 0 && o.Data.ClusterID != r.ClusterID:
@@ -96,6 +105,8 @@ func revive(r Record, o Observation) Decision {
 	case r.RolledBack != "":
 		// Its vote could elect a leader that lacks an acknowledged write.
 		return retry(damaged(r, o))
+	case !o.Near.AllTried && o.Uptime < askFirst && len(r.Members) > 1:
+		return idleFor(askFirst-o.Uptime, nil)
 	}
 	d := start(o, ActStart, damaged(r, o))
 	if o.Answer != nil && d.Act == ActIdle {
@@ -134,5 +145,5 @@ func damaged(r Record, o Observation) *cluster.Problem {
 			Hintf("check the disk; the node rebuilds again after the hour, or at once with `supervisor rejoin`")
 	}
 	return cluster.Problemf(cluster.DataDamaged, "etcd's data on this node is lost or damaged, and no quorum has confirmed that the cluster stands without it").Because(cause).
-		Hintf("bring up the other members; this node then sets its data aside and joins again. Until then nothing is touched")
+		Hintf("bring up the other members; this node then sets its data aside and joins again. Until then nothing is touched. If they are gone, `supervisor snapshot restore` rebuilds the cluster")
 }

@@ -27,7 +27,9 @@ func moved(r Record, o Observation) Decision {
 	}
 	// Or the cluster needs this very vote.
 	if o.Data.MemberID == r.MemberID && needed(r, o) {
+		// The list must have the new address too: a copy of this disk looks there.
 		r.PeerURL, r.NodeIP = o.Self.PeerURL, o.NodeIP
+		r.Members = Known(r, o)
 		return save(r, "this node's address has changed and the cluster has no quorum without it; it keeps its member ID")
 	}
 	return idle(cluster.Problemf(cluster.NoQuorum, "this node has moved from %s to %s, and waits for a majority of the voters before it starts etcd",

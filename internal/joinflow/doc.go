@@ -10,7 +10,8 @@
 // directory. It guarantees that:
 //
 //   - Data is set aside only after a quorum of the node's own cluster has said
-//     that the node's member ID is not listed, or on an operator's --force.
+//     that the node's member ID is not listed, or on an operator's word: --force,
+//     or a recovery whose accepted loss covers all of that data.
 //   - A node that has ever learnt of a cluster never founds one.
 //   - A member ID is never run without the log that it has written.
 //   - A member restarts from its own disk without a write or another node.

@@ -75,6 +75,18 @@ func (r *Runner) Submit(c Command) (verdict <-chan Verdict, withdraw func()) {
 	}
 }
 
+// Hold stops etcd, which is so once the verdict is no refusal, and keeps its data
+// as it is until release is called. Nothing is recorded, so a crash ends the hold.
+func (r *Runner) Hold() (verdict <-chan Verdict, release func()) {
+	r.held.Store(true)
+	verdict, withdraw := r.Submit(Command{Intent: intentHold})
+	return verdict, func() {
+		withdraw()
+		r.held.Store(r.cfg.Held)
+		r.cfg.Changed()
+	}
+}
+
 func (r *Runner) command() *Command {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -27,6 +27,14 @@ const (
 	IntentRejoin Intent = "rejoin"
 )
 
+// The commands that are carried out at once, and so never recorded as intents.
+const (
+	// IntentRecover puts the data of a Recovery in place.
+	IntentRecover Intent = "recover"
+	// intentHold ends once etcd has stopped for Runner.Hold.
+	intentHold Intent = "hold"
+)
+
 // SetAside is a decision to move etcd's directory that may not be carried out yet.
 type SetAside struct {
 	// Name is the folder under set-aside/.
@@ -58,6 +66,18 @@ type Record struct {
 	// Actor is who asked for the intent, or for the rejoin that is under way.
 	Actor    string    `json:"actor,omitempty"`
 	SetAside *SetAside `json:"setAside,omitempty"`
+	// Install names the folder under recovery/ whose data takes the place of what
+	// is set aside. Saving it is the moment at which a recovery takes effect.
+	Install string `json:"install,omitempty"`
+	// MakeCAs is set on a restored cluster that has never had any.
+	MakeCAs bool `json:"makeCAs,omitempty"`
+	// Lineage leads to ClusterID or, once that is known to be replaced, beyond it.
+	Lineage cluster.Lineage `json:"lineage,omitempty"`
+	// Contacts are supervisor URLs from the other side of a recovery, until a
+	// member is listed there: the nodes that are to follow, or the one to follow.
+	Contacts []string `json:"awaited,omitempty"`
+	// VoterSince is where the snapshot schedule begins.
+	VoterSince time.Time `json:"voterSince,omitzero"`
 	// RolledBack is etcd's evidence that the log is shorter than the member once
 	// told the leader. It notices only until the next election, so it is kept.
 	RolledBack string `json:"rolledBack,omitempty"`
@@ -100,6 +120,8 @@ func (r Record) Check() error {
 		return fmt.Errorf("unknown intent %q", r.Intent)
 	case r.SetAside != nil && (r.Phase.IsMember() || !filepath.IsLocal(r.SetAside.Name)):
 		return errors.New("a member's data is marked to be set aside, or the folder is not valid")
+	case r.Install != "" && (r.Phase != cluster.PhaseJoining || !filepath.IsLocal(r.Install)):
+		return errors.New("restored data is to be installed in the wrong phase, or the folder is not valid")
 	}
 	return cluster.CheckName(r.Name)
 }

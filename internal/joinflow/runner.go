@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -27,6 +28,10 @@ type Disk interface {
 	PrepareLog(clusterID, memberID cluster.ID) error
 	SetAside(SetAside) error
 	Purge() error
+	// Install moves what a recovery has built into the empty place of etcd's data.
+	Install(folder string) error
+	// Measure finds how far the writes in a stopped etcd's log go.
+	Measure(context.Context) (cluster.Position, error)
 }
 
 // Etcd is the child.
@@ -51,6 +56,8 @@ type Config struct {
 	// Record is the starting point, and Stored whether it is on disk as it is.
 	Record Record
 	Stored bool
+	// Held starts the runner as if after Hold, so that it only serves recoveries.
+	Held bool
 	// Settings and Card, of which the instance, endpoints and versions are used,
 	// are fixed for the life of the process.
 	Settings Settings
@@ -80,8 +87,10 @@ type Runner struct {
 	last     outcome
 	problem  *cluster.Problem
 	cloned   *cluster.Problem
+	position *cluster.Position
 	quorumAt time.Time
 
+	held    atomic.Bool
 	mu      sync.Mutex
 	self    cluster.Self
 	pending *pendingCommand
@@ -103,7 +112,8 @@ func New(cfg Config) *Runner {
 	if r.record.unsettled(cfg.Card.PeerURL, cfg.NodeIP) {
 		r.applied = cfg.Disk.StoredRoster()
 	}
-	r.self = cluster.Self{Card: r.card(), Members: r.record.Members, ObservedAt: r.record.ObservedAt}
+	r.held.Store(cfg.Held)
+	r.self = r.describe(r.record.Members)
 	return r
 }
 
@@ -143,12 +153,14 @@ func (r *Runner) observe(ctx context.Context) (o Observation, err error) {
 		Now: now, Uptime: now.Sub(r.started), Settings: r.cfg.Settings, Self: r.card(), NodeIP: r.cfg.NodeIP, Applied: r.applied, Has: r.cfg.Disk.Credentials(),
 		Etcd: r.cfg.Etcd.Status(), Near: r.cfg.Peers.Neighbours(), Spare: r.cfg.NewID(),
 		Did: r.last.did, Greetings: r.last.greetings, Answer: r.last.answer, Command: r.command(), Cloned: r.cloned,
+		Position: r.position,
 	}
+	o.Held = r.held.Load() // Read after the command, which Hold submits last.
 	r.last = outcome{}
 	if o.Etcd.Quorum {
 		r.quorumAt = now
 	}
-	if o.Etcd.State == cluster.EtcdStopped {
+	if o.Etcd.State == cluster.EtcdStopped && !blind(r.record, o) {
 		if r.record.Phase != cluster.PhaseRemoved && r.cloned == nil {
 			o.Ports = r.cfg.Etcd.CheckPorts(ctx)
 		}
@@ -162,7 +174,7 @@ func (r *Runner) carryOut(ctx context.Context, d Decision, o Observation) error 
 		if err := r.save(*d.Save, d.Event, o); err != nil {
 			return err
 		}
-	} else if !r.stored {
+	} else if !r.stored && !o.Held {
 		// A member runs on without it, since its record can be derived again.
 		if err := r.save(r.record, "", o); err != nil && !r.record.Phase.IsMember() {
 			return err
@@ -174,7 +186,7 @@ func (r *Runner) carryOut(ctx context.Context, d Decision, o Observation) error 
 	if err := r.act(ctx, d); err != nil {
 		return err
 	}
-	if d.Act != ActAsk && d.Act != ActGreet && (d.Act != ActNone || d.Event != "") {
+	if d.Act != ActAsk && d.Act != ActGreet && d.Act != ActMeasure && (d.Act != ActNone || d.Event != "") {
 		r.problem = d.Problem
 	}
 	if d.Problem != nil && d.Problem.Reason == cluster.Cloned {
@@ -193,7 +205,7 @@ func (r *Runner) save(next Record, event string, o Observation) error {
 	}
 	previous := r.record
 	if r.record, r.stored = next, true; next.NodeID != previous.NodeID || next.MemberID != previous.MemberID || next.Phase == cluster.PhaseRemoved {
-		r.cloned = nil
+		r.cloned, r.position = nil, nil
 	}
 	if event != "" {
 		actor := previous.Actor
@@ -243,6 +255,15 @@ func (r *Runner) act(ctx context.Context, d Decision) error {
 		r.audit("set-aside", "").Msg("moved etcd's data to set-aside/" + r.record.SetAside.Name)
 	case ActPurge:
 		return disk.Purge()
+	case ActInstall:
+		defer r.cfg.Changed()
+		return disk.Install(r.record.Install)
+	case ActMeasure:
+		position, err := disk.Measure(ctx)
+		if err != nil {
+			return unmeasured(r.record, err)
+		}
+		r.position = &position
 	case ActNone, ActIdle, ActRetry:
 	}
 	return nil
@@ -258,14 +279,23 @@ func (r *Runner) card() cluster.Card {
 	return c
 }
 
-func (r *Runner) publish(o Observation) {
-	next := cluster.Self{Card: r.card(), Members: Known(r.record, o), MayFound: MayFound(r.record, o), Problem: r.problem}
-	r.mu.Lock()
-	next.ObservedAt = r.self.ObservedAt
-	changed := !sameSelf(r.self, next)
-	if next.ObservedAt = r.record.ObservedAt; r.quorumAt.After(next.ObservedAt) {
-		next.ObservedAt = r.quorumAt
+func (r *Runner) describe(members cluster.Roster) cluster.Self {
+	rec := r.record
+	self := cluster.Self{
+		Card: r.card(), Members: members, ObservedAt: rec.ObservedAt, Problem: r.problem,
+		Lineage: rec.Lineage, Contacts: rec.Contacts, VoterSince: rec.VoterSince,
 	}
+	if r.quorumAt.After(self.ObservedAt) {
+		self.ObservedAt = r.quorumAt
+	}
+	return self
+}
+
+func (r *Runner) publish(o Observation) {
+	next := r.describe(Known(r.record, o))
+	next.MayFound = !o.Held && MayFound(r.record, o)
+	r.mu.Lock()
+	changed := !sameSelf(r.self, next)
 	r.self = next
 	r.mu.Unlock()
 	if changed {
@@ -277,5 +307,5 @@ func (r *Runner) publish(o Observation) {
 // next: an event for it would wake the loop and defeat its backoff.
 func sameSelf(a, b cluster.Self) bool {
 	sameProblem := a.Problem == b.Problem || a.Problem != nil && b.Problem != nil && a.Problem.Message == b.Problem.Message
-	return sameProblem && a.Card == b.Card && a.MayFound == b.MayFound && slices.Equal(a.Members, b.Members)
+	return sameProblem && a.Card == b.Card && a.MayFound == b.MayFound && a.Lineage.Head() == b.Lineage.Head() && slices.Equal(a.Members, b.Members)
 }

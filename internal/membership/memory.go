@@ -14,8 +14,9 @@ const rewriteAfter = 5 * time.Second
 // memory is what a leader knows beyond etcd. Losing it only delays an eviction,
 // or lets a removal count as one.
 type memory struct {
-	term  uint64
-	heard map[cluster.ID]time.Time
+	cluster cluster.ID
+	term    uint64
+	heard   map[cluster.ID]time.Time
 	// unwritten are the records that etcd has not taken yet.
 	unwritten map[cluster.ID]cluster.NodeRecord
 	retryAt   time.Time
@@ -44,6 +45,10 @@ func (m *memory) listen(now time.Time, view cluster.View, near cluster.Neighbour
 // enter forgets, in a new term, all that another leader may have overtaken. That
 // a former member was removed for good cannot be.
 func (m *memory) enter(status cluster.EtcdStatus) {
+	if m.cluster != status.ClusterID {
+		*m = newMemory()
+		m.cluster = status.ClusterID
+	}
 	if m.term != status.Term {
 		m.term = status.Term
 		clear(m.heard)

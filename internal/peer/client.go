@@ -30,6 +30,8 @@ const (
 	PathGreet      = "/v1/greet"
 	PathHello      = "/v1/hello"
 	PathMembership = "/v1/membership"
+	PathSurvivor   = "/v1/survivor"
+	PathDefragment = "/v1/defragment"
 )
 
 const (

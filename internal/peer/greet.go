@@ -124,7 +124,7 @@ func (w *Watcher) exchangeProofs(ctx context.Context, url string) (none cluster.
 func (w *Watcher) Introduce(conn *tls.ConnectionState) (reply GreetReply, err error) {
 	self, caHash := w.cfg.Self(), ""
 	reply.Introduction = cluster.Introduction{
-		Card: self.Card, Time: testhook.Now(), InitialServers: w.cfg.InitialServers,
+		Card: self.Card, Time: testhook.Now(), InitialServers: w.cfg.InitialServers, Lineage: self.Lineage,
 		MayFound: self.MayFound && len(w.Neighbours().Claims) == 0,
 	}
 	// A founder keeps its CAs to itself until it is sure to stay one.

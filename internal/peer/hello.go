@@ -20,15 +20,15 @@ func (w *Watcher) hello(ctx context.Context, url string, h cluster.Hello) cluste
 	ctx, cancel := context.WithTimeout(ctx, helloTimeout)
 	defer cancel()
 	self := w.cfg.Self()
-	h.From = self.Card
+	h.From, h.Lineage = self.Card, self.Lineage
 	s := cluster.Sighting{URL: url, At: testhook.Now()}
 	reply, err := post[cluster.HelloReply](ctx, w.members, url+PathHello, h)
-	switch {
-	case err != nil:
+	if err != nil {
 		s.Fault = explain(err)
-	case self.ClusterID != 0 && reply.Card.ClusterID != 0 && reply.Card.ClusterID != self.ClusterID:
-		s.Fault = cluster.Problemf(cluster.ClusterMismatch, "it belongs to another cluster").Because("its cluster ID is " + reply.Card.ClusterID.String())
-	default:
+		return s
+	}
+	s.Kin = reply.Card.Kin(reply.Lineage)
+	if s.Fault = w.cfg.Self().Estranged(s.Kin); s.Fault == nil {
 		s.HelloReply, s.Skew = reply, skew(reply.Time, s.At, testhook.Now())
 	}
 	return s
@@ -38,14 +38,19 @@ func (w *Watcher) hello(ctx context.Context, url string, h cluster.Hello) cluste
 func (w *Watcher) Reply(ctx context.Context, h cluster.Hello) cluster.HelloReply {
 	var reply cluster.HelloReply
 	w.heard(h.From)
+	w.heardKin(h.From.Kin(h.Lineage))
+	if h.Pause && h.From.ClusterID == w.cfg.Self().ClusterID {
+		w.cfg.Etcd.Pause(ctx)
+	}
 	var calls sync.WaitGroup
 	dials := make([]cluster.Dial, min(len(h.Dial), maxTargets))
 	for i := range dials {
 		calls.Go(func() { dials[i] = w.dialPeer(ctx, h.Dial[i]) })
 	}
-	if h.Confirm && w.cfg.Self().Phase.IsMember() {
-		view, err := w.cfg.Etcd.View(ctx, 0)
-		reply.Confirmed = err == nil && view.Ready
+	if reply.Gauges = w.cfg.Etcd.Status().EtcdGauges; h.Confirm && w.cfg.Self().Phase.IsMember() {
+		if view, err := w.cfg.Etcd.View(ctx, 0); err == nil {
+			reply.Confirmed, reply.Gauges = view.Ready, view.EtcdGauges
+		}
 	}
 	calls.Wait()
 	if len(dials) > 0 {
@@ -55,7 +60,7 @@ func (w *Watcher) Reply(ctx context.Context, h cluster.Hello) cluster.HelloReply
 		}
 	}
 	self, now := w.cfg.Self(), testhook.Now()
-	reply.Card, reply.Gauges, reply.Time = self.Card, w.cfg.Etcd.Status().EtcdGauges, now
+	reply.Card, reply.Lineage, reply.Time = self.Card, self.Lineage, now
 	// A member in good standing has all this from etcd.
 	if !h.From.Etcd.Quorum {
 		near := w.Neighbours()
@@ -112,6 +117,28 @@ func (w *Watcher) Send(ctx context.Context, url string, req cluster.Request) clu
 		return cluster.Unknown(cluster.Problemf(cluster.ServerUnreachable, "no answer from %s: %s", url, fault.Message).Because(fault.Cause))
 	}
 	return answer
+}
+
+// PauseVoters has the other voters hold their clients' requests, which a change of
+// leader would drop. A member that is slow to answer is not waited for.
+func (w *Watcher) PauseVoters(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, 150*time.Millisecond)
+	defer cancel()
+	self, active := w.cfg.Self(), w.cfg.Etcd.Status().Connected
+	var calls sync.WaitGroup
+	for _, m := range self.Members.Voters().Without(self.MemberID) {
+		if slices.Contains(active, m.ID) {
+			calls.Go(func() { w.hello(ctx, m.SupervisorURL, cluster.Hello{Pause: true}) })
+		}
+	}
+	calls.Wait()
+}
+
+// Defragment passes a request to another supervisor, and waits for the work.
+func (w *Watcher) Defragment(ctx context.Context, url string, req cluster.DefragmentRequest) (cluster.Defragmented, error) {
+	ctx, cancel := context.WithTimeout(ctx, cluster.ChoreTimeout)
+	defer cancel()
+	return post[cluster.Defragmented](ctx, w.members, url+PathDefragment, req)
 }
 
 // instanceHeader is how a joiner identifies itself on its peer port.

@@ -26,7 +26,9 @@ const (
 type target struct {
 	// member is the member listed there, if any.
 	member cluster.Member
-	every  time.Duration
+	// claimed means that a stranger there is told of this cluster.
+	claimed bool
+	every   time.Duration
 }
 
 // probe is the state of the calls to one URL.
@@ -135,7 +137,10 @@ func (w *Watcher) targets(self cluster.Self, near cluster.Neighbours) map[string
 			_, port, _ := net.SplitHostPort(cluster.HostPort(self.SupervisorURL))
 			add("https://"+net.JoinHostPort(host, port), target{every: presentEvery})
 		}
-		add(m.SupervisorURL, target{member: m, every: every})
+		add(m.SupervisorURL, target{member: m, claimed: m.ID != 0, every: every})
+	}
+	for _, url := range self.Contacts {
+		add(url, target{claimed: self.Etcd.Serving(), every: missingEvery})
 	}
 	every := settingEvery
 	if searching {
@@ -159,6 +164,11 @@ func (w *Watcher) targets(self cluster.Self, near cluster.Neighbours) map[string
 			add(h.Card.SupervisorURL, target{every: presentEvery})
 		}
 	}
+	for _, k := range near.Kin {
+		if k.ClusterID == self.Lineage.Head() {
+			add(k.URL, target{every: presentEvery})
+		}
+	}
 	for _, claim := range near.Fresh {
 		if claim.ClusterID == self.ClusterID {
 			add(claim.From, target{every: presentEvery})
@@ -174,10 +184,14 @@ func (w *Watcher) call(ctx context.Context, p *probe, url string, t target, self
 		return
 	}
 	w.note(p, s)
-	if t.member.ID != 0 && s.Fault != nil && (s.Fault.Reason == cluster.WaitingForServers || s.Fault.Reason == cluster.ClusterMismatch) {
+	if t.claimed && s.Fault != nil && (s.Fault.Reason == cluster.WaitingForServers || s.Fault.Reason == cluster.ClusterMismatch) {
 		ctx, cancel := context.WithTimeout(ctx, helloTimeout)
 		defer cancel()
-		_, _ = post[struct{}](ctx, w.strangers, url+PathClaim, cluster.Claim{ClusterID: self.ClusterID, From: self.SupervisorURL})
+		notice := cluster.Notice{Claim: cluster.Claim{ClusterID: self.ClusterID, From: self.SupervisorURL}}
+		if self.Etcd.Serving() {
+			notice.Sealed = self.Lineage.Sealed()
+		}
+		_, _ = post[struct{}](ctx, w.strangers, url+PathClaim, notice)
 	}
 }
 
@@ -189,7 +203,8 @@ func (w *Watcher) note(p *probe, s cluster.Sighting) {
 		return
 	}
 	p.last = s
-	news := old.At.IsZero() || old.Card != s.Card || !sameFault(old.Fault, s.Fault) || !slices.Equal(old.Members, s.Members) || len(old.Heard) != len(s.Heard)
+	news := old.At.IsZero() || old.Card != s.Card || !sameFault(old.Fault, s.Fault) || !slices.Equal(old.Members, s.Members) || len(old.Heard) != len(s.Heard) ||
+		!sameKin(old.Kin, s.Kin)
 	if old.Card != s.Card {
 		p.peerFault, p.dialled = nil, time.Time{}
 	}

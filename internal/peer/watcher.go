@@ -26,6 +26,7 @@ const (
 type Etcd interface {
 	Status() cluster.EtcdStatus
 	View(ctx context.Context, about cluster.ID) (cluster.View, error)
+	Pause(context.Context)
 }
 
 // Config is what a Watcher needs.
@@ -49,6 +50,7 @@ type Watcher struct {
 	probes  map[string]*probe
 	callers map[cluster.Instance]caller
 	claims  map[cluster.Claim]time.Time
+	kin     map[string]kinCaller
 	// planned is the identity for which probes was last brought up to date.
 	planned cluster.Card
 }
@@ -63,6 +65,7 @@ func New(cfg Config) *Watcher {
 	w := &Watcher{
 		cfg: cfg, wake: make(chan struct{}, 1), strangers: newClient(tlsutil.ClaimConfig(), nil),
 		probes: map[string]*probe{}, callers: map[cluster.Instance]caller{}, claims: map[cluster.Claim]time.Time{},
+		kin: map[string]kinCaller{},
 	}
 	w.members = newClient(cfg.Keys.MemberConfig(), w.hungUp)
 	return w
@@ -74,16 +77,17 @@ func (w *Watcher) Neighbours() cluster.Neighbours {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	now := testhook.Now()
-	near := cluster.Neighbours{Surveyed: w.planned.Instance != "" && w.planned.ClusterID == self.ClusterID}
+	near := cluster.Neighbours{AllTried: w.planned.Instance != "" && w.planned.ClusterID == self.ClusterID}
 	for _, url := range slices.Sorted(maps.Keys(w.probes)) {
 		if p := w.probes[url]; !p.last.At.IsZero() {
 			near.Sightings = append(near.Sightings, p.sighting())
-		} else if !near.QuorumSeen(self.ClusterID) {
-			near.Surveyed = false
+		} else {
+			near.AllTried = false
 		}
 	}
+	near.Kin = w.allKin(near.Sightings, now)
 	// A member with quorum settles every question, so dead ones are not waited for.
-	near.Surveyed = near.Surveyed || near.QuorumSeen(self.ClusterID)
+	near.Surveyed = near.AllTried || near.QuorumSeen(self.ClusterID)
 	for _, instance := range slices.Sorted(maps.Keys(w.callers)) {
 		if c := w.callers[instance]; now.Sub(c.at) < inTouchFor {
 			near.Callers = append(near.Callers, cluster.Heard{Card: c.card, Age: now.Sub(c.at)})
@@ -102,7 +106,11 @@ func (w *Watcher) Neighbours() cluster.Neighbours {
 
 // Claimed notes that a cluster lists this node's address. The note lasts as long
 // as the process, so a claimant that falls silent does not set off a founding.
-func (w *Watcher) Claimed(claim cluster.Claim) {
+func (w *Watcher) Claimed(notice cluster.Notice) {
+	if w.heardSealed(notice) {
+		return
+	}
+	claim := notice.Claim
 	w.mu.Lock()
 	now := testhook.Now()
 	last, known := w.claims[claim]

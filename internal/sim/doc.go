@@ -3,7 +3,8 @@
 //
 // A schedule is drawn from a seed: crashes inside any disk write or call, lost,
 // late and repeated requests, partitions, full, wiped, damaged, rolled-back,
-// moved and copied disks, and operators' commands. The safety rules are checked
+// moved and copied disks, and operators' commands. Every fifth is a
+// disaster instead, with forced quorums and restores. The safety rules are checked
 // where they could break. Then all faults are healed, and the cluster must
 // converge. A failure prints its seed and its story:
 //

@@ -26,12 +26,17 @@ type raftGroup struct {
 	leader *etcd
 	term   uint64
 	// matched is how much the leader knows each member to hold.
-	matched map[cluster.ID]int
+	matched         map[cluster.ID]int
+	committedAtStep int
 	// pending is a change whose caller has timed out, and which may yet commit.
 	pending *cluster.Change
 	// logs is the one log that each member ID has ever run on.
 	logs    map[cluster.ID]int
 	noSpace bool
+	// replaces is the group that a recovery made this one from, and accepted how
+	// many entries of its log the operator gave up.
+	replaces *raftGroup
+	accepted int
 }
 
 func (g *raftGroup) now() *state { return g.log[len(g.log)-1] }

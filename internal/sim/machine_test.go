@@ -25,6 +25,8 @@ type disk struct {
 	// trust names the CA.
 	trust cluster.Trust
 	data  *data
+	// built is what a recovery has made aside.
+	built *data
 	// used means that it has held a member, which the world never forgets.
 	used, setAside bool
 }
@@ -52,7 +54,9 @@ type machine struct {
 	banned bool
 	// claimable means that, at the last tick, a member listed it and could call.
 	claimable bool
-	copyOf    *machine
+	// forced is the data that an operator has given up with --force.
+	forced *data
+	copyOf *machine
 	// blindTo is one more machine that it cannot talk to.
 	blindTo *machine
 }
@@ -144,7 +148,9 @@ func (p *process) durably(needsRoom bool, do func()) error {
 
 func (p *process) Save(r joinflow.Record) error {
 	return p.durably(true, func() {
-		p.m.disk.record = &r
+		if p.m.disk.record = &r; r.Install != "" && p.m.disk.built != nil {
+			p.w.recovered = p.m.disk.built.group
+		}
 		p.m.disk.used = p.m.disk.used || r.Phase.IsMember()
 	})
 }
@@ -199,191 +205,6 @@ func (p *process) SetAside(aside joinflow.SetAside) error {
 }
 
 func (p *process) Purge() error { return p.SetAside(joinflow.SetAside{Trust: true}) }
-
-// The network.
-
-func (w *world) cut(a, b *machine) bool {
-	return a.side != b.side || a.blindTo == b || b.blindTo == a
-}
-
-// reach returns the process that answers p at a URL, if any.
-func (p *process) reach(url string) *process {
-	for _, m := range p.w.machines {
-		if m.p != nil && !p.dead && m.p.endpoints.SupervisorURL == url && !p.w.cut(p.m, m) {
-			return m.p
-		}
-	}
-	return nil
-}
-
-func (p *process) trusts(other *process) bool {
-	return other != nil && p.m.disk.trust != nil && slices.Equal(p.m.disk.trust, other.m.disk.trust)
-}
-
-var refused = cluster.Problemf(cluster.ServerUnreachable, "connection refused")
-
-func (p *process) hello(url string, h cluster.Hello) cluster.Sighting {
-	s := cluster.Sighting{URL: url, At: p.w.now}
-	other := p.reach(url)
-	if !p.trusts(other) {
-		s.Fault = refused
-		return s
-	}
-	self := other.flow.Self()
-	if s.Card, s.Members = self.Card, self.Members; h.Confirm && self.Phase.IsMember() {
-		_, err := other.current()
-		s.Confirmed = err == nil && other.etcd.ready
-	}
-	for _, peerURL := range h.Dial {
-		dial := cluster.Dial{Fault: refused}
-		for _, m := range p.w.machines {
-			if m.p != nil && m.p.endpoints.PeerURL == peerURL && !p.w.cut(other.m, m) {
-				dial = cluster.Dial{Instance: m.p.flow.Self().Instance}
-			}
-		}
-		if s.Dialled == nil {
-			s.Dialled = map[string]cluster.Dial{}
-		}
-		s.Dialled[peerURL] = dial
-	}
-	return s
-}
-
-// calls returns the URLs that p keeps calling of its own accord.
-func (p *process) calls() (urls []string) {
-	self := p.flow.Self()
-	if p.m.disk.trust == nil || self.ClusterID == 0 || self.Phase == cluster.PhaseRemoved {
-		return nil
-	}
-	urls = make([]string, 0, 8)
-	add := func(url string) {
-		if url != "" && url != p.endpoints.SupervisorURL && !slices.Contains(urls, url) {
-			urls = append(urls, url)
-		}
-	}
-	for _, m := range self.Members {
-		add(m.SupervisorURL)
-	}
-	for _, url := range slices.Concat(p.settings.Servers, p.settings.InitialServers) {
-		add(url)
-	}
-	if self.Etcd.Quorum {
-		return urls
-	}
-	for _, caller := range p.near.Callers {
-		add(caller.Card.SupervisorURL)
-	}
-	for _, claim := range p.claims {
-		add(claim.From)
-	}
-	for _, s := range p.near.Sightings {
-		for _, h := range s.Heard {
-			add(h.Card.SupervisorURL)
-		}
-	}
-	return urls
-}
-
-// probe is the prober's work for one tick. Until the next, what it found goes stale.
-func (w *world) probe() {
-	var calls [maxMachines][]string
-	for i, m := range w.machines {
-		if m.claimable = false; m.p != nil {
-			calls[i] = m.p.calls()
-		}
-	}
-	for _, m := range w.machines {
-		if m.p != nil {
-			m.p.near = cluster.Neighbours{Claims: m.p.claims, Sightings: m.p.near.Sightings[:0], Callers: m.p.near.Callers[:0]}
-		}
-	}
-	for i, m := range w.machines {
-		if calls[i] == nil {
-			continue
-		}
-		p, self := m.p, m.p.flow.Self()
-		p.near.Surveyed = true
-		for _, url := range calls[i] {
-			s := p.hello(url, cluster.Hello{})
-			if p.near.Sightings = append(p.near.Sightings, s); s.Answered() {
-				other := p.reach(url)
-				other.near.Callers = append(other.near.Callers, cluster.Heard{Card: self.Card})
-			}
-		}
-		w.claim(p, self)
-	}
-	for _, m := range w.machines {
-		for i := 0; m.p != nil && i < len(m.p.near.Sightings); i++ {
-			if s := &m.p.near.Sightings[i]; s.Answered() && (m.p.etcd == nil || m.p.etcd.follows == nil) {
-				s.Heard = slices.Clone(m.p.reach(s.URL).near.Callers)
-			}
-		}
-	}
-}
-
-func (w *world) claim(p *process, self cluster.Self) {
-	claim := cluster.Claim{ClusterID: self.ClusterID, From: self.SupervisorURL}
-	for _, listed := range self.Members {
-		for _, m := range w.machines {
-			if m == p.m || m.endpoints.SupervisorURL != listed.SupervisorURL || w.cut(p.m, m) {
-				continue
-			}
-			if m.claimable = true; m.p != nil && !p.trusts(m.p) && !slices.Contains(m.p.claims, claim) {
-				m.p.claims = append(m.p.claims, claim)
-				m.p.near.Claims = m.p.claims
-			}
-		}
-	}
-}
-
-func (p *process) Neighbours() cluster.Neighbours { return p.near }
-
-func (p *process) Greet(_ context.Context, urls []string) (greetings []cluster.Greeting) {
-	for _, url := range urls {
-		g := cluster.Greeting{URL: url, Fault: refused}
-		if other := p.reach(url); other == p {
-			g.Fault, g.Self = nil, true
-		} else if other != nil && !p.w.fault(0.05) {
-			self := other.flow.Self()
-			g.Fault, g.Card, g.InitialServers = nil, self.Card, other.settings.InitialServers
-			if g.MayFound = self.MayFound && len(other.claims) == 0; self.Phase.IsMember() || self.Phase == cluster.PhaseJoining {
-				g.Trust, g.Members = other.m.disk.trust, self.Members
-			}
-		}
-		greetings = append(greetings, g)
-	}
-	return greetings
-}
-
-func (p *process) Survey(_ context.Context, hellos map[string]cluster.Hello) map[string]cluster.Sighting {
-	sightings := make(map[string]cluster.Sighting, len(hellos))
-	for url, h := range hellos {
-		sightings[url] = p.hello(url, h)
-	}
-	return sightings
-}
-
-func (p *process) Ask(ctx context.Context, req cluster.Request) cluster.Answer {
-	if p.w.fault(0.1) {
-		p.w.late = append(p.w.late, req)
-	}
-	return p.w.serve(ctx, p, req)
-}
-
-func (p *process) Send(ctx context.Context, url string, req cluster.Request) cluster.Answer {
-	if other := p.reach(url); p.trusts(other) {
-		if answer := other.leader.Submit(ctx, req); !other.dead && !p.w.fault(0.08) {
-			return answer
-		}
-	}
-	return cluster.Unknown(refused)
-}
-
-func (w *world) serve(ctx context.Context, p *process, req cluster.Request) cluster.Answer {
-	w.serving = &req
-	defer func() { w.serving = nil }()
-	return p.leader.Submit(ctx, req)
-}
 
 // step runs a process's loops for a while.
 func (p *process) step(most int) {

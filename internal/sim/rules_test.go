@@ -27,8 +27,11 @@ func (w *world) undecidable(why string) {
 
 func (w *world) over() bool { return w.violation != "" || w.exemption != "" }
 
-// live returns the cluster that has committed anything.
+// live returns the cluster that has committed anything, or its latest successor.
 func (w *world) live() *raftGroup {
+	if w.recovered != nil {
+		return w.recovered
+	}
 	if i := slices.IndexFunc(w.groups, func(g *raftGroup) bool { return len(g.log) > 1 }); i >= 0 {
 		return w.groups[i]
 	}
@@ -73,6 +76,9 @@ func (w *world) checkStart(p *process) {
 		w.broken("S4: %s runs a member ID on another log than its first", p.m.name)
 	}
 	d.group.logs[d.memberID] = d.birth
+	if r := p.m.disk.record; r != nil && r.Lineage.Replaces(d.group.id) {
+		w.broken("%s starts etcd for a cluster that it knows to be replaced", p.m.name)
+	}
 	if r := p.m.disk.record; r != nil && r.RolledBack != "" || p.exit != nil && p.exit.Kind == cluster.ExitRolledBack {
 		w.broken("S4: %s starts etcd on a log that it knows to be rolled back", p.m.name)
 	} else if d.rolledBack && d.group.matched[d.memberID] <= d.index {
@@ -95,6 +101,8 @@ func (w *world) checkGivenUp(p *process) {
 	case d == nil:
 	case p.etcd != nil:
 		w.broken("S1: %s moves its data from under etcd", p.m.name)
+	case d.group != w.live() && w.recovered != nil:
+		w.checkSuperseded(p)
 	case d.group.now().members.Has(d.memberID):
 		w.broken("S1: %s gives up its data while the cluster counts on it", p.m.name)
 	}
@@ -112,7 +120,7 @@ func (w *world) checkChange(g *raftGroup, c cluster.Change) {
 			}
 		}
 	case cluster.ChangePromote:
-		if len(target) == 0 || !target[0].ready || target[0].d.index < w.committedAtStep {
+		if len(target) == 0 || !target[0].ready || target[0].d.index < g.committedAtStep {
 			w.broken("S3: %s is promoted while dead, mute or behind", c.Member.Name)
 		}
 		if slices.ContainsFunc(members.Voters(), func(m cluster.Member) bool { return m.Name == c.Member.Name }) {

@@ -12,12 +12,16 @@ import (
 
 var (
 	onlySeed  = flag.Uint64("seed", 0, "run this schedule alone, and print its story")
-	schedules = flag.Uint64("schedules", 10500, "how many schedules to run")
+	schedules = flag.Uint64("schedules", 12500, "how many schedules to run")
 )
 
 func play(seed uint64, telling bool) *world {
 	w := newWorld(seed, telling)
-	w.run()
+	if seed%5 == 0 {
+		w.runDisaster()
+	} else {
+		w.run()
+	}
 	return w
 }
 

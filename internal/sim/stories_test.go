@@ -94,6 +94,12 @@ func (w *world) enact(t *testing.T, verb, name string) {
 		w.remove(w.machines[0], m)
 	case "leave", "rejoin":
 		w.command(m, joinflow.Intent(verb))
+	case "force-quorum", "restore":
+		w.recoverOn(m, verb == "restore")
+	case "write":
+		w.write()
+	case "overrule":
+		w.overrule(m)
 	case "await":
 		for range 20 {
 			w.round()

@@ -26,7 +26,6 @@ type world struct {
 	serving *cluster.Request
 
 	addresses, births int
-	committedAtStep   int
 	// recordsLost means that a removal may fairly count as an eviction.
 	recordsLost bool
 	// relocated means that the join settings may lead nowhere.
@@ -34,6 +33,9 @@ type world struct {
 	copied    *machine
 	// copiedAt and disturbedAt are ticks.
 	copiedAt, disturbedAt int
+
+	// recovered is the newest group that a recovery has committed to.
+	recovered *raftGroup
 
 	violation, exemption string
 	telling              bool
@@ -110,16 +112,18 @@ func (w *world) round() {
 }
 
 func (w *world) beginStep() {
-	if g := w.live(); g != nil {
-		w.committedAtStep = len(g.log) - 1
+	for _, g := range w.groups {
+		g.committedAtStep = len(g.log) - 1
 	}
 }
 
 // The faults and commands that a schedule or a story can pick.
 
 func (w *world) write() {
-	if g := w.live(); g != nil && w.hasQuorum(g) {
-		w.commit(g, g.now())
+	for _, g := range w.groups {
+		if w.hasQuorum(g) {
+			w.commit(g, g.now())
+		}
 	}
 }
 
@@ -340,6 +344,8 @@ func (w *world) settle() {
 		for _, m := range w.machines {
 			if m.p != nil && m.p.flow.Self().Phase == cluster.PhaseRemoved {
 				w.command(m, joinflow.IntentRejoin)
+			} else if m.p != nil && w.recovered != nil {
+				w.overrule(m)
 			}
 		}
 		w.round()

@@ -12,7 +12,8 @@ const (
 	EnvFreeze = "SUPERVISOR_TEST_FREEZE"
 	// EnvTrace names a file to which every visit is appended, as "name#n".
 	EnvTrace = "SUPERVISOR_TEST_TRACE"
-	// EnvClock is a duration added to the wall clock.
+	// EnvClock is a duration added to the wall clock, or the absolute path of a
+	// file that holds one and may change.
 	EnvClock = "SUPERVISOR_TEST_CLOCK"
 	// EnvEtcdVersion replaces the etcd version that the node reports.
 	EnvEtcdVersion = "SUPERVISOR_TEST_ETCD_VERSION"

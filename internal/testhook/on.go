@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"path/filepath"
 	"sync"
 	"syscall"
 	"time"
@@ -14,11 +15,15 @@ import (
 var (
 	mu     sync.Mutex
 	visits = map[string]int{}
-	offset = duration(EnvClock)
+	clock  = os.Getenv(EnvClock)
 )
 
-func duration(variable string) time.Duration {
-	d, err := time.ParseDuration(cmp.Or(os.Getenv(variable), "0"))
+func duration(text string) time.Duration {
+	if filepath.IsAbs(text) {
+		content, _ := os.ReadFile(text)
+		text = string(content)
+	}
+	d, err := time.ParseDuration(cmp.Or(text, "0"))
 	if err != nil {
 		panic(err)
 	}
@@ -48,10 +53,10 @@ func Point(name, moment string) {
 }
 
 // Now is the process's clock.
-func Now() time.Time { return time.Now().Add(offset) }
+func Now() time.Time { return time.Now().Add(duration(clock)) }
 
 // EtcdVersion returns the version to report.
 func EtcdVersion(actual string) string { return cmp.Or(os.Getenv(EnvEtcdVersion), actual) }
 
 // DelayLoad marks where the child reads its data.
-func DelayLoad() { time.Sleep(duration(EnvLoadDelay)) }
+func DelayLoad() { time.Sleep(duration(os.Getenv(EnvLoadDelay))) }

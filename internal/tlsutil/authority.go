@@ -3,6 +3,7 @@ package tlsutil
 import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
+	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/tls"
@@ -23,6 +24,8 @@ type CA struct {
 	cert *x509.Certificate
 	key  *ecdsa.PrivateKey
 	pool *x509.CertPool
+	// secret is a hash of the key's file.
+	secret []byte
 }
 
 // PEM is the CA's certificate file.
@@ -56,6 +59,18 @@ func (a *Authority) CAHash() string { return a.token.caHash }
 // the token.
 func (a *Authority) Trust() cluster.Trust { return a.encoded }
 
+// Seal vouches for a succession to the members that have these CAs.
+func (a *Authority) Seal(s cluster.Succession) string {
+	mac := hmac.New(sha256.New, a.Peer.secret)
+	_, _ = fmt.Fprintln(mac, "succession", s.Of, s.By, s.Accepted.Revision, s.Accepted.Term)
+	return hex.EncodeToString(mac.Sum(nil))
+}
+
+// Sealed reports whether a holder of these CAs sealed the succession.
+func (a *Authority) Sealed(s cluster.Succession) bool {
+	return hmac.Equal([]byte(s.Seal), []byte(a.Seal(s)))
+}
+
 type storedCA struct {
 	Cert string `json:"cert"`
 	Key  string `json:"key"`
@@ -74,6 +89,9 @@ func (s storedAuthority) sum() string {
 	sum := sha256.Sum256(append([]byte(s.Secret), s.ProofKey...))
 	return hex.EncodeToString(sum[:])
 }
+
+// NewTrust makes the CAs of a new cluster that has the token's secret.
+func NewTrust(t Token) (cluster.Trust, error) { return newTrust(t.secret, deriveProofKey(t.secret)) }
 
 func newTrust(secret string, key ProofKey) (cluster.Trust, error) {
 	serving, err1 := newCA("etcd-supervisor CA")
@@ -116,7 +134,8 @@ func (s storedCA) parse() (*CA, error) {
 	if err := pair.Leaf.CheckSignatureFrom(pair.Leaf); err != nil {
 		return nil, err
 	}
-	return &CA{cert: pair.Leaf, key: key, pool: poolOf(pair.Leaf)}, nil
+	secret := sha256.Sum256([]byte(s.Key))
+	return &CA{cert: pair.Leaf, key: key, pool: poolOf(pair.Leaf), secret: secret[:]}, nil
 }
 
 func newCA(name string) (storedCA, error) {

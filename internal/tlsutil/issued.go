@@ -6,6 +6,7 @@ import (
 	"encoding/asn1"
 	"encoding/pem"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -85,6 +86,17 @@ func (k *Keyring) Register(text []byte) (*x509.Certificate, error) {
 		return nil, datadir.Explain("note the certificate", err)
 	}
 	return cert, nil
+}
+
+// Forget drops the note of an issued certificate, and reports whether there was one.
+func (k *Keyring) Forget(name string) (bool, error) {
+	k.writing.Lock()
+	defer k.writing.Unlock()
+	err := os.Remove(issuedFile(k.cfg.Dir, name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil, err
 }
 
 func parseCert(text []byte) (*x509.Certificate, error) {

@@ -183,7 +183,7 @@ func (k *Keyring) Refresh() error {
 
 func (k *Keyring) refresh(authority *Authority) error {
 	leaves, err := k.adopt(authority)
-	if err != nil {
+	if err != nil || leaves == nil {
 		return err
 	}
 	dir := k.cfg.Dir
@@ -209,8 +209,13 @@ func (k *Keyring) refresh(authority *Authority) error {
 }
 
 // adopt puts an authority to use in memory, which works on a full disk too.
+// While the clock is not set it signs nothing, and returns no certificates.
 func (k *Keyring) adopt(a *Authority) ([]*Issued, error) {
 	now := testhook.Now()
+	if cluster.UnsetClock(now) != nil {
+		k.current.Store(&credentials{authority: a, serving: stored(a.Serving, ServingFiles(k.cfg.Dir)), peer: stored(a.Peer, PeerFiles(k.cfg.Dir)), token: a.token, proofKey: a.proofKey})
+		return nil, nil //nolint:nilerr // The join loop reports the clock.
+	}
 	obtain := func(ca *CA, f Files, name string, role Role, hosts []string) (*Issued, error) {
 		return ca.Obtain(Leaf{CertFile: f.Cert, KeyFile: f.Key, Name: name, Role: role, Hosts: hosts, Lifetime: k.cfg.Lifetime}, now)
 	}
@@ -224,6 +229,16 @@ func (k *Keyring) adopt(a *Authority) ([]*Issued, error) {
 	}
 	k.current.Store(&credentials{authority: a, serving: &serving.Certificate, peer: &peer.Certificate, token: a.token, proofKey: a.proofKey})
 	return []*Issued{serving, peer, client}, nil
+}
+
+// stored returns the certificate in the files whatever its dates, or nil.
+func stored(ca *CA, f Files) *tls.Certificate {
+	pair, err := tls.LoadX509KeyPair(f.Cert, f.Key)
+	if err != nil {
+		return nil
+	}
+	pair.Certificate = append(pair.Certificate, ca.cert.Raw)
+	return &pair
 }
 
 // Authority returns the cluster's authority, or nil before the node has it.

@@ -1,6 +1,7 @@
 package tlsutil
 
 import (
+	"bytes"
 	"crypto/ecdsa"
 	"crypto/rand"
 	"crypto/tls"
@@ -9,6 +10,7 @@ import (
 	"encoding/asn1"
 	"encoding/pem"
 	"errors"
+	"io/fs"
 	"net"
 	"os"
 	"slices"
@@ -129,8 +131,14 @@ func (ca *CA) sign(leaf Leaf, keyText []byte, now time.Time) (*Issued, error) {
 // PEM is the certificate's file.
 func (i *Issued) PEM() []byte { return i.certPEM }
 
-// Store writes the files that differ.
+// Store writes the files that differ. A certificate whose key was lost goes
+// first, so that it is never beside another key.
 func (i *Issued) Store() error {
+	if key, _ := os.ReadFile(i.leaf.KeyFile); !bytes.Equal(key, i.keyPEM) {
+		if err := os.Remove(i.leaf.CertFile); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
 	if err := datadir.WriteFile(i.leaf.KeyFile, i.keyPEM, 0o600); err != nil {
 		return err
 	}

@@ -99,7 +99,7 @@ func ClaimConfig() *tls.Config {
 // PeerConfig speaks on a peer port, in either direction, as strictly as etcd.
 func (k *Keyring) PeerConfig() (*tls.Config, error) {
 	c := k.current.Load()
-	if c.authority == nil {
+	if c.peer == nil {
 		return nil, ErrNoTrust
 	}
 	return &tls.Config{

@@ -69,6 +69,9 @@ func (t Token) Reveal() string {
 	return t.secret
 }
 
+// Secret returns the token without its pin.
+func (t Token) Secret() string { return t.secret }
+
 func (Token) String() string { return "********" }
 
 // GoString keeps the secret out of %#v.

@@ -1,13 +1,18 @@
-// Package upkeep does the chores that keep a node fit while it runs.
+// Package upkeep does the chores that keep a cluster fit while it runs. Every
+// node renews its own certificates. The leader alone frees space and tends the
+// alarms, one chore at a time, each decided on figures that the members have just
+// given.
 package upkeep
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
@@ -17,17 +22,25 @@ import (
 type Certificates struct {
 	Keys     *tlsutil.Keyring
 	Lifetime time.Duration
+	Dir      datadir.Dir
 	problem  atomic.Pointer[cluster.Problem]
+	expiring atomic.Pointer[[]cluster.Problem]
 }
+
+// warnAhead is long, since an application notices only at its next reconnect.
+const warnAhead = 30 * 24 * time.Hour
 
 // Run works until ctx ends.
 func (c *Certificates) Run(ctx context.Context) {
-	// Renewal falls due with a third of the lifetime left.
-	tick := time.NewTicker(min(c.Lifetime/20, 10*time.Second))
-	defer tick.Stop()
 	for {
+		c.Review()
+		// Renewal falls due with a third of the lifetime left.
+		wait := min(c.Lifetime/20, 10*time.Second)
+		if cluster.UnsetClock(testhook.Now()) != nil {
+			wait = time.Second
+		}
 		select {
-		case <-tick.C:
+		case <-time.After(wait):
 		case <-ctx.Done():
 			return
 		}
@@ -39,10 +52,31 @@ func (c *Certificates) Run(ctx context.Context) {
 	}
 }
 
-// Problems returns why the latest round failed, if it did.
-func (c *Certificates) Problems() []cluster.Problem {
-	if p := c.problem.Load(); p != nil {
-		return []cluster.Problem{*p}
+// Review looks for certificates from `cert issue` that are about to expire.
+func (c *Certificates) Review() {
+	var expiring []cluster.Problem
+	for _, cert := range tlsutil.List(c.Dir) {
+		left, verb := cert.NotAfter.Sub(testhook.Now()), "expires"
+		if cert.Kind != tlsutil.KindIssued || left > warnAhead {
+			continue
+		} else if left < 0 {
+			verb = "expired"
+		}
+		p := cluster.Problemf(cluster.CertificateExpiring, "the certificate %s %s at %s", cert.Name, verb, cert.NotAfter.UTC().Format(time.RFC3339)).
+			Hintf("run `supervisor cert issue %s --role %s --out DIR` here again; if it is no longer used, `supervisor cert forget %[1]s`", cert.Name, cert.Role)
+		p.Certificate = cert.Name
+		expiring = append(expiring, *p)
 	}
-	return nil
+	c.expiring.Store(&expiring)
+}
+
+// Problems returns the expiring certificates, and why the latest renewal failed.
+func (c *Certificates) Problems() (problems []cluster.Problem) {
+	if expiring := c.expiring.Load(); expiring != nil {
+		problems = slices.Clone(*expiring)
+	}
+	if p := c.problem.Load(); p != nil {
+		problems = append(problems, *p)
+	}
+	return problems
 }

@@ -1,6 +1,7 @@
 package child
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -45,6 +46,11 @@ func configFromArgs(args []string) (*embed.Config, error) {
 	set := flag.NewFlagSet("etcd", flag.ContinueOnError)
 	set.SetOutput(io.Discard)
 	cfg.AddFlags(set)
+	// The hash checks. The one at start-up is left off: it ends the process, and
+	// cannot say which member is the odd one.
+	if err := errors.Join(set.Set(embed.ServerFeatureGateFlagName, "CompactHashCheck=true"), set.Set("corrupt-check-time", "12h")); err != nil {
+		return nil, err
+	}
 	for _, arg := range args {
 		name, value, hasValue := strings.Cut(strings.TrimLeft(arg, "-"), "=")
 		switch {

@@ -27,6 +27,11 @@ func (m *member) serve(socket net.Listener) {
 	mux.Handle(PathRecord, call(m.record))
 	mux.Handle(PathForget, call(m.forget))
 	mux.Handle(PathMetrics, call(metrics))
+	mux.Handle(PathPause, call(m.pause))
+	mux.Handle(PathCompact, call(m.compact))
+	mux.Handle(PathDefragment, call(m.defragment))
+	mux.Handle(PathAlarm, call(m.alarm))
+	mux.HandleFunc(PathSnapshot, m.snapshot)
 	mux.Handle(PathRoutes, call(func(_ context.Context, routes Routes) (None, error) {
 		m.router.set(routes)
 		return None{}, nil
@@ -115,6 +120,7 @@ func (m *member) change(ctx context.Context, c cluster.Change) (None, error) {
 // handOver is etcd's MoveLeader without its 100 ms poll.
 func (m *member) handOver(ctx context.Context, heir cluster.ID) error {
 	self := uint64(m.server.MemberID())
+	_, _ = m.pause(ctx, None{})
 	m.raft.TransferLeadership(ctx, self, uint64(heir))
 	for lead := self; lead == self || lead == 0; lead = m.server.Lead() {
 		if m.transport.ActiveSince(types.ID(heir)).IsZero() {

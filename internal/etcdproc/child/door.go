@@ -15,6 +15,7 @@ import (
 // before etcd's own.
 type door struct {
 	server atomic.Pointer[etcdserver.EtcdServer]
+	turnstile
 }
 
 func (d *door) options() []grpc.ServerOption {
@@ -25,6 +26,10 @@ func (d *door) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo, n
 	if instead := membershipCommand(info.FullMethod); instead != "" {
 		return nil, status.Error(codes.FailedPrecondition, "etcd-supervisor manages this cluster's members: "+instead)
 	}
+	if err := d.enter(ctx); err != nil {
+		return nil, status.FromContextError(err).Err()
+	}
+	defer d.leave()
 	return next(ctx, req)
 }
 

@@ -65,10 +65,26 @@ const (
 	PathRoutes = "/routes"
 	// PathMetrics returns etcd's metrics, as a string in Prometheus's text format.
 	PathMetrics = "/metrics"
+	// PathPause holds clients' requests until the leader has changed, or briefly.
+	PathPause = "/pause"
+	// PathSnapshot returns no JSON, but the database and then its SHA-256.
+	PathSnapshot = "/snapshot"
+	// PathCompact takes a revision, and returns once this member has freed the space.
+	PathCompact = "/compact"
+	// PathDefragment returns the cluster.EtcdGauges that this member has afterwards.
+	PathDefragment = "/defragment"
+	// PathAlarm takes an AlarmChange.
+	PathAlarm = "/alarm"
 )
 
 // RecordKeyPrefix is followed by the hexadecimal member ID.
 const RecordKeyPrefix = cluster.RecordPrefix + "members/"
+
+// AlarmChange raises or clears one alarm.
+type AlarmChange struct {
+	cluster.Alarm
+	On bool
+}
 
 // None is the body of a call that has nothing to say.
 type None struct{}

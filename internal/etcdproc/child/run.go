@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -27,7 +28,14 @@ type member struct {
 	internals
 	out      *reporter
 	router   *router
+	gate     *turnstile
 	sampling sync.Mutex
+	// file is shared by snapshots, and taken whole by a defragmentation, which
+	// would otherwise wait for the slowest of them with every client blocked.
+	file sync.RWMutex
+	// packedAt is the compacted revision at the last defragmentation, plus one.
+	packedAt atomic.Int64
+	digest   atomic.Pointer[cluster.Digest]
 }
 
 // Main is the whole life of a child. The process must exit when it returns:
@@ -76,7 +84,7 @@ func run(ctx context.Context, spec Spec, out *reporter) (cluster.ExitKind, error
 		return cluster.ExitCrashed, err
 	}
 	gate.server.Store(etcd.Server)
-	m := &member{server: etcd.Server, out: out}
+	m := &member{server: etcd.Server, out: out, gate: &gate.turnstile}
 	if m.internals, err = reach(etcd.Server); err != nil {
 		return cluster.ExitEnvironment, err
 	}
@@ -87,6 +95,7 @@ func run(ctx context.Context, spec Spec, out *reporter) (cluster.ExitKind, error
 	defer stopWatching()
 	go m.serve(socket)
 	go m.watch(watching)
+	go m.tend(watching)
 	go m.electSelf(watching, spec.Found)
 
 	select {
@@ -111,5 +120,8 @@ func (m *member) shutDown(ctx context.Context) {
 		defer cancel()
 		_ = m.handOver(ctx, heir)
 	}
+	// Whatever has been let in gets its answer, and so has a known outcome.
+	m.gate.close()
+	m.gate.drain(ctx)
 	m.server.HardStop()
 }

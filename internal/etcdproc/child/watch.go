@@ -108,7 +108,7 @@ func (m *member) sample(also func(*cluster.EtcdStatus)) cluster.EtcdStatus {
 	}
 	records := m.records()
 	members := RosterOf(m.server.Cluster().Members(), records)
-	gauges := cluster.EtcdGauges{Applied: m.server.AppliedIndex(), DBSize: m.server.Backend().Size()}
+	gauges, alarms := m.gauges(), m.alarms()
 	term := m.raft.Status().GetTerm()
 	return m.out.update(func(s *cluster.EtcdStatus) {
 		if also != nil {
@@ -116,7 +116,7 @@ func (m *member) sample(also func(*cluster.EtcdStatus)) cluster.EtcdStatus {
 		}
 		s.State, s.Ready, s.Leader = cluster.EtcdRunning, m.isReady(), cluster.ID(m.server.Lead())
 		s.ClusterID, s.MemberID, s.Term = cluster.ID(m.server.Cluster().ID()), cluster.ID(m.server.MemberID()), term
-		s.Members, s.Records, s.EtcdGauges = members, records, gauges
+		s.Members, s.Records, s.EtcdGauges, s.Alarms = members, records, gauges, alarms
 		if s.Leader == 0 {
 			s.Quorum, s.QuorumError = false, errNoLeader.Error()
 		}

@@ -1,0 +1,36 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
+)
+
+func (a *app) defrag() *cobra.Command {
+	return &cobra.Command{
+		Use:   "defrag",
+		Short: "Defragment every voter now",
+		Long: `Defragment every voter now: one at a time, the leader last and after handing over.
+All voters must be serving. The supervisor also does this by itself when it pays.`,
+		Example: "  supervisor defrag",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			dir, err := a.dataDir()
+			if err != nil {
+				return err
+			}
+			result, err := httpapi.NewClient(dir).Defragment(cmd.Context(), a.progress.report)
+			if a.progress.clear(); err != nil {
+				return err
+			}
+			if !a.json() {
+				rows := [][]string{{"NAME", "BEFORE", "AFTER"}}
+				for _, m := range result.Members {
+					rows = append(rows, []string{m.Name, byteCount(m.Before), byteCount(m.After)})
+				}
+				printTable(rows)
+			}
+			return show(a, result, result.Message)
+		},
+	}
+}

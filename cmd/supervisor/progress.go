@@ -1,0 +1,50 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"sync"
+
+	"github.com/dustin/go-humanize"
+	"golang.org/x/term"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+)
+
+// progress shows a long job on standard error. On a terminal, one line is drawn
+// over and over; elsewhere each step gets a line, and bytes are not counted.
+type progress struct {
+	mu    sync.Mutex
+	doing string
+	drawn bool
+}
+
+func (p *progress) report(step cluster.Progress) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	line, again := printable(step.Doing), step.Doing == p.doing
+	p.doing = step.Doing
+	switch {
+	case !term.IsTerminal(int(os.Stderr.Fd())) || os.Getenv("TERM") == "dumb":
+		if !again {
+			fmt.Fprintln(os.Stderr, line)
+		}
+		return
+	case step.Total > 0:
+		line += fmt.Sprintf(": %s of %s (%d%%)", byteCount(step.Done), byteCount(step.Total), 100*step.Done/step.Total)
+	}
+	p.drawn = true
+	fmt.Fprint(os.Stderr, "\r\x1b[K"+line)
+}
+
+// clear makes way for other output.
+func (p *progress) clear() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.drawn {
+		fmt.Fprint(os.Stderr, "\r\x1b[K")
+	}
+	p.drawn = false
+}
+
+func byteCount(n int64) string { return humanize.Bytes(uint64(max(0, n))) }

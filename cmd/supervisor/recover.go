@@ -1,0 +1,64 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/daemon"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
+)
+
+// recoverFrom restores the source or, if that is nil, forces a quorum: through the
+// daemon or, if none runs, in its place.
+func (a *app) recoverFrom(ctx context.Context, settings *config.Settings, source *backup.Source, question string) error {
+	client := httpapi.NewClient(settings.DataDir)
+	var result cluster.Recovered
+	carry := func() error {
+		plan, err := client.Plan(ctx, source, settings.Token, a.progress.report)
+		if a.progress.clear(); err != nil {
+			return err
+		}
+		for _, note := range plan.Notes {
+			fmt.Fprintln(os.Stderr, printable(note))
+		}
+		if err := a.confirm(ctx, question); err != nil {
+			client.Withdraw(context.WithoutCancel(ctx), plan)
+			return err
+		}
+		result, err = client.Carry(ctx, plan, a.progress.report)
+		a.progress.clear()
+		return err
+	}
+	err := client.Ping(ctx)
+	if errors.Is(err, httpapi.ErrNotRunning) {
+		log := logging.New(os.Stderr, zerolog.WarnLevel, settings.LogFormat)
+		if err := daemon.Visit(ctx, settings, buildVersion(), log, carry); err != nil {
+			return err
+		}
+		result.Message += "; start its service, and then that of the other nodes"
+		return show(a, result, result.Message)
+	}
+	if err != nil {
+		return err
+	}
+	if err := carry(); err != nil {
+		return err
+	}
+	a.progress.report(cluster.Progress{Doing: "starting etcd"})
+	_, err = a.await(ctx, goal{timeout: 5 * time.Minute, quietFor: 5 * time.Second})
+	if a.progress.clear(); err != nil {
+		return fmt.Errorf("%s, but does not serve it yet: %w", result.Message, err)
+	}
+	result.Message = strings.Replace(result.Message, "holds", "serves", 1) + "; `supervisor status` shows the others joining"
+	return show(a, result, result.Message)
+}

@@ -1,0 +1,229 @@
+package e2e
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"go.etcd.io/bbolt"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+)
+
+const smallQuota = "quota-backend-bytes=8000000"
+
+// stuff writes values of 100 kB, under as many keys as given, until check is content.
+func (n *node) stuff(keys int, check func(error) bool) {
+	n.Helper()
+	client := n.etcd()
+	for i := range 1000 {
+		if _, err := client.Put(n.briefly(), fmt.Sprint("/big/", i%keys), strings.Repeat("x", 100_000)); check(err) {
+			return
+		}
+	}
+	n.Fatal("the database never got there")
+}
+
+func noSpace(err error) bool { return errors.Is(err, rpctypes.ErrNoSpace) }
+
+func times(count int) func(error) bool {
+	return func(error) bool {
+		count--
+		return count == 0
+	}
+}
+
+func waitSmall(nodes []*node) {
+	nodes[0].Helper()
+	nodes[0].waitInfo("small databases", func(info cluster.Info) bool {
+		return len(info.Problems) == 0 && !slices.ContainsFunc(info.Members, func(m cluster.MemberInfo) bool { return m.DBSize == 0 || m.DBSize > 2e6 })
+	})
+}
+
+// wantLeaderLast checks that the leader had the others defragmented, and then
+// handed over to be defragmented itself.
+func wantLeaderLast(leader *node, followers []*node) {
+	leader.Helper()
+	log := leader.log()
+	before, _, handedOver := strings.Cut(log, "the leader is to be defragmented")
+	if !handedOver || strings.Count(before, "defragmented a member") < len(followers) || leader.countLog(`"defragment"`, `"target":"`+leader.Name+`"`) > 0 {
+		leader.Error("the leader did not go last, after handing over")
+	}
+}
+
+func TestFragmentationIsMendedUnderLoad(t *testing.T) {
+	s := newSite(t)
+	nodes := s.formEqual(3, 10, "--compaction-retention", "1s", "--etcd-arg", "quota-backend-bytes=50000000")
+	leader, followers := leaderOf(nodes...)
+	away := followers[0]
+	early := leader.put("/early")
+	away.stop()
+	leader.stuff(100, times(100))
+	client := leader.etcd()
+	must(client.Delete(s.briefly(), "/big/", withPrefix))
+	last := leader.put("/late")
+	s.eventually("the history to be compacted", func() error {
+		if _, err := client.Get(s.briefly(), "/early", clientv3.WithRev(max(early, last-1))); !errors.Is(err, rpctypes.ErrCompacted) {
+			return fmt.Errorf("an old revision gives %w", err)
+		}
+		return nil
+	})
+	s.want(leader.cli("defrag"), 1, away.Name+" does not serve")
+	if leader.countLog("defragmented a member") > 0 {
+		t.Fatal("a member was defragmented while a voter was down")
+	}
+
+	stop := s.load(leader, followers[1])
+	s.waitFormed(leader, followers[1], away.start())
+	waitSmall(nodes)
+	stop()
+	wantLeaderLast(leader, followers)
+	wantKeys(10, nodes...)
+}
+
+func TestDefragOnDemand(t *testing.T) {
+	s := newSite(t)
+	nodes := s.formEqual(3, 10)
+	leader, followers := leaderOf(nodes...)
+	leader.stuff(1, times(40))
+	must(leader.etcd().Compact(s.briefly(), leader.put("/now")))
+	stop := s.load(nodes...)
+	s.want(followers[0].cli("defrag"), 0, "(1 of 3)", "defragmenting "+leader.Name+" (3 of 3)", "BEFORE", "defragmented every voter")
+	wantLeaderLast(leader, followers)
+	// Each hand-over would cost some client its request.
+	for range 5 {
+		s.want(leader.cli("defrag", "--output", "json"), 0, `"changed": true`)
+	}
+	stop()
+	waitSmall(nodes)
+}
+
+func TestFullDatabaseHealsWhenHistoryExpires(t *testing.T) {
+	s := newSite(t)
+	nodes := s.formEqual(3, 10, "--compaction-retention", "3s", "--etcd-arg", smallQuota)
+	nodes[0].stuff(1, noSpace)
+	nodes[1].waitProblem(cluster.QuotaExceeded)
+	waitSmall(nodes)
+	wantKeys(10, nodes...)
+}
+
+func TestFullDatabaseThatCannotShrink(t *testing.T) {
+	s := newSite(t)
+	nodes := s.formEqual(3, 10, "--etcd-arg", smallQuota)
+	a, b, c := nodes[0], nodes[1], nodes[2]
+	early, client := a.put("/early"), a.etcd()
+	a.stuff(1000, func(error) bool {
+		must(client.Put(s.briefly(), "/flush", ""))
+		return must(client.Status(s.briefly(), a.ClientURL())).DbSize > 6_450_000
+	})
+	b.waitProblem(cluster.QuotaLow, "80% of its quota of 8.0 MB", "quota-backend-bytes=16000000")
+	s.want(b.cli("status"), 0)
+
+	// New keys, so that no compaction or defragmentation makes room for long.
+	next := 0
+	s.eventually("the alarm to stay", func() error {
+		packed := a.countLog("defragmented a member")+b.countLog("defragmented a member")+c.countLog("defragmented a member") >= 3
+		for err := error(nil); err == nil; next++ {
+			_, err = client.Put(s.briefly(), fmt.Sprint("/more/", next), strings.Repeat("x", 100_000))
+		}
+		if !packed || must(client.Status(s.briefly(), a.ClientURL())).DbSize < 7_200_000 {
+			return errors.New("not every member has been defragmented")
+		}
+		return nil
+	})
+	c.waitProblem(cluster.QuotaExceeded, "quota of 8.0 MB", "in use", "quota-backend-bytes=16000000")
+	s.want(c.cli("status"), 1, "QuotaExceeded (critical")
+	must(client.Get(s.briefly(), "/early", clientv3.WithRev(early))) // Retention is kept even now.
+	s.waitFormed(a, b.stop().start(), c)
+	s.want(a.cli("member", "remove", "c", "--force", "--yes"), 0)
+
+	for _, n := range []*node{a, b} {
+		n.Args = append(n.Args, "--etcd-arg", "quota-backend-bytes=16000000")
+		n.stop().start().waitVoter()
+	}
+	a.waitInfo("no problem", func(info cluster.Info) bool { return len(info.Problems) == 0 })
+	wantKeys(10, a, b)
+}
+
+// alter changes one value in a stopped member's database, as a bad disk might.
+func (n *node) alter(value string) {
+	n.Helper()
+	db := must(bbolt.Open(n.dbFile(), 0o600, nil))
+	defer db.Close()
+	n.must(db.Update(func(tx *bbolt.Tx) error {
+		keys := tx.Bucket([]byte("key"))
+		cursor := keys.Cursor()
+		for k, v := cursor.Last(); k != nil; k, v = cursor.Prev() {
+			if bytes.Contains(v, []byte(value)) {
+				return keys.Put(k, bytes.Replace(v, []byte(value), []byte(strings.ToUpper(value)), 1))
+			}
+		}
+		return errors.New("the value is not there")
+	}))
+}
+
+func TestSilentCorruption(t *testing.T) {
+	t.Parallel()
+	for name, check := range map[string]string{
+		"found at a compaction": "compact-hash-check-time=200ms",
+		// This check blames whoever differs from the leader.
+		"on the leader": "corrupt-check-time=1s",
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t)
+			nodes := s.formEqual(3, 10)
+			a, odd := nodes[0], nodes[2]
+			must(a.etcd().Put(s.briefly(), "/precious", "the true value"))
+			level(nodes...)
+			odd.stop().alter("the true value")
+			odd.Args = append(odd.Args, "--etcd-arg", check)
+			id := odd.record().MemberID
+			s.waitFormed(a, nodes[1], odd.start())
+			leader, _ := leaderOf(nodes...)
+			if name == "on the leader" {
+				must(leader.etcd().MoveLeader(s.briefly(), uint64(id)))
+			} else {
+				leader.Args = append(leader.Args, "--etcd-arg", check)
+				leader.stop().start().waitVoter()
+				now, _ := leaderOf(nodes...)
+				must(now.etcd().MoveLeader(s.briefly(), uint64(leader.record().MemberID)))
+				must(a.etcd().Compact(s.briefly(), a.put("/now")))
+			}
+			for _, n := range nodes {
+				n.waitProblem(cluster.DataDamaged, "the data of c differs", "`supervisor rejoin --force` on c")
+			}
+			s.want(a.cli("status"), 1, "DataDamaged (critical")
+			odd.wantSame(id)
+			if a.countLog("the data of a")+a.countLog("the data of b") > 0 {
+				t.Error("a sound member was blamed")
+			}
+
+			s.want(odd.cli("rejoin", "--force", "--yes"), 0, "a voter again")
+			a.waitInfo("no problem", func(info cluster.Info) bool { return len(info.Problems) == 0 })
+			wantKeys(10, nodes...)
+			if got := must(odd.etcd().Get(s.briefly(), "/precious")).Kvs[0].Value; string(got) != "the true value" {
+				t.Errorf("the rebuilt member has %q", got)
+			}
+		})
+	}
+}
+
+func TestRemovingAMemberClearsItsAlarms(t *testing.T) {
+	s := newSite(t)
+	nodes := s.formEqual(3, 10)
+	a, c := nodes[0], nodes[2]
+	must(pb.NewMaintenanceClient(a.etcd().ActiveConnection()).Alarm(s.briefly(), &pb.AlarmRequest{
+		Action: pb.AlarmRequest_ACTIVATE, Alarm: pb.AlarmType_CORRUPT, MemberID: uint64(c.record().MemberID),
+	}))
+	// Where the hashes agree by now, etcd's own word stands.
+	a.waitProblem(cluster.DataDamaged, "the data of c differs")
+	c.Kill()
+	s.want(a.cli("member", "remove", "c", "--yes"), 0)
+	wantKeys(10, a, nodes[1])
+}

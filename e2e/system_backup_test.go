@@ -1,0 +1,234 @@
+//go:build system
+
+package e2e
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"github.com/minio/minio-go/v7"
+	"github.com/minio/minio-go/v7/pkg/credentials"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+)
+
+const s3Key, s3Secret = "test-access-key", "test-s3-secret-key"
+
+// background runs another program until the test ends, with its log among the nodes'.
+func (n *node) background(name string, args ...string) {
+	cmd := exec.Command(name, args...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = n.root, n.Log, n.Log, &syscall.SysProcAttr{Setpgid: true}
+	n.must(cmd.Start())
+	n.Cleanup(func() {
+		_ = cmd.Process.Kill()
+		_ = cmd.Wait()
+	})
+}
+
+// s3Server is SeaweedFS, behind a relay that can break off.
+type s3Server struct {
+	*minio.Client
+	endpoint string
+	// budget is how many more bytes reach the server.
+	budget atomic.Int64
+}
+
+func (s *site) startS3() *s3Server {
+	n := s.add("weed")
+	address := func(offset int) string { return net.JoinHostPort(n.IP, strconv.Itoa(n.Port+offset)) }
+	users := s.write(filepath.Join(s.root, "s3.json"), fmt.Sprintf(
+		`{"identities":[{"name":"test","credentials":[{"accessKey":%q,"secretKey":%q}],"actions":["Admin","Read","Write","List"]}]}`, s3Key, s3Secret))
+	args := []string{"server", "-s3", "-s3.config=" + users, "-s3.port.iceberg=0", "-ip=" + n.IP, "-dir=" + s.TempDir(), "-master.volumeSizeLimitMB=256", "-volume.max=32"}
+	for i, part := range []string{"master", "volume", "filer", "s3"} {
+		args = append(args, fmt.Sprintf("-%s.port=%d", part, n.Port+i), fmt.Sprintf("-%s.port.grpc=%d", part, n.Port+4+i))
+	}
+	n.background("weed", args...)
+	server := &s3Server{Client: must(minio.New(address(3), &minio.Options{Creds: credentials.NewStaticV4(s3Key, s3Secret, "")})), endpoint: "http://" + address(8)}
+	s.eventually("the S3 server", func() error {
+		_ = server.MakeBucket(s.briefly(), "backups", minio.MakeBucketOptions{})
+		return server.put(s.briefly(), "unrelated")
+	})
+	server.budget.Store(1 << 60)
+	relay := must(net.Listen("tcp", address(8)))
+	s.Cleanup(func() { _ = relay.Close() })
+	go func() {
+		for {
+			from, err := relay.Accept()
+			if err != nil {
+				return
+			}
+			go server.relay(from, address(3))
+		}
+	}()
+	return server
+}
+
+func (s *s3Server) relay(from net.Conn, address string) {
+	defer from.Close()
+	to, err := net.Dial("tcp", address)
+	if err != nil {
+		return
+	}
+	defer to.Close()
+	go func() { _, _ = io.Copy(from, to) }()
+	for buffer := make([]byte, 64<<10); ; {
+		n, err := from.Read(buffer)
+		if err != nil || s.budget.Add(-int64(n)) < 0 {
+			return
+		}
+		_, _ = to.Write(buffer[:n])
+	}
+}
+
+func (s *s3Server) put(ctx context.Context, key string) error {
+	_, err := s.PutObject(ctx, "backups", key, strings.NewReader("x"), 1, minio.PutObjectOptions{})
+	return err
+}
+
+func s3Credentials(secret string) []string {
+	return []string{"AWS_ACCESS_KEY_ID=" + s3Key, "AWS_SECRET_ACCESS_KEY=" + secret, "AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull}
+}
+
+func TestSystemS3(t *testing.T) {
+	s := newSite(t)
+	server := s.startS3()
+	where := []string{"--s3-endpoint", server.endpoint, "--s3-bucket", "backups", "--s3-folder", "/etcd/"}
+	a := s.alone().fill(20)
+	a.stuff(1000, times(200))
+	id := a.record().ClusterID.String()
+
+	// More than a page of another node's, and some that only look like this node's.
+	foreign := []string{"etcd/notes.txt", "etcd/sub/scheduled-a-" + id + "-20260101T000000.000Z.db", "etcd-2/scheduled-a-" + id + "-20260101T000000.000Z.db", "etcd/scheduled-a-1-20260101T000000.000Z.db"}
+	for i := range 1100 {
+		foreign = append(foreign, fmt.Sprintf("etcd/scheduled-A%04d-%s-20260101T000000.000Z.db", i, id))
+	}
+	var puts errgroup.Group
+	puts.SetLimit(8)
+	for _, key := range foreign {
+		puts.Go(func() error { return server.put(s.Context(), key) })
+	}
+	s.must(puts.Wait())
+
+	a.stop().Args = slices.Concat(a.Args, where, []string{"--snapshot-schedule", "@every 3s", "--snapshot-retention", "2"})
+	a.startWith(s3Credentials("wrong")...).waitProblem(cluster.SnapshotFailed, "s3://backups/etcd", "signature")
+	a.stop().startWith(s3Credentials(s3Secret)...).waitVoter()
+	manual := decode[backup.Saved](s, s.want(a.cli("snapshot", "save", "--output", "json"), 0).stdout).Copy
+	a.waitPruned(backup.S3Scheme)
+
+	// The server goes away in the middle of an upload of 20 MB.
+	server.budget.Store(12e6)
+	a.waitProblem(cluster.SnapshotFailed, "s3://backups/etcd")
+	wantKeys(20, a)
+	s.want(a.cli("snapshot", "list"), 1, "cannot list s3://backups/etcd", string(a.Dir))
+	direct := func(n *node, args ...string) result {
+		return s.execute(n.command(s3Credentials(s3Secret), append(args, "--s3-endpoint", server.EndpointURL().String(), "--token", secret)...))
+	}
+	whole := 0
+	for _, e := range decode[backup.Listing](s, s.want(direct(a, "snapshot", "list", "--s3-bucket", "backups", "--s3-folder", "etcd", "--output", "json"), 0).stdout).Snapshots {
+		if e.Node == "a" && e.ClusterID.String() == id && strings.HasPrefix(e.Location, backup.S3Scheme) {
+			s.want(direct(a, "snapshot", "verify", e.Location), 0, "is sound")
+			whole++
+		}
+	}
+	if whole < 3 {
+		t.Fatalf("after the outage, %d snapshots are left in S3", whole)
+	}
+	server.budget.Store(1 << 60)
+	a.waitInfo("no problem", func(info cluster.Info) bool { return len(info.Problems) == 0 })
+	a.waitPruned(backup.S3Scheme)
+	s.want(a.cli("snapshot", "save", "--out", "s3://backups/elsewhere/named.db"), 0, "saved s3://backups/elsewhere/named.db")
+
+	// Through the daemon, the command needs no credentials.
+	a.put("/data/lost")
+	s.want(a.cli("snapshot", "restore", "s3://backups/etcd/absent.db", "--yes"), 1, "there is no object")
+	a.restore(manual)
+	wantKeys(20, a)
+	bare := s.add("bare")
+	s.want(direct(bare, "snapshot", "restore", "s3://backups/elsewhere/named.db", "--yes"), 0)
+	wantKeys(20, bare.start().waitVoter())
+
+	for _, key := range foreign {
+		must(server.StatObject(s.Context(), "backups", key, minio.StatObjectOptions{}))
+	}
+	if a.countLog(s3Secret) > 0 {
+		t.Error("the log has the S3 secret")
+	}
+}
+
+func TestSystemMoveFromPlainEtcd(t *testing.T) {
+	s := newSite(t)
+	old := s.add("etcd")
+	plain := func(url string) string { return strings.Replace(url, "https", "http", 1) }
+	old.background(s.cached("debs/usr/bin/etcd"), "--data-dir", string(old.Dir), "--listen-client-urls", plain(old.ClientURL()), "--advertise-client-urls", plain(old.ClientURL()),
+		"--listen-peer-urls", plain(old.PeerURL()), "--initial-advertise-peer-urls", plain(old.PeerURL()), "--initial-cluster", "default="+plain(old.PeerURL()))
+	client := must(clientv3.New(clientv3.Config{Endpoints: []string{plain(old.ClientURL())}, Logger: zap.NewNop()}))
+	defer client.Close()
+	s.eventually("plain etcd", func() error {
+		_, err := client.Get(s.briefly(), "x")
+		return err
+	})
+	for i := range 300 {
+		must(client.Put(s.briefly(), fmt.Sprint("/data/", i), "x"))
+	}
+	lease := must(client.Grant(s.briefly(), 3600))
+	must(client.Put(s.briefly(), "/leased", "x", clientv3.WithLease(lease.ID)))
+	must(client.UserAdd(s.briefly(), "app", "password"))
+	// k3s names its snapshots so, and zips them.
+	path := filepath.Join(s.root, "on-demand-server-1700000000")
+	s.sh("etcdctl --endpoints %s snapshot save %s", plain(old.ClientURL()), path)
+
+	for _, file := range []string{path, s.zip(path)} {
+		nodes := s.defineEqual(3)
+		r := nodes[0].restore(file)
+		startAll(nodes...)
+		s.waitSuccessor(r, nodes...)
+		wantKeys(300, nodes...)
+		moved := nodes[2].etcd()
+		if len(must(moved.TimeToLive(s.briefly(), lease.ID, clientv3.WithAttachedKeys())).Keys) != 1 || len(must(moved.UserList(s.briefly())).Users) != 1 {
+			t.Error("a lease or a user was lost")
+		}
+		s.eventually("the storage version to follow", func() error {
+			return containsAll(must(moved.Status(s.briefly(), nodes[2].ClientURL())).StorageVersion, "3.7")
+		})
+		stopAll(nodes...)
+		startAll(nodes...)
+		s.waitFormed(nodes...)
+		stopAll(nodes...)
+	}
+}
+
+func TestSystemCopiesNeverFillEtcdsDisk(t *testing.T) {
+	s := newSite(t)
+	a := s.defineEqual(1)[0]
+	s.must(os.Mkdir(string(a.Dir), 0o700))
+	s.must(syscall.Mount("tmpfs", string(a.Dir), "tmpfs", 0, "size=360m"))
+	s.Cleanup(func() { _ = syscall.Unmount(string(a.Dir), syscall.MNT_DETACH) })
+	a.Args = append(a.Args, "--snapshot-schedule", "@every 1s")
+	a.start().waitVoter().fill(10).waitProblem(cluster.SnapshotFailed, "not enough room", "256 MB stay free for etcd")
+	s.want(a.cli("defrag"), 1, "not enough room")
+	s.want(a.cli("snapshot", "restore", a.save(), "--yes"), 1, "not enough room")
+	wantKeys(10, a)
+	s.must(syscall.Mount("tmpfs", string(a.Dir), "tmpfs", syscall.MS_REMOUNT, "size=600m"))
+	s.eventually("a snapshot", func() error {
+		if len(a.scheduled(a.record().ClusterID, "")) == 0 {
+			return errors.New("there is none")
+		}
+		return nil
+	})
+}

@@ -1,0 +1,50 @@
+package backup
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+)
+
+func TestRetentionTakesOnlyThisNodesScheduledSnapshots(t *testing.T) {
+	self, day := cluster.Card{Name: "db-1", ClusterID: 0xab}, time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	on := func(n int) time.Time { return day.AddDate(0, 0, n) }
+	// The newest was taken after the clock was set back.
+	oldest, newest := nameFor(Scheduled, self, on(1)), nameFor(Scheduled, self, on(0))
+	var entries []Entry
+	for _, name := range []string{
+		nameFor(Scheduled, self, on(2)), oldest, newest, nameFor(Manual, self, on(-1)), "copy-of-" + oldest,
+		nameFor(Scheduled, cluster.Card{Name: "db", ClusterID: 0xab}, on(-1)),
+		nameFor(Scheduled, cluster.Card{Name: "db-1-ab", ClusterID: 0xab}, on(-1)),
+		nameFor(Scheduled, cluster.Card{Name: "db-1", ClusterID: 0xabc}, on(-1)),
+	} {
+		e, ok := describe(name, name, 1, day)
+		if !ok {
+			t.Fatal("not listed:", name)
+		}
+		entries = append(entries, e)
+	}
+	if got := surplus(entries, self, newest, 2); len(got) != 1 || got[0].Name != oldest {
+		t.Errorf("pruned %v, want only %s", got, oldest)
+	}
+	if got := surplus(entries, self, newest, 1); len(got) != 2 || slices.ContainsFunc(got, func(e Entry) bool { return e.Name == newest }) {
+		t.Errorf("with a retention of 1, pruned %v", got)
+	}
+}
+
+func TestFirstRevisionNeverGoesBack(t *testing.T) {
+	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	first := FirstRevision(now, 5000)
+	const busyMinute = 60 * 100_000
+	if unasked := FirstRevision(now.Add(time.Minute), 5000); unasked <= first+busyMinute {
+		t.Error("a second restore, with no member to ask, starts at", unasked)
+	}
+	if slow := FirstRevision(now.Add(-time.Hour), first); slow <= first+busyMinute {
+		t.Error("a second restore, with a slow clock, starts at", slow)
+	}
+	if far := FirstRevision(now.AddDate(200, 0, 0), 0); far >= 1<<53 {
+		t.Error("JSON cannot hold", far)
+	}
+}

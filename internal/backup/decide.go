@@ -1,0 +1,235 @@
+package backup
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+)
+
+// Situation is everything that the plan of a recovery may rest on.
+type Situation struct {
+	Self cluster.Self
+	// Log is this node's, if it is readable.
+	Log *cluster.LogEnd
+	// Offline means that the daemon is not running.
+	Offline   bool
+	Survivors []cluster.Survivor
+}
+
+// Origin is what a plan needs to know of the snapshot to restore.
+type Origin struct {
+	Checksum  string
+	ClusterID cluster.ID
+	Revision  int64
+}
+
+// PlanRestore says what restoring a snapshot here would do, or why it must not.
+func PlanRestore(s Situation, from Origin) (cluster.RecoveryPlan, *cluster.Problem) {
+	plan := s.begin()
+	if p := s.preempted(plan, from); p != nil {
+		return plan, p
+	}
+	plan.Served = max(plan.Served, from.Revision)
+	if plan.Replaces == 0 {
+		plan.Notes = append(plan.Notes, "It becomes a new cluster of this one node, and replaces no other.")
+		if i := slices.IndexFunc(s.Survivors, func(o cluster.Survivor) bool { return o.Card.Phase.IsMember() }); i >= 0 {
+			plan.Notes = append(plan.Notes, fmt.Sprintf("%s belongs to cluster %s, which is not touched and will not follow. To replace that cluster, restore on one of its members.",
+				s.Survivors[i].Card.Name, s.Survivors[i].Card.ClusterID))
+		}
+		return plan, nil
+	}
+	if from.ClusterID == plan.Replaces {
+		plan.Accepted.Revision = from.Revision
+	}
+	if s.Log != nil {
+		plan.Accepted = plan.Accepted.Max(s.Log.Position())
+	}
+	for _, o := range s.fellows() {
+		if o.Log != nil {
+			plan.Accepted = plan.Accepted.Max(o.Log.Position())
+		}
+	}
+	if last := len(s.Self.Lineage) - 1; last >= 0 && s.Self.Lineage[last].Snapshot == from.Checksum {
+		plan.Notes = append(plan.Notes, fmt.Sprintf("This cluster was already restored from this snapshot, on %s at %s. The other nodes need no restore of their own.",
+			s.Self.Lineage[last].Node, s.Self.Lineage[last].At.Format(time.RFC3339)))
+	}
+	if s.standing() != "" {
+		plan.Accepted = cluster.Everything()
+		plan.Notes = append(plan.Notes, fmt.Sprintf("It replaces the running cluster %s. Every write that is not in the snapshot is lost, up to the moment that cluster stops.", plan.Replaces),
+			"The other members set their data aside and join by themselves.")
+		return plan, nil
+	}
+	plan.Notes = append(plan.Notes, fmt.Sprintf("It replaces cluster %s. Every write that is not in the snapshot is lost, up to revision %d.", plan.Replaces, plan.Accepted.Revision))
+	plan.Notes = append(plan.Notes, s.missing()...)
+	return plan, nil
+}
+
+// PlanForce says what forcing a quorum here would do, or why it must not. The
+// caller adds this node's own position to Accepted, once it has replayed its log.
+func PlanForce(s Situation) (cluster.RecoveryPlan, *cluster.Problem) {
+	const instead = "run it on a survivor that has data, or use `supervisor snapshot restore`"
+	plan := s.begin()
+	switch p := s.preempted(plan, Origin{}); {
+	case p != nil:
+		return plan, p
+	case plan.Copy:
+		return plan, cluster.Problemf(cluster.Cloned, "this data directory is a copy of a running node's").Hintf("run it on the original")
+	case !s.Self.Phase.IsMember():
+		return plan, cluster.Problemf(cluster.BadRequest, "this node is in phase %s, and so is no survivor", s.Self.Phase).Hintf(instead)
+	case s.standing() != "":
+		return plan, cluster.Problemf(cluster.BadRequest, "the cluster has not lost its quorum: %s", s.standing()).
+			Hintf("`supervisor status` says what is wrong; a dead member is dropped with `supervisor member remove`")
+	case s.Log == nil:
+		return plan, cluster.Problemf(cluster.DataDamaged, "this node's log or database is lost or unreadable").Hintf(instead)
+	case s.Log.Index == 0 || s.Self.Phase == cluster.PhaseLearner && !s.caughtUp():
+		return plan, cluster.Problemf(cluster.CatchingUp, "this node is a learner that never caught up, so it lacks the cluster's data").Hintf(instead)
+	}
+	plan.Accepted.Term = s.Log.Term
+	plan.Notes = append(plan.Notes, fmt.Sprintf("A new cluster replaces cluster %s, with all that %s has: the log up to entry %d, and revision %d at most.",
+		plan.Replaces, s.Self.Name, s.Log.Index, s.Log.Revision))
+	best := *s.Log
+	for _, o := range s.fellows() {
+		if o.Log == nil || !o.Log.After(*s.Log) {
+			plan.Notes = append(plan.Notes, o.Card.Name+" answers and is not ahead; it will follow.")
+			continue
+		}
+		plan.Accepted = plan.Accepted.Max(o.Log.Position())
+		plan.Notes = append(plan.Notes, fmt.Sprintf("%s is further ahead, at entry %d and revision %d at most. What only it has will be lost.", o.Card.Name, o.Log.Index, o.Log.Revision))
+		if o.Log.After(best) {
+			best, plan.Better = *o.Log, o.Card.Name
+		}
+	}
+	plan.Notes = append(plan.Notes, s.missing()...)
+	if plan.Better != "" {
+		plan.Notes = append(plan.Notes, fmt.Sprintf("%s is the better survivor: run `supervisor force-quorum` there instead.", plan.Better))
+	}
+	return plan, nil
+}
+
+// begin settles which cluster is replaced: only one that this node is part of. A
+// machine that has left, or a copy of a running node's disk, makes a safe drill.
+func (s Situation) begin() (plan cluster.RecoveryPlan) {
+	plan.Copy = s.Self.Problem != nil && s.Self.Problem.Reason == cluster.Cloned
+	for _, start := range s.Self.Lineage {
+		plan.Served = max(plan.Served, start.Start)
+	}
+	if s.Log != nil {
+		plan.Served = max(plan.Served, s.Log.Revision)
+	}
+	for _, o := range s.Survivors {
+		if o.Log != nil {
+			plan.Served = max(plan.Served, o.Log.Revision)
+		}
+		plan.Copy = plan.Copy || o.Card.NodeID == s.Self.NodeID && o.Card.Instance != s.Self.Instance && !o.Card.Unsettled
+	}
+	if !plan.Copy && s.Self.Phase != cluster.PhaseRemoved {
+		plan.Replaces = s.Self.ClusterID
+	}
+	return plan
+}
+
+// preempted reports that the job is already done on another node. etcd's own
+// runbook has people restore on every one, which here would make rival clusters.
+func (s Situation) preempted(plan cluster.RecoveryPlan, from Origin) *cluster.Problem {
+	const hint = "a recovery is run on one node only. Start this node's service, and it follows; if it reports a problem instead, `supervisor rejoin --force` joins that cluster"
+	for _, o := range s.Survivors {
+		theirs := o.Card.ClusterID
+		switch {
+		case o.Card.Instance == s.Self.Instance:
+		case o.Recovering:
+			return cluster.Problemf(cluster.Superseded, "a recovery is being carried out on %s at this moment", o.Card.Name).Hintf("run it on one node only")
+		case theirs == 0 || theirs == s.Self.ClusterID || theirs != o.Lineage.Head() || o.Card.Phase == cluster.PhaseRemoved:
+		case o.Lineage.Replaces(plan.Replaces):
+			return cluster.Problemf(cluster.Superseded, "%s already runs cluster %s, the successor of this node's cluster", o.Card.Name, theirs).Hintf(hint)
+		case !s.Self.Lineage.Replaces(theirs) && slices.ContainsFunc(o.Lineage, from.led):
+			return cluster.Problemf(cluster.Superseded, "%s already runs cluster %s, a successor of the snapshot's cluster", o.Card.Name, theirs).Hintf(hint)
+		}
+	}
+	return nil
+}
+
+// led reports whether a succession carries on this snapshot's cluster.
+func (from Origin) led(s cluster.Succession) bool {
+	return from.Checksum != "" && s.Snapshot == from.Checksum || from.ClusterID != 0 && (s.Origin == from.ClusterID || s.Of == from.ClusterID)
+}
+
+// fellows are the other members of this node's cluster that answered.
+func (s Situation) fellows() (fellows []cluster.Survivor) {
+	for _, o := range s.Survivors {
+		known := slices.ContainsFunc(fellows, func(f cluster.Survivor) bool { return f.Card.NodeID == o.Card.NodeID })
+		if o.Card.ClusterID == s.Self.ClusterID && o.Card.Phase.IsMember() && o.Card.NodeID != s.Self.NodeID && !known {
+			fellows = append(fellows, o)
+		}
+	}
+	return fellows
+}
+
+// standing says why the cluster has a quorum or is about to, if so.
+func (s Situation) standing() string {
+	voters, running := s.Self.Members.Voters(), 0
+	if s.Self.Etcd.Quorum {
+		return "this node has one"
+	}
+	startable := s.Offline && s.Log != nil && !s.Self.Lineage.Replaces(s.Self.ClusterID)
+	if voters.Has(s.Self.MemberID) && (s.Self.Etcd.State == cluster.EtcdRunning || startable) {
+		running++
+	}
+	for _, o := range s.fellows() {
+		if o.Card.Etcd.Quorum {
+			return o.Card.Name + " has one"
+		}
+		if voters.Has(o.Card.MemberID) && o.Card.Etcd.State == cluster.EtcdRunning {
+			running++
+		}
+	}
+	if running >= cluster.Quorum(len(voters)) {
+		return fmt.Sprintf("%d of its %d voters are there", running, len(voters))
+	}
+	return ""
+}
+
+// caughtUp reports whether a learner has ever served: etcd lists its client URL
+// once it has applied all that came before its first start.
+func (s Situation) caughtUp() bool {
+	self, _ := s.Self.Members.Find(s.Self.MemberID)
+	return self.ClientURL != ""
+}
+
+// missing says what becomes of the members that did not answer.
+func (s Situation) missing() []string {
+	fellows := s.fellows()
+	var names []string
+	for _, m := range s.Self.Members.Without(s.Self.MemberID) {
+		if slices.ContainsFunc(fellows, func(o cluster.Survivor) bool { return o.Card.MemberID == m.ID }) {
+			continue
+		}
+		why := "it is not there"
+		if i := slices.IndexFunc(s.Survivors, func(o cluster.Survivor) bool { return o.URL == m.SupervisorURL && o.Fault != nil }); i >= 0 {
+			why = s.Survivors[i].Fault.Message
+		}
+		names = append(names, m.Name+" ("+why+")")
+	}
+	if slices.Sort(names); len(names) == 0 {
+		return nil
+	}
+	return []string{
+		"No answer from " + strings.Join(names, ", ") + ". Writes that only they have are lost.",
+		"One that returns with no such write joins by itself. Otherwise it keeps its data, stops serving and reports Superseded.",
+	}
+}
+
+// FirstRevision returns a revision above every one that was served before.
+// Clients such as kube-apiserver serve stale data for ever once it goes back, as
+// it would with a fixed bump when a snapshot is restored twice. No cluster takes a
+// million writes a second, so the clock's microseconds are ahead of every earlier
+// recovery. They also stay below 2^53, which JSON numbers can hold.
+func FirstRevision(now time.Time, served int64) int64 {
+	const closeCall, slowClock = 100_000, 1_000_000_000
+	if now.UnixMicro() > served+closeCall {
+		return now.UnixMicro()
+	}
+	return served + slowClock
+}

@@ -1,0 +1,96 @@
+package backup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
+)
+
+const partialSuffix = ".partial"
+
+// Live is a member's database as it streams out of etcd.
+type Live struct {
+	io.ReadCloser
+	Size      int64
+	ClusterID cluster.ID
+}
+
+// Write stores a snapshot at path, with its side file, once it is verified.
+func Write(ctx context.Context, dir datadir.Dir, path string, live Live, authority *tlsutil.Authority, report Report) (Verified, error) {
+	folder := filepath.Dir(path)
+	if err := datadir.MakeDir(folder); err != nil {
+		return Verified{}, err
+	}
+	file, err := os.CreateTemp(folder, "."+filepath.Base(path)+".*"+partialSuffix)
+	if err != nil {
+		return Verified{}, err
+	}
+	defer func() { _ = os.Remove(file.Name()) }()
+	err = copyWithin(dir, folder, file, report.Meter("saving", live, live.Size), live.Size)
+	if err = cmp.Or(err, file.Sync(), file.Close()); err != nil {
+		return Verified{}, err
+	}
+	v, err := verifyFile(ctx, file.Name(), false, report)
+	if err != nil {
+		return v, err
+	}
+	v.ClusterID = live.ClusterID
+	sealed, err := sealKeys(authority, v.ClusterID, v.Checksum)
+	if err != nil {
+		return v, err
+	}
+	// The side file goes first, so that no snapshot is ever without it.
+	if err := datadir.WriteFile(path+KeysSuffix, sealed, 0o600); err != nil {
+		return v, err
+	}
+	return v, datadir.Rename(file.Name(), path)
+}
+
+// ListFolder returns the snapshots in a folder, oldest first.
+func ListFolder(folder string) ([]Entry, error) {
+	files, err := os.ReadDir(folder)
+	if errors.Is(err, fs.ErrNotExist) {
+		return []Entry{}, nil
+	}
+	entries := []Entry{}
+	for _, f := range files {
+		if info, err := f.Info(); err == nil && info.Mode().IsRegular() {
+			if e, ok := describe(f.Name(), filepath.Join(folder, f.Name()), info.Size(), info.ModTime()); ok {
+				entries = append(entries, e)
+			}
+		}
+	}
+	return oldestFirst(entries), err
+}
+
+// sweepFolder deletes what a crash left of this node's snapshots: a partial file,
+// or a side file alone. Other nodes may share the folder.
+func sweepFolder(folder, node string) {
+	files, _ := os.ReadDir(folder)
+	for _, f := range files {
+		base, _, _ := strings.Cut(strings.TrimPrefix(f.Name(), "."), "Z.db")
+		e, _ := describe(base+"Z.db", "", 0, time.Time{})
+		_, err := os.Lstat(filepath.Join(folder, e.Name))
+		if e.Node == node && (strings.HasPrefix(f.Name(), ".") || f.Name() == e.Name+KeysSuffix && errors.Is(err, fs.ErrNotExist)) {
+			_ = os.Remove(filepath.Join(folder, f.Name()))
+		}
+	}
+}
+
+func removeFile(path string) error {
+	if err := os.Remove(path); err != nil {
+		return err
+	}
+	_ = os.Remove(path + KeysSuffix) // Left over, it is swept.
+	return nil
+}

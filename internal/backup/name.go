@@ -1,0 +1,76 @@
+package backup
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+)
+
+// Kind says who asked for a snapshot.
+type Kind string
+
+// The kinds. Only Scheduled is ever pruned; Other is a file with a foreign name.
+const (
+	Scheduled Kind = "scheduled"
+	Manual    Kind = "manual"
+	Other     Kind = "other"
+)
+
+// KeysSuffix follows a snapshot's name in that of its side file.
+const KeysSuffix = ".keys.age"
+
+const timeInName = "20060102T150405.000Z"
+
+// Entry is one line of `snapshot list`.
+type Entry struct {
+	Name string `json:"name"`
+	// Location is what `snapshot restore` takes.
+	Location  string     `json:"location"`
+	Kind      Kind       `json:"kind"`
+	Node      string     `json:"node,omitempty"`
+	ClusterID cluster.ID `json:"clusterID,omitempty"`
+	CreatedAt time.Time  `json:"createdAt"`
+	Size      int64      `json:"size"`
+}
+
+func nameFor(kind Kind, self cluster.Card, at time.Time) string {
+	return string(kind) + "-" + self.Name + "-" + self.ClusterID.String() + "-" + at.UTC().Format(timeInName) + ".db"
+}
+
+var (
+	ourName = regexp.MustCompile(`^(scheduled|manual)-(.+)-([0-9a-f]{1,16})-(\d{8}T\d{6}\.\d{3}Z)\.db$`)
+	anyName = regexp.MustCompile(`^[^.].*\.(db|zip)$`)
+)
+
+// describe reads what a file's name says. It is not ok for one that is no snapshot's.
+func describe(name, location string, size int64, modified time.Time) (e Entry, ok bool) {
+	e = Entry{Name: name, Location: location, Kind: Other, CreatedAt: modified.UTC(), Size: size}
+	if m := ourName.FindStringSubmatch(name); m != nil {
+		if at, err := time.Parse(timeInName, m[4]); err == nil && e.ClusterID.UnmarshalText([]byte(m[3])) == nil {
+			e.Kind, e.Node, e.CreatedAt = Kind(m[1]), m[2], at
+		}
+	}
+	return e, anyName.MatchString(name)
+}
+
+func oldestFirst(entries []Entry) []Entry {
+	slices.SortStableFunc(entries, func(a, b Entry) int { return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.Name, b.Name)) })
+	return entries
+}
+
+// own returns the scheduled snapshots that this node took of its cluster.
+func own(entries []Entry, self cluster.Card) []Entry {
+	return oldestFirst(slices.DeleteFunc(slices.Clone(entries), func(e Entry) bool {
+		return e.Kind != Scheduled || e.Node != self.Name || e.ClusterID != self.ClusterID
+	}))
+}
+
+// surplus returns what retention does not keep. The one just made is the newest,
+// whatever the clock said of the others.
+func surplus(entries []Entry, self cluster.Card, newest string, retention int) []Entry {
+	older := slices.DeleteFunc(own(entries, self), func(e Entry) bool { return e.Name == newest })
+	return older[:max(0, len(older)-retention+1)]
+}

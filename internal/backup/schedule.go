@@ -1,0 +1,132 @@
+package backup
+
+import (
+	"context"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
+)
+
+// Status is how the schedule is doing.
+type Status struct {
+	// Newest is the time of this node's latest scheduled snapshot of its cluster,
+	// or else of its becoming a voter. Both times are zero while the schedule is off.
+	Newest, Due time.Time
+	Problem     *cluster.Problem
+}
+
+// Status returns the latest word of the schedule.
+func (k *Keeper) Status() Status {
+	if s := k.status.Load(); s != nil {
+		return *s
+	}
+	return Status{}
+}
+
+// Problems returns why the latest scheduled snapshot or upload failed, if it did.
+func (k *Keeper) Problems() []cluster.Problem {
+	if p := k.Status().Problem; p != nil {
+		return []cluster.Problem{*p}
+	}
+	return nil
+}
+
+// chore is a job that is tried until it succeeds.
+type chore struct {
+	problem *cluster.Problem
+	retryAt time.Time
+	pause   *backoff.ExponentialBackOff
+}
+
+func (c *chore) try(do func() *cluster.Problem) {
+	if time.Now().Before(c.retryAt) {
+		return
+	}
+	if c.problem == nil {
+		c.pause = backoff.NewExponentialBackOff(backoff.WithInitialInterval(time.Second), backoff.WithMaxInterval(5*time.Minute), backoff.WithMaxElapsedTime(0))
+	}
+	if c.problem = do(); c.problem != nil {
+		c.retryAt = time.Now().Add(c.pause.NextBackOff())
+	}
+}
+
+// schedule is the loop's memory for one cluster. All of it comes from the folder,
+// so a restart makes up for a missed run and an unfinished upload.
+type schedule struct {
+	clusterID    cluster.ID
+	newest       Entry
+	mirrored     string
+	save, upload chore
+}
+
+// Run takes the scheduled snapshots until ctx ends.
+func (k *Keeper) Run(ctx context.Context) {
+	if k.Settings.Snapshots.Schedule == nil {
+		return
+	}
+	tick := time.NewTicker(time.Second)
+	defer tick.Stop()
+	for s := new(schedule); ; {
+		select {
+		case <-tick.C:
+		case <-ctx.Done():
+			return
+		}
+		if self := k.Self(); self.Phase != cluster.PhaseVoter {
+			*s = schedule{}
+			k.status.Store(nil)
+		} else if cluster.UnsetClock(testhook.Now()) == nil {
+			k.step(ctx, s, self)
+		}
+	}
+}
+
+func (k *Keeper) step(ctx context.Context, s *schedule, self cluster.Self) {
+	settings, now := k.Settings.Snapshots, testhook.Now()
+	// A time in the future is from a clock that has since been set back.
+	if s.clusterID != self.ClusterID || s.newest.CreatedAt.After(now) {
+		*s = schedule{clusterID: self.ClusterID, newest: Entry{CreatedAt: now}}
+		entries, _ := ListFolder(k.folder())
+		if past := slices.DeleteFunc(own(entries, self.Card), func(e Entry) bool { return e.CreatedAt.After(now) }); len(past) > 0 {
+			s.newest = past[len(past)-1]
+		} else if !self.VoterSince.IsZero() && self.VoterSince.Before(now) {
+			s.newest.CreatedAt = self.VoterSince
+		}
+	}
+	due := func() time.Time { return settings.Schedule.Next(s.newest.CreatedAt.Local()) }
+	publish := func() {
+		status := Status{Newest: s.newest.CreatedAt, Due: due(), Problem: s.save.problem}
+		if status.Problem == nil {
+			status.Problem = s.upload.problem
+		}
+		if ctx.Err() == nil {
+			k.status.Store(&status)
+		}
+	}
+	// Without quorum the node has a greater problem, and its data may be stale.
+	if !now.Before(due()) && self.Etcd.Serving() {
+		s.save.try(func() *cluster.Problem {
+			newest, err := k.scheduled(ctx, self.Card)
+			if err != nil {
+				return cluster.AsProblem(err, cluster.SnapshotFailed)
+			}
+			s.newest = newest
+			return nil
+		})
+	}
+	if publish(); settings.S3.Bucket != "" && s.mirrored != s.newest.Name {
+		s.upload.try(func() *cluster.Problem {
+			if err := k.mirror(ctx, self.Card, s.newest); err != nil {
+				return s3Problem("copy the newest snapshot to "+S3Scheme+path.Join(settings.S3.Bucket, settings.S3.Folder), err)
+			}
+			s.mirrored = s.newest.Name
+			return nil
+		})
+		publish()
+	}
+}

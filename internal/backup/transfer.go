@@ -1,0 +1,57 @@
+package backup
+
+import (
+	"io"
+	"time"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+)
+
+// Report is told how a long job is going. It may be nil.
+type Report func(cluster.Progress)
+
+func (r Report) say(doing string) {
+	if r != nil {
+		r(cluster.Progress{Doing: doing})
+	}
+}
+
+// Meter returns a reader that reports on itself, ten times a second at most.
+func (r Report) Meter(doing string, from io.Reader, size int64) io.Reader {
+	if r == nil {
+		return from
+	}
+	return &meter{from: from, report: r, progress: cluster.Progress{Doing: doing, Total: size}}
+}
+
+type meter struct {
+	from     io.Reader
+	report   Report
+	progress cluster.Progress
+	last     time.Time
+}
+
+func (m *meter) Read(p []byte) (int, error) {
+	n, err := m.from.Read(p)
+	if m.progress.Done += int64(n); n > 0 && (time.Since(m.last) > 100*time.Millisecond || m.progress.Done == m.progress.Total) {
+		m.last = time.Now()
+		m.report(m.progress)
+	}
+	return n, err
+}
+
+// copyWithin copies size bytes to a file in folder. It asks for room before each
+// part, since etcd and others write to that disk meanwhile.
+func copyWithin(dir datadir.Dir, folder string, to io.Writer, from io.Reader, size int64) error {
+	const part = 32 << 20
+	for left := size; left > 0; left -= part {
+		if err := dir.CheckRoom(folder, left); err != nil {
+			return err
+		}
+		if _, err := io.CopyN(to, from, min(left, part)); err != nil {
+			return cluster.Problemf(cluster.SnapshotFailed, "the copy broke off").Because(err.Error())
+		}
+	}
+	return nil
+}

@@ -1,0 +1,259 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/dbfile"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/joinflow"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
+)
+
+// planLifetime is how long a plan, and its copy of the snapshot, awaits its yes.
+const planLifetime = time.Hour
+
+// recoveries takes a restore or a forced quorum from its plan to the join loop.
+type recoveries struct {
+	*node
+	// turn is held while a plan is made or carried out.
+	turn    sync.Mutex
+	pending *recovery
+	// running is told to peers, so that two nodes do not both go ahead.
+	running atomic.Bool
+}
+
+// recovery is one plan and what has been prepared for it.
+type recovery struct {
+	action   string
+	plan     cluster.RecoveryPlan
+	was      cluster.ID
+	workshop *backup.Workshop
+	// origin is nil for a forced quorum. trust is set if the CAs change.
+	origin *backup.Origin
+	trust  cluster.Trust
+}
+
+// Survivor says what this node has, for a recovery here or elsewhere.
+func (r *recoveries) Survivor(ctx context.Context) cluster.Survivor {
+	self, status := r.flow.Self(), r.etcd.Status()
+	s := cluster.Survivor{Card: self.Card, Lineage: self.Lineage, Recovering: r.running.Load()}
+	// The status may be from before the others died.
+	view, err := r.etcd.View(ctx, 0)
+	if s.Card.Etcd.Quorum = err == nil; err == nil {
+		s.Log = &cluster.LogEnd{Term: view.Term, Index: view.Applied, Revision: view.Revision}
+	} else if data, _ := r.disk.Inspect(); data.MemberID == self.MemberID && data.MemberID != 0 {
+		if end, err := dbfile.End(ctx, r.settings.DataDir, status); err == nil {
+			s.Log = &end
+		}
+	}
+	return s
+}
+
+func (r *recoveries) draft(ctx context.Context, rec *recovery) (plan cluster.RecoveryPlan, _ error) {
+	if p := cluster.UnsetClock(testhook.Now()); p != nil {
+		return plan, p
+	}
+	self := r.flow.Self()
+	urls := slices.Concat(r.settings.Servers, r.settings.InitialServers, self.Contacts)
+	for _, m := range self.Members {
+		urls = append(urls, m.SupervisorURL)
+	}
+	for _, card := range r.peers.Neighbours().Cards() {
+		urls = append(urls, card.SupervisorURL)
+	}
+	slices.Sort(urls)
+	urls = slices.DeleteFunc(slices.Compact(urls), func(url string) bool { return url == "" || url == self.SupervisorURL })
+	s := backup.Situation{Survivors: r.peers.Survivors(ctx, urls), Offline: r.offline}
+	own := r.Survivor(ctx)
+	s.Self, s.Log = r.flow.Self(), own.Log
+	s.Self.Etcd = own.Card.Etcd
+	var p *cluster.Problem
+	if rec.origin != nil {
+		plan, p = backup.PlanRestore(s, *rec.origin)
+	} else {
+		plan, p = backup.PlanForce(s)
+	}
+	if p != nil {
+		return plan, refusal(p)
+	}
+	return plan, ctx.Err()
+}
+
+// Plan prepares to restore the source or, without one, to force a quorum. It
+// changes nothing but recovery/.
+func (r *recoveries) Plan(ctx context.Context, source *backup.Source, token tlsutil.Token, actor string) (_ cluster.RecoveryPlan, err error) {
+	if !r.turn.TryLock() {
+		return cluster.RecoveryPlan{}, refusal(cluster.Problemf(cluster.BadRequest, "another recovery is in progress on this node"))
+	}
+	defer r.turn.Unlock()
+	r.drop()
+	rec := &recovery{action: "force-quorum", was: r.flow.Self().ClusterID}
+	if source != nil {
+		rec.action = "snapshot-restore"
+	}
+	r.pending = rec
+	defer func() {
+		if err != nil {
+			r.drop()
+			logging.Audit(r.log, rec.action, actor, r.flow.Self().Name, "refused").Msg(err.Error())
+		}
+	}()
+	if rec.workshop, err = backup.NewWorkshop(r.settings.DataDir); err != nil {
+		return rec.plan, datadir.Explain("make a folder to work in", err)
+	}
+	var notes []string
+	if source != nil {
+		if notes, err = r.receive(ctx, rec, *source, cmp.Or(token, r.keys.Token())); err != nil {
+			return rec.plan, err
+		}
+	}
+	if rec.plan, err = r.draft(ctx, rec); err != nil {
+		return rec.plan, err
+	}
+	rec.plan.ID, rec.plan.Notes = rec.workshop.Folder, append(notes, rec.plan.Notes...)
+	time.AfterFunc(planLifetime, func() { r.Withdraw(rec.plan.ID) })
+	return rec.plan, nil
+}
+
+// receive verifies the snapshot and settles which CAs the new cluster has.
+func (r *recoveries) receive(ctx context.Context, rec *recovery, source backup.Source, token tlsutil.Token) (notes []string, _ error) {
+	v, trust, err := rec.workshop.Receive(ctx, source, token)
+	if err != nil {
+		return nil, datadir.Explain("copy the snapshot", err)
+	}
+	rec.origin = &backup.Origin{Checksum: v.Checksum, ClusterID: v.ClusterID, Revision: v.Revision}
+	notes = []string{fmt.Sprintf("The snapshot is sound, with %d keys at revision %d.", v.Keys, v.Revision)}
+	switch current := r.keys.Authority(); {
+	case trust != nil:
+		authority, err := tlsutil.ParseAuthority(trust)
+		if err != nil || current != nil && current.CAHash() == authority.CAHash() {
+			return notes, err
+		}
+		if rec.trust = trust; current != nil {
+			notes = append(notes, "The snapshot's CAs and token replace this cluster's: certificates from before the snapshot work again, and the present ones stop. --without-keys keeps the present ones.")
+		}
+	case current == nil:
+		notes = append(notes, "No side file gives its CAs, so new ones are made. Applications need new certificates, and a full token must be the new one from `supervisor token show`.")
+		if token.IsSet() {
+			rec.trust, err = tlsutil.NewTrust(token)
+		}
+	}
+	return notes, err
+}
+
+// Withdraw forgets a plan, if it is still the pending one.
+func (r *recoveries) Withdraw(id string) {
+	r.turn.Lock()
+	defer r.turn.Unlock()
+	if r.pending != nil && r.pending.plan.ID == id {
+		r.drop()
+	}
+}
+
+// close waits for the work in hand, and forgets what is pending.
+func (r *recoveries) close() {
+	r.turn.Lock()
+	defer r.turn.Unlock()
+	r.drop()
+}
+
+// drop deletes the pending workshop, unless state.json has committed to it.
+func (r *recoveries) drop() {
+	if rec := r.pending; rec != nil && rec.workshop != nil && installing(r.settings.DataDir) != rec.workshop.Folder {
+		rec.workshop.Discard()
+	}
+	r.pending = nil
+}
+
+// Carry carries out the plan that an operator has accepted.
+func (r *recoveries) Carry(ctx context.Context, id, actor string, report backup.Report) (result cluster.Recovered, err error) {
+	r.turn.Lock()
+	defer r.turn.Unlock()
+	rec := r.pending
+	if rec == nil || rec.plan.ID != id {
+		return result, refusal(cluster.Problemf(cluster.BadRequest, "the plan has expired, or another has taken its place").Hintf("run the command again"))
+	}
+	r.running.Store(true)
+	defer func() {
+		r.drop()
+		r.running.Store(false)
+		if err != nil {
+			logging.Audit(r.log, rec.action, actor, r.flow.Self().Name, "failed").Msg(err.Error())
+		}
+	}()
+	// The answer may have taken long, and the loss that it accepted does not grow.
+	now, err := r.draft(ctx, rec)
+	if err != nil {
+		return result, err
+	} else if now.Replaces != rec.plan.Replaces {
+		return result, refusal(cluster.Problemf(cluster.BadRequest, "this node's cluster has changed since the plan was made").Hintf("run the command again"))
+	}
+	s := cluster.Succession{Of: rec.plan.Replaces, Accepted: rec.plan.Accepted, Node: r.flow.Self().Name}
+	if rec.origin != nil {
+		s.Snapshot, s.Origin = rec.origin.Checksum, rec.origin.ClusterID
+	} else {
+		report(cluster.Progress{Doing: "replaying the log on a copy"})
+		stopped, release := r.flow.Hold()
+		defer release()
+		if err := r.await(stopped); err != nil {
+			return result, err
+		}
+		own, err := rec.workshop.Replay(ctx)
+		if err != nil {
+			return result, cluster.AsProblem(fmt.Errorf("cannot replay this node's log: %w", err), cluster.DataDamaged)
+		}
+		s.Accepted, now.Served = s.Accepted.Max(own), max(now.Served, own.Revision)
+	}
+	report(cluster.Progress{Doing: "building the new cluster"})
+	s.At = testhook.Now().UTC().Truncate(time.Second)
+	s.Start = backup.FirstRevision(testhook.Now(), max(now.Served, rec.plan.Served))
+	built, err := rec.workshop.Build(ctx, r.flow.Self().Card, s.Start, rec.trust)
+	if err = cmp.Or(err, ctx.Err()); err != nil {
+		return result, datadir.Explain("build the new cluster", err)
+	}
+	if s.By = built.ClusterID; rec.trust != nil && s.Of != 0 && r.keys.Authority() != nil {
+		s.Seal = r.keys.Authority().Seal(s)
+	}
+	verdict, withdraw := r.flow.Submit(joinflow.Command{Intent: joinflow.IntentRecover, Actor: actor, Recovery: joinflow.Recovery{
+		Succession: s, Was: rec.was, MemberID: built.MemberID, Folder: id, Trust: rec.trust != nil, Copy: rec.plan.Copy,
+	}})
+	defer withdraw()
+	if err := r.await(verdict); err != nil {
+		return result, err
+	}
+	logging.Audit(r.log, rec.action, actor, s.Node, "done").Stringer("cluster", s.By).Stringer("replaces", s.Of).
+		Int64("loss-accepted-to", s.Accepted.Revision).Int64("revision", s.Start).Msg("put a new cluster in place")
+	result = cluster.Recovered{ClusterID: s.By, Replaces: s.Of, Revision: s.Start, Better: rec.plan.Better, Notes: rec.plan.Notes}
+	result.Changed, result.Message = true, "this node now holds the new cluster "+s.By.String()
+	return result, nil
+}
+
+// await outlasts a caller that hangs up: the join loop may be about to commit to
+// the workshop, which must then not be deleted.
+func (r *recoveries) await(verdict <-chan joinflow.Verdict) error {
+	select {
+	case v := <-verdict:
+		if v.Refusal != nil {
+			return refusal(v.Refusal)
+		}
+		return nil
+	case <-r.flowEnded:
+		return cluster.Problemf(cluster.EtcdFailed, "the supervisor is stopping").Hintf("after its restart, `supervisor status` shows the old cluster or the new")
+	}
+}
+
+// installing returns the workshop that state.json has committed to, if any.
+func installing(dir datadir.Dir) string {
+	record, _ := ReadRecord(dir)
+	return record.Install
+}

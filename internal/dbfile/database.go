@@ -1,0 +1,170 @@
+package dbfile
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/coreos/go-semver/semver"
+	"go.etcd.io/bbolt"
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/version"
+	"go.etcd.io/etcd/etcdutl/v3/snapshot"
+	"go.etcd.io/etcd/server/v3/storage/mvcc"
+	"go.etcd.io/etcd/server/v3/storage/schema"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+)
+
+// Contents is what a sound database holds.
+type Contents struct {
+	Revision int64 `json:"revision"`
+	Keys     int   `json:"keys"`
+}
+
+// Check walks every page and key of a database or a snapshot.
+func Check(ctx context.Context, path string) (Contents, error) {
+	return run[Contents](ctx, job{Check: path})
+}
+
+func check(path string) (Contents, error) {
+	head, err := readHead(path)
+	if err != nil {
+		return Contents{}, err
+	}
+	status, err := snapshot.NewV3(logger()).Status(path)
+	if err != nil {
+		return Contents{}, err
+	}
+	theirs, err := semver.NewVersion(status.Version)
+	if err == nil && semver.New(version.Version).LessThan(*theirs) {
+		return Contents{}, fmt.Errorf("it is from etcd %s, which is newer than this release's %s", status.Version, version.Version)
+	}
+	return Contents{Revision: head.revision, Keys: status.TotalKey}, nil
+}
+
+// logger is silent until etcd gives up, and then says why.
+func logger() *zap.Logger {
+	encoder := zapcore.NewConsoleEncoder(zapcore.EncoderConfig{MessageKey: "msg"})
+	return zap.New(zapcore.NewCore(encoder, os.Stderr, zap.PanicLevel))
+}
+
+// head says how much of the log a database has applied.
+type head struct {
+	index, term uint64
+	revision    int64
+}
+
+func readHead(path string) (h head, err error) {
+	db, err := bbolt.Open(path, 0o400, &bbolt.Options{ReadOnly: true, Timeout: 2 * time.Second})
+	if err != nil {
+		return h, err
+	}
+	defer func() { _ = db.Close() }()
+	err = db.View(func(tx *bbolt.Tx) error {
+		meta, keys := tx.Bucket(schema.Meta.Name()), tx.Bucket(schema.Key.Name())
+		if meta == nil || keys == nil {
+			return errors.New("it is not one of etcd's databases")
+		}
+		number := func(key []byte) uint64 {
+			if value := meta.Get(key); len(value) == 8 {
+				return binary.BigEndian.Uint64(value)
+			}
+			return 0
+		}
+		h = head{index: number(schema.MetaConsistentIndexKeyName), term: number(schema.MetaTermKeyName), revision: 1}
+		// A compaction may have taken the newest revision's own key.
+		last, _ := keys.Cursor().Last()
+		for _, revision := range [][]byte{last, meta.Get(schema.ScheduledCompactKeyName)} {
+			if revision != nil {
+				h.revision = max(h.revision, mvcc.BytesToRev(revision).Main)
+			}
+		}
+		return nil
+	})
+	return h, err
+}
+
+// Seed describes a cluster of one, to be built from a database.
+type Seed struct {
+	// Database has no checksum at its end, and is used up.
+	Database string
+	// Dir becomes etcd's data directory.
+	Dir           string
+	Name, PeerURL string
+	// Revision is the cluster's first, and all before it counts as compacted.
+	Revision int64
+}
+
+// Build makes the directory, with random IDs, and syncs it.
+func Build(ctx context.Context, s Seed) error {
+	_, err := run[struct{}](ctx, job{Build: &s})
+	return err
+}
+
+func (s Seed) build() error {
+	db, err := bbolt.Open(s.Database, 0o600, nil)
+	if err != nil {
+		return err
+	}
+	var last int64
+	err = db.Update(func(tx *bbolt.Tx) (err error) {
+		last, err = forgetCluster(tx)
+		return err
+	})
+	if err = cmp.Or(err, db.Close()); err != nil {
+		return err
+	}
+	if s.Revision <= last {
+		return fmt.Errorf("the new revision %d does not exceed the database's %d", s.Revision, last)
+	}
+	err = snapshot.NewV3(logger()).Restore(snapshot.RestoreConfig{
+		SnapshotPath: s.Database, SkipHashCheck: true, OutputDataDir: s.Dir,
+		Name: s.Name, PeerURLs: []string{s.PeerURL}, InitialCluster: s.Name + "=" + s.PeerURL, InitialClusterToken: rand.Text(),
+		RevisionBump: uint64(s.Revision - last), MarkCompacted: true, //nolint:gosec // It is positive.
+	})
+	if err != nil {
+		return err
+	}
+	return errors.Join(os.Remove(s.Database), datadir.SyncTree(s.Dir))
+}
+
+// forgetCluster drops what was true of the old cluster only: the supervisor's
+// records, the alarms and the agreed version. It returns the last key's revision.
+func forgetCluster(tx *bbolt.Tx) (last int64, err error) {
+	keys := tx.Bucket(schema.Key.Name())
+	var records [][]byte
+	prefix := []byte(cluster.RecordPrefix)
+	err = keys.ForEach(func(revision, value []byte) error {
+		// The key is a value's first field, so most need no decoding.
+		var kv mvccpb.KeyValue
+		if bytes.Contains(value[:min(len(value), 64)], prefix) && proto.Unmarshal(value, &kv) == nil && bytes.HasPrefix(kv.GetKey(), prefix) {
+			records = append(records, slices.Clone(revision))
+		} else {
+			last = mvcc.BytesToRev(revision).Main
+		}
+		return nil
+	})
+	for _, revision := range records {
+		err = cmp.Or(err, keys.Delete(revision))
+	}
+	for _, name := range [][]byte{schema.Alarm.Name(), schema.Cluster.Name(), schema.Members.Name(), schema.MembersRemoved.Name()} {
+		if tx.Bucket(name) != nil {
+			err = cmp.Or(err, tx.DeleteBucket(name))
+		}
+		_, created := tx.CreateBucket(name)
+		err = cmp.Or(err, created)
+	}
+	return last, err
+}

@@ -1,0 +1,178 @@
+package dbfile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/client/pkg/v3/fileutil"
+	etcddir "go.etcd.io/etcd/server/v3/storage/datadir"
+	"go.etcd.io/etcd/server/v3/storage/wal"
+	"go.etcd.io/etcd/server/v3/storage/wal/walpb"
+	"go.etcd.io/raft/v3/raftpb"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+)
+
+// filesIn lists a folder's files with a suffix. etcd names them in order.
+func filesIn(folder, suffix string) (paths []string, err error) {
+	entries, err := os.ReadDir(folder)
+	for _, e := range entries {
+		if strings.HasSuffix(e.Name(), suffix) {
+			paths = append(paths, filepath.Join(folder, e.Name()))
+		}
+	}
+	return paths, err
+}
+
+// walk visits the WAL's entries and snapshot marks as they were written, without
+// holding them in memory as etcd's own reader does.
+func walk(dir datadir.Dir, entry func(*raftpb.Entry), snapshot func(*walpb.Snapshot)) error {
+	paths, err := filesIn(etcddir.ToWALDir(dir.Etcd()), ".wal")
+	if err != nil || len(paths) == 0 {
+		return errors.Join(errors.New("the etcd directory has no WAL"), err)
+	}
+	var segments []fileutil.FileReader
+	for _, path := range paths {
+		segment, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = segment.Close() }()
+		segments = append(segments, fileutil.NewFileReader(segment))
+	}
+	decoder := wal.NewDecoder(segments...)
+	for {
+		var record walpb.Record
+		// A torn last record was never synced, and so never acknowledged.
+		if err := decoder.Decode(&record); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("read the WAL: %w", err)
+		}
+		switch record.GetType() {
+		case wal.CrcType:
+			if last := decoder.LastCRC(); last != 0 && record.Validate(last) != nil {
+				return errors.New("read the WAL: one segment does not follow the other")
+			}
+			decoder.UpdateCRC(record.GetCrc())
+		case wal.EntryType:
+			entry(wal.MustUnmarshalEntry(record.GetData()))
+		case wal.SnapshotType:
+			mark := new(walpb.Snapshot)
+			if err := proto.Unmarshal(record.GetData(), mark); err != nil {
+				return fmt.Errorf("read the WAL: %w", err)
+			}
+			snapshot(mark)
+		}
+	}
+}
+
+// outline is a log without its data.
+type outline struct {
+	// entries are in order. Those that a later leader overwrote are gone.
+	entries []line
+	// snapshot is the last mark.
+	snapshot line
+}
+
+type line struct {
+	index, term uint64
+	// write means that the entry may raise the revision.
+	write bool
+}
+
+func readOutline(dir datadir.Dir) (o outline, err error) {
+	err = walk(dir, func(e *raftpb.Entry) {
+		for len(o.entries) > 0 && o.entries[len(o.entries)-1].index >= e.GetIndex() {
+			o.entries = o.entries[:len(o.entries)-1]
+		}
+		r := request(e)
+		write := r.GetPut() != nil || r.GetDeleteRange() != nil || r.GetTxn() != nil || r.GetLeaseRevoke() != nil
+		o.entries = append(o.entries, line{e.GetIndex(), e.GetTerm(), write})
+	}, func(mark *walpb.Snapshot) {
+		o.snapshot = line{index: mark.GetIndex(), term: mark.GetTerm()}
+	})
+	return o, err
+}
+
+// request returns what an entry asks of the store, or nil.
+func request(e *raftpb.Entry) *pb.InternalRaftRequest {
+	r := new(pb.InternalRaftRequest)
+	if e.GetType() != raftpb.EntryNormal || len(e.GetData()) == 0 || proto.Unmarshal(e.GetData(), r) != nil {
+		return nil
+	}
+	return r
+}
+
+// after returns the entries that a database lacks. One from an earlier term than
+// the database's is left over from before the leader sent that database.
+func (o outline) after(h head) []line {
+	return slices.DeleteFunc(slices.Clone(o.entries), func(l line) bool { return l.index <= h.index || l.term < h.term })
+}
+
+func writesIn(lines []line) (count int64) {
+	for _, l := range lines {
+		if l.write {
+			count++
+		}
+	}
+	return count
+}
+
+// newestDatabase finds the member's database, or one that the leader had sent and
+// that a crash kept from taking its place.
+func newestDatabase(dir datadir.Dir) (path string, h head, err error) {
+	path = etcddir.ToBackendFileName(dir.Etcd())
+	if h, err = readHead(path); errors.Is(err, fs.ErrNotExist) {
+		h, err = head{revision: 1}, nil
+	}
+	received, _ := filesIn(etcddir.ToSnapDir(dir.Etcd()), ".snap.db")
+	for _, other := range received {
+		if theirs, err := readHead(other); err == nil && theirs.index > h.index {
+			path, h = other, theirs
+		}
+	}
+	return path, h, err
+}
+
+// End reads where a member's log ends. A running etcd has its database locked, so
+// its status says what that holds.
+func End(ctx context.Context, dir datadir.Dir, status cluster.EtcdStatus) (cluster.LogEnd, error) {
+	j := endJob{Dir: dir}
+	if status.State != cluster.EtcdStopped && status.Revision > 0 {
+		j.Applied, j.Revision = status.Applied, status.Revision
+	}
+	return run[cluster.LogEnd](ctx, job{End: &j})
+}
+
+type endJob struct {
+	Dir      datadir.Dir
+	Applied  uint64
+	Revision int64
+}
+
+func (j endJob) run() (cluster.LogEnd, error) {
+	o, err := readOutline(j.Dir)
+	h := head{index: max(j.Applied, o.snapshot.index), revision: j.Revision}
+	if err == nil && j.Revision == 0 {
+		_, h, err = newestDatabase(j.Dir)
+	}
+	end := cluster.LogEnd{Term: o.snapshot.term, Index: o.snapshot.index}
+	if n := len(o.entries); n > 0 {
+		if last := (cluster.LogEnd{Term: o.entries[n-1].term, Index: o.entries[n-1].index}); last.After(end) {
+			end = last
+		}
+	}
+	end.Revision = h.revision + writesIn(o.after(h))
+	return end, err
+}

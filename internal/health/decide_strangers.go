@@ -1,0 +1,43 @@
+package health
+
+import (
+	"slices"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+)
+
+// mismatches reports contact with another cluster, in either direction.
+func mismatches(f Facts) (problems []*cluster.Problem) {
+	self := f.Self
+	if !self.Phase.IsMember() || self.Lineage.Replaces(self.ClusterID) {
+		return nil
+	}
+	const hint = "nothing is merged or wiped. Decide which cluster to keep, and run `supervisor rejoin --force` on the nodes of the other"
+	for _, k := range f.Near.Kin {
+		if old := self.Lineage.Rivals(k.Lineage); old != 0 && k.ClusterID == k.Lineage.Head() {
+			problems = append(problems, cluster.Problemf(cluster.ClusterMismatch, "cluster %s was recovered twice: into this cluster, and into cluster %s at %s",
+				old, k.ClusterID, k.URL).Hintf(hint))
+		}
+	}
+	for _, claim := range f.Near.Fresh {
+		if claim.ClusterID != self.ClusterID && !self.Lineage.Replaces(claim.ClusterID) {
+			problems = append(problems, cluster.Problemf(cluster.ClusterMismatch, "cluster %s lists this node's address, but this node belongs to cluster %s",
+				claim.ClusterID, self.ClusterID).Because("claimed by "+claim.From).Hintf(hint))
+		}
+	}
+	for _, s := range f.Near.Sightings {
+		// A node that has yet to get the new CAs cannot say which cluster it is in.
+		following := s.Kin.ClusterID == 0 && slices.Contains(self.Contacts, s.URL) && len(self.Lineage.Sealed()) > 0
+		switch {
+		case s.Fault == nil || following:
+		case s.Fault.Reason == cluster.ClusterMismatch:
+			problems = append(problems, cluster.Problemf(cluster.ClusterMismatch, "the node at %s belongs to another cluster", s.URL).Because(s.Fault.Cause).Hintf(hint))
+		case s.Fault.Reason == cluster.Superseded && self.Lineage.Replaces(s.Kin.ClusterID):
+			p := cluster.Problemf(cluster.Superseded, "the node at %s still belongs to the cluster that this one replaced", s.URL).AsWarning().
+				Hintf("it follows by itself, unless `supervisor status` there says why not")
+			p.Member = cluster.HostPort(s.URL)
+			problems = append(problems, p)
+		}
+	}
+	return problems
+}

@@ -1,0 +1,85 @@
+package health
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+)
+
+// storeProblems reports etcd's alarms, and a database that nears its quota.
+func storeProblems(f Facts) []*cluster.Problem {
+	if len(f.Etcd.Members) == 0 {
+		return nil
+	}
+	gauges := f.Near.Gauges(f.Etcd)
+	return []*cluster.Problem{corruption(f, gauges), quota(f, gauges)}
+}
+
+func size(bytes int64) string { return humanize.Bytes(uint64(max(0, bytes))) }
+
+func quota(f Facts, gauges map[cluster.ID]cluster.EtcdGauges) *cluster.Problem {
+	fullest := f.Etcd.Members[0]
+	for _, m := range f.Etcd.Members {
+		if gauges[m.ID].Fullness() > gauges[fullest.ID].Fullness() {
+			fullest = m
+		}
+	}
+	g := gauges[fullest.ID]
+	var p *cluster.Problem
+	switch {
+	case f.Etcd.Alarmed(cluster.AlarmNoSpace):
+		p = cluster.Problemf(cluster.QuotaExceeded, "the database has reached its quota of %s, and etcd refuses writes", size(g.Quota))
+	case g.Fullness() >= cluster.LowQuota:
+		p = cluster.Problemf(cluster.QuotaLow, "the database has passed %.0f%% of its quota of %s", 100*cluster.LowQuota, size(g.Quota))
+	default:
+		return nil
+	}
+	return p.Because(fmt.Sprintf("on %s it takes %s (%.0f%%), of which %s are in use", fullest.Name, size(g.DBSize), 100*g.Fullness(), size(g.DBInUse))).
+		Hintf("raise it on every node with `etcd-arg: quota-backend-bytes=%d` and restart them in turn, or delete keys and lower compaction-retention; the supervisor compacts, defragments and clears the alarm by itself", 2*g.Quota)
+}
+
+func corruption(f Facts, gauges map[cluster.ID]cluster.EtcdGauges) *cluster.Problem {
+	if !f.Etcd.Alarmed(cluster.AlarmCorrupt) {
+		return nil
+	}
+	const effect = "etcd refuses reads and writes"
+	members, c := f.Etcd.Members, cluster.Compare(f.Etcd.Members, gauges)
+	var hashes []string
+	comparing := false
+	for _, m := range members {
+		if g, serves := gauges[m.ID]; g.Digest != (cluster.Digest{}) {
+			hashes = append(hashes, fmt.Sprintf("%s has hash %08x at revision %d", m.Name, g.Digest.Hash, g.Digest.To))
+		} else {
+			comparing = comparing || serves
+		}
+	}
+	slices.Sort(hashes)
+	cause, odd := strings.Join(append([]string{"etcd has raised its CORRUPT alarm"}, hashes...), "; "), c.Odd
+	if len(odd) == 0 && !c.Split && !comparing && f.Etcd.Quorum {
+		odd = members.Where(func(m cluster.Member) bool {
+			_, serves := gauges[m.ID]
+			// Its own digest may have cleared the member that etcd blames.
+			return slices.Contains(f.Etcd.Alarms, cluster.Alarm{Kind: cluster.AlarmCorrupt, Member: m.ID}) && (c.Alike || !serves)
+		})
+	}
+	var names []string
+	for _, m := range odd {
+		names = append(names, m.Name)
+	}
+	switch {
+	case len(odd) > 0:
+		p := cluster.Problemf(cluster.DataDamaged, "the data of %s differs from that of the other members, and %s", strings.Join(names, " and "), effect).Because(cause).
+			Hintf("run `supervisor rejoin --force` on %s, or `supervisor member remove %s --force` here and then `supervisor rejoin` there; the alarm clears with that. Nothing is wiped before", names[0], names[0])
+		p.Member = names[0]
+		return p
+	case c.Split:
+		return cluster.Problemf(cluster.DataDamaged, "the members' data differs with no majority to say whose is right, and %s", effect).Because(cause).
+			Hintf("take `supervisor snapshot save` on each and decide; then run `supervisor rejoin --force` on the others, or `supervisor snapshot restore`")
+	}
+	return cluster.Problemf(cluster.DataDamaged, "the members' data differs, and %s; their hashes are being compared", effect).Because(cause).
+		Hintf("bring up every member; this problem then names the odd one")
+}

@@ -1,0 +1,86 @@
+package httpapi
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/url"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
+)
+
+// Snapshots lists the daemon's snapshots.
+func (c *Client) Snapshots(ctx context.Context) (backup.Listing, error) {
+	return call[backup.Listing](ctx, c, http.MethodGet, PathSnapshots)
+}
+
+// Save has the daemon take a snapshot: where it keeps them, or as the given object.
+func (c *Client) Save(ctx context.Context, object string, report backup.Report) (backup.Saved, error) {
+	return follow[backup.Saved](ctx, c, pathLocalSnapshot+"?location="+url.QueryEscape(object), report)
+}
+
+// Stream begins a snapshot that the caller will store at location.
+func (c *Client) Stream(ctx context.Context, location string) (live backup.Live, _ error) {
+	resp, err := c.open(ctx, http.MethodGet, pathLocalSnapshot+"?location="+url.QueryEscape(location), "", http.NoBody) //nolint:bodyclose // The caller does.
+	if err != nil {
+		return live, err
+	}
+	_ = live.ClusterID.UnmarshalText([]byte(resp.Header.Get(clusterHeader)))
+	live.ReadCloser, live.Size = resp.Body, resp.ContentLength
+	return live, nil
+}
+
+// Object opens a snapshot in S3 through the daemon.
+func (c *Client) Object(ctx context.Context, location string) (backup.Source, error) {
+	resp, err := c.open(ctx, http.MethodGet, pathLocalObject+"?location="+url.QueryEscape(location), "", http.NoBody)
+	if err != nil {
+		return backup.Source{}, err
+	}
+	p, err := readPreamble(resp.Body)
+	if err != nil {
+		_ = resp.Body.Close()
+		return backup.Source{}, err
+	}
+	return *p.Source, nil
+}
+
+// Plan prepares to restore the source or, if that is nil, to force a quorum.
+func (c *Client) Plan(ctx context.Context, source *backup.Source, token tlsutil.Token, report backup.Report) (cluster.RecoveryPlan, error) {
+	line, err := json.Marshal(preamble{Source: source, Token: token.Reveal()})
+	if err != nil {
+		return cluster.RecoveryPlan{}, err
+	}
+	body := io.Reader(bytes.NewReader(append(line, '\n')))
+	if source != nil {
+		body = io.MultiReader(body, report.Meter("reading the snapshot", source, source.Size))
+	}
+	return send[cluster.RecoveryPlan](ctx, c, http.MethodPost, pathLocalRecovery, body)
+}
+
+// Carry carries out a plan.
+func (c *Client) Carry(ctx context.Context, plan cluster.RecoveryPlan, report backup.Report) (cluster.Recovered, error) {
+	return follow[cluster.Recovered](ctx, c, pathLocalRecovery+"/"+plan.ID, report)
+}
+
+// Withdraw drops a plan. If that fails, the plan expires.
+func (c *Client) Withdraw(ctx context.Context, plan cluster.RecoveryPlan) {
+	_, _ = call[struct{}](ctx, c, http.MethodDelete, pathLocalRecovery+"/"+plan.ID)
+}
+
+// Defragment defragments every voter.
+func (c *Client) Defragment(ctx context.Context, report backup.Report) (cluster.DefragmentedAll, error) {
+	return follow[cluster.DefragmentedAll](ctx, c, PathDefrag, report)
+}
+
+func follow[Out any](ctx context.Context, c *Client, path string, report backup.Report) (none Out, _ error) {
+	resp, err := c.open(ctx, http.MethodPost, path, progressType, http.NoBody)
+	if err != nil {
+		return none, err
+	}
+	defer func() { _ = resp.Body.Close() }()
+	return readProgress[Out](resp.Body, report)
+}

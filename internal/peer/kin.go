@@ -1,0 +1,107 @@
+package peer
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
+)
+
+// survivorTimeout leaves a node the time to read its whole log.
+const survivorTimeout = time.Minute
+
+type kinCaller struct {
+	cluster.Kin
+	at time.Time
+}
+
+func sameKin(a, b cluster.Kin) bool {
+	return a.ClusterID == b.ClusterID && a.Serving == b.Serving && a.Lineage.Head() == b.Lineage.Head()
+}
+
+// heardKin notes a caller that knows of a recovery.
+func (w *Watcher) heardKin(k cluster.Kin) {
+	if len(k.Lineage) == 0 {
+		return
+	}
+	w.mu.Lock()
+	now := testhook.Now()
+	maps.DeleteFunc(w.kin, func(_ string, c kinCaller) bool { return now.Sub(c.at) >= inTouchFor })
+	old, known := w.kin[k.URL]
+	room := known || len(w.kin) < maxTargets
+	if room {
+		w.kin[k.URL] = kinCaller{k, now}
+	}
+	w.mu.Unlock()
+	if room && !sameKin(old.Kin, k) {
+		w.cfg.Changed()
+	}
+}
+
+// heardSealed reports whether a claim proves that this node's cluster was
+// replaced by one with other CAs, and if so notes that.
+func (w *Watcher) heardSealed(notice cluster.Notice) bool {
+	chain, authority := notice.Sealed.From(w.cfg.Self().ClusterID), w.cfg.Keys.Authority()
+	if len(chain) == 0 || authority == nil || !authority.Sealed(chain[0]) {
+		return false
+	}
+	w.heardKin(cluster.Kin{URL: notice.From, ClusterID: chain[0].By, Lineage: chain[:1].Sealed(), Serving: true})
+	return true
+}
+
+// allKin is called with the lock held.
+func (w *Watcher) allKin(sightings []cluster.Sighting, now time.Time) (kin []cluster.Kin) {
+	for _, s := range sightings {
+		if len(s.Kin.Lineage) > 0 {
+			kin = append(kin, s.Kin)
+		}
+	}
+	for _, url := range slices.Sorted(maps.Keys(w.kin)) {
+		if c := w.kin[url]; now.Sub(c.at) < inTouchFor {
+			kin = append(kin, c.Kin)
+		}
+	}
+	return kin
+}
+
+// Survivors asks each URL what it has and what it belongs to. It says nothing of
+// this node, so that asking changes nothing there.
+func (w *Watcher) Survivors(ctx context.Context, urls []string) []cluster.Survivor {
+	survivors := make([]cluster.Survivor, len(urls))
+	var calls sync.WaitGroup
+	for i, url := range urls {
+		calls.Go(func() {
+			survivors[i] = w.survivor(ctx, url)
+			survivors[i].URL = url
+		})
+	}
+	calls.Wait()
+	return survivors
+}
+
+func (w *Watcher) survivor(ctx context.Context, url string) cluster.Survivor {
+	ctx, cancel := context.WithTimeout(ctx, survivorTimeout)
+	defer cancel()
+	// A kept connection to a frozen node would take the whole timeout.
+	s, err := post[cluster.Survivor](ctx, newClient(w.cfg.Keys.MemberConfig(), nil), url+PathSurvivor, struct{}{})
+	if err == nil {
+		return s
+	}
+	// Without a common CA, the token still gets an introduction.
+	fault := explain(err)
+	if w.cfg.Keys.Token().IsSet() && (w.cfg.Keys.Authority() == nil || fault.Reason == cluster.ClusterMismatch) {
+		ctx, cancel := context.WithTimeout(ctx, helloTimeout)
+		defer cancel()
+		g := w.greet(ctx, url)
+		if g.Fault == nil && !g.Self {
+			return cluster.Survivor{Card: g.Card, Lineage: g.Lineage}
+		} else if g.Fault != nil && fault.Reason != cluster.ClusterMismatch {
+			fault = g.Fault
+		}
+	}
+	return cluster.Survivor{Fault: fault}
+}

@@ -1,0 +1,113 @@
+package upkeep
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
+)
+
+// electionPatience is how long `defrag` waits for a leader that will take it on.
+const electionPatience = 10 * time.Second
+
+// DefragmentAll serves `defrag`, on any member: it asks the leader for one member
+// at a time, and for the leader itself last.
+func (s *Store) DefragmentAll(ctx context.Context, actor string, report func(cluster.Progress)) (result cluster.DefragmentedAll, _ error) {
+	view, err := s.Etcd.View(ctx, 0)
+	if err != nil {
+		return result, cluster.Problemf(cluster.NoQuorum, "cannot defragment: this node has no quorum").Because(err.Error()).Hintf("`supervisor status` says why")
+	}
+	leader, _ := view.Members.Find(view.Leader)
+	members := append(view.Members.Voters().Without(leader.ID), leader)
+	var freed int64
+	for i, m := range members {
+		report(cluster.Progress{Doing: fmt.Sprintf("defragmenting %s (%d of %d)", m.Name, i+1, len(members))})
+		done, err := s.ask(ctx, cluster.DefragmentRequest{Member: m.ID, Actor: actor + " on " + s.Self().Name})
+		if err != nil {
+			return result, err
+		}
+		freed += done.Before - done.After
+		result.Members = append(result.Members, done)
+	}
+	result.Changed, result.Message = true, fmt.Sprintf("defragmented every voter, which freed %s", humanize.Bytes(uint64(max(0, freed))))
+	return result, nil
+}
+
+func (s *Store) ask(ctx context.Context, req cluster.DefragmentRequest) (done cluster.Defragmented, err error) {
+	for giveUp := time.Now().Add(electionPatience); time.Now().Before(giveUp) && ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+		self, status := s.Self(), s.Etcd.Status()
+		if leader, known := self.Members.Find(status.Leader); status.Leading() {
+			done, err = s.Serve(ctx, req)
+		} else if known {
+			done, err = s.Peers.Defragment(ctx, leader.SupervisorURL, req)
+		} else {
+			continue
+		}
+		if err != nil || !done.AskAgain {
+			return done, err
+		}
+	}
+	return done, cluster.Problemf(cluster.NoQuorum, "cannot defragment: no leader took it on").Hintf("`supervisor status` says why")
+}
+
+// Serve answers another supervisor: as the leader, or as the member that the
+// leader has ordered.
+func (s *Store) Serve(ctx context.Context, req cluster.DefragmentRequest) (cluster.Defragmented, error) {
+	if req.Ordered {
+		return s.obey(ctx, req)
+	}
+	s.turn.Lock()
+	defer s.turn.Unlock()
+	o, err := s.observe(ctx)
+	if err != nil || !o.Etcd.Leading() {
+		return cluster.Defragmented{AskAgain: err == nil}, err
+	}
+	if down := o.unhealthy(); len(down) > 0 && !o.Etcd.Alarmed(cluster.AlarmNoSpace) {
+		return cluster.Defragmented{}, cluster.Problemf(cluster.MemberUnreachable, "cannot defragment while %s does not serve", down[0].Name).
+			Hintf("a member serves nobody while it is defragmented, so all others must; bring %s back or remove it", down[0].Name)
+	}
+	i := slices.IndexFunc(o.Etcd.Members, func(m cluster.Member) bool { return m.ID == req.Member })
+	if i < 0 {
+		return cluster.Defragmented{}, cluster.Problemf(cluster.NotFound, "member %s has been removed meanwhile", req.Member)
+	}
+	return s.arrange(ctx, o, Decision{Chore: Defragment, Member: o.Etcd.Members[i], Why: "an operator asked"}, req.Actor)
+}
+
+// arrange has one member defragmented. A leader hands over instead, and leaves
+// the job to its heir.
+func (s *Store) arrange(ctx context.Context, o Observation, d Decision, actor string) (done cluster.Defragmented, err error) {
+	order := cluster.DefragmentRequest{Member: d.Member.ID, Ordered: true}
+	heir, replaceable := o.heir()
+	switch {
+	case d.Member.ID != o.Etcd.MemberID:
+		done, err = s.Peers.Defragment(ctx, d.Member.SupervisorURL, order)
+	case replaceable:
+		err = s.Etcd.Change(ctx, cluster.Change{Kind: cluster.ChangeHandOver, Member: heir, Term: o.Etcd.Term, Basis: o.Etcd.Members})
+		s.audit(Decision{Chore: "member-hand-over", Why: "the leader is to be defragmented"}, heir.Name, err).Msg("handed over leadership")
+		return cluster.Defragmented{AskAgain: true}, err
+	default:
+		done, err = s.obey(ctx, order)
+	}
+	if err != nil {
+		p := *cluster.AsProblem(err, cluster.EtcdFailed)
+		p.Message, p.Member = "cannot defragment "+d.Member.Name+": "+p.Message, d.Member.Name
+		return done, &p
+	}
+	logging.Audit(s.Log, string(Defragment), actor, d.Member.Name, "done").Str("why", d.Why).
+		Int64("bytes-before", done.Before).Int64("bytes-after", done.After).Msg("defragmented a member")
+	return done, nil
+}
+
+func (s *Store) obey(ctx context.Context, req cluster.DefragmentRequest) (cluster.Defragmented, error) {
+	self, before := s.Self(), s.Etcd.Status().DBSize
+	if self.MemberID != req.Member {
+		return cluster.Defragmented{}, cluster.Problemf(cluster.MemberUnreachable, "another node answers at its address")
+	}
+	after, err := s.Etcd.Defragment(ctx)
+	return cluster.Defragmented{Name: self.Name, Before: before, After: after.DBSize}, err
+}
