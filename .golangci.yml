@@ -64,7 +64,7 @@ linters:
       - path-except: (/decide[a-z_]*|internal/cluster/[a-z]*)\.go$
         linters: [forbidigo]
       # Tests name their own commands and addresses, and end with their context.
-      - path: _test\.go$
+      - path: (_test\.go$|^bench/)
         linters: [gosec, noctx, forcetypeassert]
       - path: _test\.go$
         linters: [errcheck]

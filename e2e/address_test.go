@@ -75,7 +75,7 @@ func TestMovedMemberWaitsForAMajority(t *testing.T) {
 	stopAll(a, b, c)
 	id := c.record().MemberID
 	c.IP = freshIP()
-	if c.start().waitFailure(cluster.NoQuorum, "has moved"); c.childPID() != 0 {
+	if c.start().waitFailure(cluster.NoQuorum, "has moved"); c.ChildPID() != 0 {
 		t.Fatal("a disk that may be a copy runs etcd")
 	}
 	b.start()
@@ -105,7 +105,7 @@ func TestClone(t *testing.T) {
 			original.start()
 			s.waitAddresses(nodes...)
 			original.wantSame(id)
-			if clone.waitFailure(cluster.Cloned); clone.childPID() != 0 || fingerprint(clone.Dir.Etcd()) != data {
+			if clone.waitFailure(cluster.Cloned); clone.ChildPID() != 0 || fingerprint(clone.Dir.Etcd()) != data {
 				t.Fatal("the copy ran etcd")
 			}
 
@@ -126,7 +126,7 @@ func TestCloneBehindTheSameAdvertisedAddress(t *testing.T) {
 	clone.IP, clone.Port = freshIP(), c.Port
 	s.copyDir(string(c.stop().Dir), string(clone.Dir))
 	s.waitFormed(a, b, c.start())
-	if clone.start().waitFailure(cluster.Cloned); clone.childPID() != 0 {
+	if clone.start().waitFailure(cluster.Cloned); clone.ChildPID() != 0 {
 		t.Fatal("the copy runs etcd")
 	}
 

@@ -204,7 +204,7 @@ func TestUnsetClock(t *testing.T) {
 	env := unset()
 	b.startWith(env).waitFailure(cluster.ClockSkew, "has not been set")
 	s.want(s.execute(b.command([]string{env}, "cert", "issue", "app", "--role", "client", "--out", s.root)), 1, "has not been set")
-	if fingerprint(b.Dir.PKI(""))+fingerprint(b.Dir.TLS("")) != before || b.childPID() != 0 {
+	if fingerprint(b.Dir.PKI(""))+fingerprint(b.Dir.TLS("")) != before || b.ChildPID() != 0 {
 		t.Fatal("a member issued certificates, or started etcd")
 	}
 	s.must(os.Remove(clock))

@@ -69,7 +69,7 @@ func TestKilledSupervisorLeavesNoOrphan(t *testing.T) {
 func TestChildGetsNoSecretAndNoProxy(t *testing.T) {
 	s := newSite(t)
 	a := s.founder("--token", secret).startWith("HTTPS_PROXY=http://"+s.ip+":29001", "all_proxy=http://"+s.ip+":29001").waitVoter()
-	given := s.read(fmt.Sprintf("/proc/%d/environ", a.childPID())) + s.read(fmt.Sprintf("/proc/%d/cmdline", a.childPID()))
+	given := s.read(fmt.Sprintf("/proc/%d/environ", a.ChildPID())) + s.read(fmt.Sprintf("/proc/%d/cmdline", a.ChildPID()))
 	if strings.Contains(given, secret) || strings.Contains(given, ":29001") {
 		t.Fatalf("the child has %q", given)
 	}

@@ -26,7 +26,7 @@ func TestCoreHiddenError(t *testing.T) {
 				s.Fatalf("over HTTPS: %+v", resp)
 			}
 		}
-		if failure.Node.Phase != cluster.PhaseJoining || c.childPID() != 0 {
+		if failure.Node.Phase != cluster.PhaseJoining || c.ChildPID() != 0 {
 			s.Fatalf("c assumes that it was added: %+v", failure.Node)
 		}
 
@@ -125,7 +125,7 @@ func TestCoreRemovedWhileDown(t *testing.T) {
 		data := fingerprint(c.Dir.Etcd())
 		c.start().waitFailure(cluster.Removed)
 		c.waitLog(`"reason":"Removed"`)
-		if c.childPID() != 0 || fingerprint(c.Dir.Etcd()) != data {
+		if c.ChildPID() != 0 || fingerprint(c.Dir.Etcd()) != data {
 			s.Fatal("a removed node runs etcd")
 		}
 		s.waitFormed(a, b)

@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -331,23 +330,9 @@ func (n *node) wantNew(old cluster.ID, copies int) {
 	}
 }
 
-// childPID returns the etcd process of a running node, or 0.
-func (n *node) childPID() int {
-	stats, _ := filepath.Glob("/proc/[0-9]*/stat")
-	for _, path := range stats {
-		stat, _ := os.ReadFile(path)
-		_, rest, _ := strings.Cut(string(stat), ") ")
-		if fields := strings.Fields(rest); len(fields) > 1 && fields[0] != "Z" && fields[1] == strconv.Itoa(n.PID()) {
-			pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(path)))
-			return pid
-		}
-	}
-	return 0
-}
-
 func (n *node) signalChild(s syscall.Signal) (pid int) {
 	n.Helper()
-	if pid = n.childPID(); pid == 0 {
+	if pid = n.ChildPID(); pid == 0 {
 		n.Fatalf("%s has no etcd process", n.Name)
 	}
 	n.must(syscall.Kill(pid, s))

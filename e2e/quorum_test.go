@@ -101,7 +101,7 @@ func TestLostNodesReturnTogetherAndTakeWrites(t *testing.T) {
 	survivor.start()
 	for i, n := range lost {
 		n.waitFailure(cluster.Superseded, "writes whose loss nobody has accepted", "rejoin --force")
-		if n.wantSame(ids[i]); n.childPID() != 0 {
+		if n.wantSame(ids[i]); n.ChildPID() != 0 {
 			t.Errorf("%s still runs etcd", n.Name)
 		}
 	}

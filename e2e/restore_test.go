@@ -66,11 +66,12 @@ func TestCoreRestoreOnARunningCluster(t *testing.T) {
 	a, b := nodes[0], nodes[1]
 	app := s.etcdWith(a.issue("app", tlsutil.RoleClient), nodes[2].ClientURL())
 	path := a.save()
-	// The same snapshot twice, the second time through a node whose clock is behind.
-	for round, n := range []*node{a, b} {
+	// The same snapshot twice, the second time with a clock that is behind.
+	for round, n := range []*node{b, b} {
 		old := n.record()
 		served := n.put("/data/lost")
-		if n == b {
+		if round == 1 {
+			s.want(a.cli("snapshot", "restore", path, "--yes"), 1, "b has just restored this snapshot")
 			s.waitFormed(a, b.stop().startWith(testhook.EnvClock+"=-20s"), nodes[2])
 		}
 		r := n.restore(path)
@@ -174,6 +175,8 @@ func TestRestoreOntoAReimagedCluster(t *testing.T) {
 	r := b.restore(path)
 	s.must(containsAll(strings.Join(r.Notes, " "), "CAs and token replace"))
 	s.waitSuccessor(r, a, b)
+	// At an address that the successor does not call, c must find out by asking.
+	c.Port += 100
 	s.waitSuccessor(r, a, b, c.start())
 	wantKeys(20, nodes...)
 	must(s.etcdWith(files, c.ClientURL()).Put(s.briefly(), "app", "works"))
@@ -181,16 +184,24 @@ func TestRestoreOntoAReimagedCluster(t *testing.T) {
 
 func TestDrillsCannotTouchProduction(t *testing.T) {
 	s := newSite(t)
-	nodes := s.formEqual(3, 20)
-	a, b, left := nodes[0], nodes[1], nodes[2]
+	nodes := s.formEqual(4, 20)
+	a, b, left, dropped := nodes[0], nodes[1], nodes[2], nodes[3].stop()
 	path, production := a.save(), a.record()
 	a.put("/data/kept")
 	s.want(left.cli("leave", "--yes"), 0)
+	s.want(a.cli("member", "remove", dropped.Name, "--yes"), 0)
 
 	spare, copied := s.joiner("spare", a), s.add("b")
 	s.copyDir(string(b.stop().Dir), string(copied.Dir))
+	// Nobody can tell this one that its original exists.
+	elsewhere := s.add("b")
+	elsewhere.IP = freshIP()
+	s.copyDir(string(b.Dir), string(elsewhere.Dir))
+	if r := elsewhere.restore(path, "--node-ip", elsewhere.IP); r.Replaces != 0 {
+		t.Fatal("a drill on a copy at another address replaces cluster", r.Replaces)
+	}
 	s.waitFormed(a, b.start())
-	for _, n := range []*node{spare, copied, left} {
+	for _, n := range []*node{spare, copied, left, dropped} {
 		if r := n.restore(path, "--token", secret, "--server", a.URL()); r.Replaces != 0 {
 			t.Fatalf("a drill on %s replaces cluster %s", n.Name, r.Replaces)
 		}
@@ -198,8 +209,9 @@ func TestDrillsCannotTouchProduction(t *testing.T) {
 			n.start()
 		}
 		wantKeys(20, n.waitVoter())
+		n.stop()
 	}
-	spare.waitProblem(cluster.ClusterMismatch)
+	spare.start().waitProblem(cluster.ClusterMismatch)
 	s.waitFormed(a, b)
 	wantKeys(21, a, b)
 	a.wantSame(production.MemberID)
@@ -208,7 +220,8 @@ func TestDrillsCannotTouchProduction(t *testing.T) {
 func TestBadSnapshotsChangeNothing(t *testing.T) {
 	s := newSite(t)
 	a := s.alone().fill(20)
-	path, other := a.save(), a.fill(21).save()
+	path := a.save()
+	a.fill(21)
 	text, side := s.read(path), s.read(path+backup.KeysSuffix)
 	variant := func(name, text, side string) string {
 		path := s.write(filepath.Join(s.root, name), text)
@@ -230,7 +243,6 @@ func TestBadSnapshotsChangeNothing(t *testing.T) {
 		"checksum does not match": {variant("flipped", text[:9000]+"?"+text[9001:], side)},
 		"pass etcd's checks":      {variant("gutted", gutted+string(sum[:]), "")},
 		"damaged zip":             {variant("cut.zip", zipped[:len(zipped)/2], "")},
-		"written for":             {variant("swapped", s.read(other), side)},
 		"side file is damaged":    {variant("short-keys", text, side[:len(side)-10])},
 		"token does not open":     {path, "--token", "another-token"},
 	}

@@ -117,10 +117,10 @@ func TestSystemRestoreTwiceUnderKubernetes(t *testing.T) {
 	k := s.startAPIServer(nodes)
 	k.create("saved")
 	path := nodes[0].save()
-	for _, n := range nodes[:2] {
-		k.create("lost-to-" + n.Name)
-		k.waitCached("saved", "lost-to-"+n.Name)
-		s.waitSuccessor(n.restore(path), nodes...)
+	for _, lost := range []string{"first", "second"} {
+		k.create(lost)
+		k.waitCached("saved", lost)
+		s.waitSuccessor(nodes[1].restore(path), nodes...)
 		k.waitCached("saved")
 	}
 	k.create("new")

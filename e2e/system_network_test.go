@@ -74,7 +74,7 @@ func TestSystemIsolatedCloneNeverStarts(t *testing.T) {
 	c.start()
 	l.waitFormed(nodes...)
 	l.partition([]*node{clone}, nodes)
-	if clone.start().waitFailure(cluster.NoQuorum, "has moved"); clone.childPID() != 0 {
+	if clone.start().waitFailure(cluster.NoQuorum, "has moved"); clone.ChildPID() != 0 {
 		t.Fatal("the copy runs etcd")
 	}
 	// It reaches the others now, but still not its original.

@@ -19,7 +19,7 @@ once the others have applied the change. It stays out until "supervisor rejoin".
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			question := "Take this node out of its cluster?"
 			if purge {
-				question = "Take this node out of its cluster, and delete its keys, token and data?"
+				question = "Take this node out of its cluster, and delete its keys, token, data and the snapshots in its data directory?"
 			}
 			result, err := a.act(cmd.Context(), question, func(c *httpapi.Client) (cluster.Result, error) { return c.Leave(cmd.Context(), purge) })
 			if err != nil {
@@ -28,6 +28,6 @@ once the others have applied the change. It stays out until "supervisor rejoin".
 			return show(a, result, result.Message)
 		},
 	}
-	cmd.Flags().BoolVar(&purge, "purge", false, "also delete this node's keys, token and data, for a machine being retired")
+	cmd.Flags().BoolVar(&purge, "purge", false, "also delete this node's keys, token, data and snapshots, for a machine being retired")
 	return cmd
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -137,6 +136,10 @@ func (a *app) open(ctx context.Context, r reading, location string) (settings *c
 	if settings, err = a.settings(); err != nil {
 		return nil, source, err
 	}
+	// A member goes by its own token, unless this very command names another.
+	if authority, err := tlsutil.LoadAuthority(settings.DataDir); err == nil && !settings.TokenOverridden {
+		settings.Token = authority.Token()
+	}
 	if strings.HasPrefix(location, backup.S3Scheme) {
 		source, err = viaDaemon(a, func() (backup.Source, error) { return httpapi.NewClient(settings.DataDir).Object(ctx, location) },
 			func() (backup.Source, error) { return backup.OpenS3(ctx, settings.Snapshots.S3, location) })
@@ -164,9 +167,6 @@ func (a *app) snapshotVerify() *cobra.Command {
 			defer func() { _ = source.Close() }()
 			token := settings.Token
 			side := "it has no side file, so bare machines would get new CAs"
-			if authority, err := tlsutil.LoadAuthority(settings.DataDir); err == nil {
-				token = cmp.Or(token, authority.Token())
-			}
 			if r.withoutKeys || source.Keys != nil && !token.IsSet() {
 				source.Keys, side = nil, "its side file was not opened, which takes the token"
 			} else if source.Keys != nil {

@@ -9,8 +9,13 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 )
 
+// sameRunbook is how long a restore of the same snapshot on another node counts as
+// a step of etcd's own procedure, and not as a second restore.
+const sameRunbook = time.Hour
+
 // Situation is everything that the plan of a recovery may rest on.
 type Situation struct {
+	Now  time.Time
 	Self cluster.Self
 	// Log is this node's, if it is readable.
 	Log *cluster.LogEnd
@@ -33,6 +38,10 @@ func PlanRestore(s Situation, from Origin) (cluster.RecoveryPlan, *cluster.Probl
 		return plan, p
 	}
 	plan.Served = max(plan.Served, from.Revision)
+	if s.Self.Unsettled {
+		plan.Replaces, plan.Copy = 0, true
+		plan.Notes = append(plan.Notes, "This data directory was last used at another address, so it is taken for a copy.")
+	}
 	if plan.Replaces == 0 {
 		plan.Notes = append(plan.Notes, "It becomes a new cluster of this one node, and replaces no other.")
 		if i := slices.IndexFunc(s.Survivors, func(o cluster.Survivor) bool { return o.Card.Phase.IsMember() }); i >= 0 {
@@ -52,9 +61,14 @@ func PlanRestore(s Situation, from Origin) (cluster.RecoveryPlan, *cluster.Probl
 			plan.Accepted = plan.Accepted.Max(o.Log.Position())
 		}
 	}
-	if last := len(s.Self.Lineage) - 1; last >= 0 && s.Self.Lineage[last].Snapshot == from.Checksum {
-		plan.Notes = append(plan.Notes, fmt.Sprintf("This cluster was already restored from this snapshot, on %s at %s. The other nodes need no restore of their own.",
-			s.Self.Lineage[last].Node, s.Self.Lineage[last].At.Format(time.RFC3339)))
+	// The others follow within a second, so a restore on each would find no rival.
+	if n := len(s.Self.Lineage); n > 0 {
+		last := s.Self.Lineage[n-1]
+		answers := slices.ContainsFunc(s.fellows(), func(o cluster.Survivor) bool { return o.Card.Name == last.Node })
+		if answers && last.By == plan.Replaces && last.Snapshot == from.Checksum && s.Now.Sub(last.At) < sameRunbook {
+			return plan, cluster.Problemf(cluster.Superseded, "%s has just restored this snapshot, and this node has already followed it", last.Node).
+				Hintf("a restore is run on one node only; to restore it once more, run the command on %s", last.Node)
+		}
 	}
 	if s.standing() != "" {
 		plan.Accepted = cluster.Everything()
@@ -90,9 +104,16 @@ func PlanForce(s Situation) (cluster.RecoveryPlan, *cluster.Problem) {
 	plan.Accepted.Term = s.Log.Term
 	plan.Notes = append(plan.Notes, fmt.Sprintf("A new cluster replaces cluster %s, with all that %s has: the log up to entry %d, and revision %d at most.",
 		plan.Replaces, s.Self.Name, s.Log.Index, s.Log.Revision))
+	if s.Self.Unsettled {
+		plan.Notes = append(plan.Notes, "This data directory was last used at another address. If it is a copy, the original cluster stops when the two meet.")
+	}
 	best := *s.Log
 	for _, o := range s.fellows() {
-		if o.Log == nil || !o.Log.After(*s.Log) {
+		if o.Log == nil {
+			plan.Notes = append(plan.Notes, o.Card.Name+" answers, but cannot read its log now. It may be ahead; `supervisor status` there says more.")
+			continue
+		}
+		if !o.Log.After(*s.Log) {
 			plan.Notes = append(plan.Notes, o.Card.Name+" answers and is not ahead; it will follow.")
 			continue
 		}
@@ -110,7 +131,7 @@ func PlanForce(s Situation) (cluster.RecoveryPlan, *cluster.Problem) {
 }
 
 // begin settles which cluster is replaced: only one that this node is part of. A
-// machine that has left, or a copy of a running node's disk, makes a safe drill.
+// machine that is no longer listed, or a copy of a running node's disk, makes a safe drill.
 func (s Situation) begin() (plan cluster.RecoveryPlan) {
 	plan.Copy = s.Self.Problem != nil && s.Self.Problem.Reason == cluster.Cloned
 	for _, start := range s.Self.Lineage {
@@ -125,8 +146,14 @@ func (s Situation) begin() (plan cluster.RecoveryPlan) {
 		}
 		plan.Copy = plan.Copy || o.Card.NodeID == s.Self.NodeID && o.Card.Instance != s.Self.Instance && !o.Card.Unsettled
 	}
-	if !plan.Copy && s.Self.Phase != cluster.PhaseRemoved {
+	dropped := s.Self.Phase.IsMember() && slices.ContainsFunc(s.fellows(), func(o cluster.Survivor) bool {
+		return o.Card.Etcd.Quorum && len(o.Members) > 0 && !o.Members.Has(s.Self.MemberID)
+	})
+	if !plan.Copy && !dropped && s.Self.Phase != cluster.PhaseRemoved {
 		plan.Replaces = s.Self.ClusterID
+	}
+	if s.Self.Lineage.Replaces(plan.Replaces) {
+		plan.Notes = append(plan.Notes, fmt.Sprintf("Cluster %s has already replaced this node's cluster. If it still runs somewhere, this makes a rival to it.", s.Self.Lineage.Head()))
 	}
 	return plan
 }
@@ -170,23 +197,26 @@ func (s Situation) fellows() (fellows []cluster.Survivor) {
 // standing says why the cluster has a quorum or is about to, if so.
 func (s Situation) standing() string {
 	voters, running := s.Self.Members.Voters(), 0
+	starting := func(e cluster.EtcdSummary) bool {
+		return e.State == cluster.EtcdRunning || e.State == cluster.EtcdLoading
+	}
 	if s.Self.Etcd.Quorum {
 		return "this node has one"
 	}
 	startable := s.Offline && s.Log != nil && !s.Self.Lineage.Replaces(s.Self.ClusterID)
-	if voters.Has(s.Self.MemberID) && (s.Self.Etcd.State == cluster.EtcdRunning || startable) {
+	if voters.Has(s.Self.MemberID) && (starting(s.Self.Etcd) || startable) {
 		running++
 	}
 	for _, o := range s.fellows() {
 		if o.Card.Etcd.Quorum {
 			return o.Card.Name + " has one"
 		}
-		if voters.Has(o.Card.MemberID) && o.Card.Etcd.State == cluster.EtcdRunning {
+		if voters.Has(o.Card.MemberID) && starting(o.Card.Etcd) {
 			running++
 		}
 	}
 	if running >= cluster.Quorum(len(voters)) {
-		return fmt.Sprintf("%d of its %d voters are there", running, len(voters))
+		return fmt.Sprintf("%d of its %d voters are running or starting", running, len(voters))
 	}
 	return ""
 }

@@ -23,16 +23,15 @@ const (
 )
 
 // keys is the plain text of a side file: all that bare machines need besides the
-// snapshot. The passphrase is the token's secret.
+// snapshot. The passphrase is the token's secret. It fits any snapshot of its
+// cluster, so that overwriting one, in two steps, never leaves a useless pair.
 type keys struct {
-	Format    int        `json:"format"`
-	ClusterID cluster.ID `json:"clusterID"`
-	// Checksum ties the file to one snapshot.
-	Checksum string        `json:"checksum"`
-	Trust    cluster.Trust `json:"trust"`
+	Format    int           `json:"format"`
+	ClusterID cluster.ID    `json:"clusterID"`
+	Trust     cluster.Trust `json:"trust"`
 }
 
-func sealKeys(authority *tlsutil.Authority, clusterID cluster.ID, checksum string) ([]byte, error) {
+func sealKeys(authority *tlsutil.Authority, clusterID cluster.ID) ([]byte, error) {
 	defer debug.FreeOSMemory()
 	recipient, err := age.NewScryptRecipient(authority.Token().Secret())
 	if err != nil {
@@ -44,7 +43,7 @@ func sealKeys(authority *tlsutil.Authority, clusterID cluster.ID, checksum strin
 	if err != nil {
 		return nil, err
 	}
-	err = json.NewEncoder(w).Encode(keys{Format: keysFormat, ClusterID: clusterID, Checksum: checksum, Trust: authority.Trust()})
+	err = json.NewEncoder(w).Encode(keys{Format: keysFormat, ClusterID: clusterID, Trust: authority.Trust()})
 	err = cmp.Or(err, w.Close())
 	return sealed.Bytes(), err
 }
@@ -69,7 +68,7 @@ func openKeys(sealed []byte, token tlsutil.Token) (k keys, _ error) {
 		text, err = io.ReadAll(plain)
 	}
 	if err != nil {
-		return k, cluster.Problemf(cluster.DataDamaged, "the snapshot's side file is damaged").Because(err.Error()).Hintf("use another snapshot; %s", withoutKeys)
+		return k, cluster.Problemf(cluster.DataDamaged, "the snapshot's side file is damaged").Because(err.Error()).Hintf("that of any other snapshot of the cluster will do; %s", withoutKeys)
 	}
 	if json.Unmarshal(text, &k) != nil || k.Format != keysFormat {
 		return k, cluster.Problemf(cluster.VersionSkew, "the snapshot's side file has a format that this release does not know").Hintf("install the release that wrote it")

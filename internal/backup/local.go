@@ -45,7 +45,7 @@ func Write(ctx context.Context, dir datadir.Dir, path string, live Live, authori
 		return v, err
 	}
 	v.ClusterID = live.ClusterID
-	sealed, err := sealKeys(authority, v.ClusterID, v.Checksum)
+	sealed, err := sealKeys(authority, v.ClusterID)
 	if err != nil {
 		return v, err
 	}

@@ -95,9 +95,6 @@ func (s Source) examine(ctx context.Context, token tlsutil.Token, report Report,
 	if v, err = verifyFile(ctx, path, s.Raw, report); err != nil {
 		return v, err
 	}
-	if s.Keys != nil && side.Checksum != v.Checksum {
-		return v, unsound("it is not the file that its side file was written for").Hintf("one of the two was altered or replaced; %s", withoutKeys)
-	}
 	v.ClusterID, v.trust = side.ClusterID, side.Trust
 	return v, nil
 }

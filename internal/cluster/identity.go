@@ -77,15 +77,18 @@ func HostPort(rawURL string) string {
 	return rawURL
 }
 
+// maxName is that of DNS.
+const maxName = 253
+
 var (
-	namePattern = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9._-]{0,251}[A-Za-z0-9])?$`)
-	urlPattern  = regexp.MustCompile(`^https://([A-Za-z0-9._-]{1,253}|\[[0-9a-f:.]{2,45}\]):[0-9]{1,5}$`)
+	namePattern = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?$`)
+	urlPattern  = regexp.MustCompile(`^https://([A-Za-z0-9._-]+|\[[0-9a-f:.]{2,}\]):[0-9]{1,5}$`)
 )
 
 // CheckName refuses a node name that could mean something to etcd's settings,
 // a shell or a terminal.
 func CheckName(name string) error {
-	if !namePattern.MatchString(name) {
+	if len(name) > maxName || !namePattern.MatchString(name) {
 		return fmt.Errorf("%q is not a valid name: use letters and digits, with '.', '-' or '_' between them, 253 at most", name)
 	}
 	return nil
@@ -93,7 +96,7 @@ func CheckName(name string) error {
 
 // CheckURL refuses anything that [URL] would not have produced.
 func CheckURL(rawURL string) error {
-	if !urlPattern.MatchString(rawURL) {
+	if len(rawURL) > len("https://:65535")+maxName || !urlPattern.MatchString(rawURL) {
 		return fmt.Errorf("%q is not of the form https://host:port", rawURL)
 	}
 	return nil

@@ -152,6 +152,8 @@ type Survivor struct {
 	Fault   *Problem `json:"-"`
 	Card    Card     `json:"card"`
 	Lineage Lineage  `json:"lineage,omitempty"`
+	// Members is the list, if a quorum has just confirmed it.
+	Members Roster `json:"members,omitempty"`
 	// Recovering means that a recovery is being carried out there.
 	Recovering bool `json:"recovering,omitempty"`
 	// Log is nil if the node has none, or cannot read it.

@@ -56,7 +56,7 @@ func Load(flags *pflag.FlagSet, environ []string) (*Settings, error) {
 	default:
 		delete(all, nameToken)
 	}
-	s := new(Settings)
+	s := &Settings{TokenOverridden: max(token.rank, file.rank) > fromFile}
 	for _, row := range table(s) {
 		e := all.orDefault(row)
 		for _, text := range e.values {

@@ -65,6 +65,11 @@ func (s *Settings) Network(ctx context.Context, name string, stored netip.Addr) 
 	}, nil
 }
 
+// Elsewhere reports whether the daemon would not start at its stored address.
+func (s *Settings) Elsewhere(ctx context.Context, stored netip.Addr) bool {
+	return stored.IsValid() && (s.NodeIP.IsValid() && s.NodeIP != stored || !s.BindAddress.IsValid() && !isLocal(ctx, stored))
+}
+
 func isLocal(ctx context.Context, ip netip.Addr) bool {
 	conn, err := new(net.ListenConfig).ListenPacket(ctx, "udp", netip.AddrPortFrom(ip, 0).String())
 	if err == nil {

@@ -52,6 +52,8 @@ type Settings struct {
 	// TokenFault is why token-file could not be read. That stops only a node
 	// that needs the token, which a member does not.
 	TokenFault error
+	// TokenOverridden means that a flag or a variable gives the token.
+	TokenOverridden bool
 
 	tokenFile string
 	// Effective lists every setting with its value and origin, secrets masked.

@@ -48,6 +48,11 @@ func (n *node) Info(ctx context.Context, survey bool) (*cluster.Info, *cluster.F
 	}
 	facts := n.facts()
 	if facts.Self.Phase == cluster.PhaseVoter {
+		if !facts.Etcd.Quorum { // The child keeps trying, so a quorum that is known to be lost gets only a glance.
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, 20*time.Millisecond)
+			defer cancel()
+		}
 		view, err := n.etcd.View(ctx, 0)
 		if facts = n.facts(); err != nil {
 			facts = facts.ReadFailed(err)

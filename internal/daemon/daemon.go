@@ -153,7 +153,8 @@ func build(ctx context.Context, s *config.Settings, version string, log zerolog.
 		Now: testhook.Now, NewID: newID, Changed: n.events.Notify, Log: log,
 	})
 	n.peers = peer.New(peer.Config{
-		Self: n.flow.Self, Etcd: n.etcd, Keys: n.keys, Servers: s.Servers, InitialServers: s.InitialServers, Changed: n.events.Notify,
+		Self: n.flow.Self, Etcd: n.etcd, Keys: n.keys, Servers: s.Servers, InitialServers: s.InitialServers,
+		Changed: n.events.Notify, NextEvent: n.events.Receive,
 	})
 	n.leader = membership.New(membership.Config{
 		Policy: membership.Policy{EvictLearnerAfter: s.EvictLearnerAfter, EvictVoterAfter: s.EvictVoterAfter},
@@ -224,7 +225,7 @@ func (n *node) run(ctx context.Context, listeners []net.Listener) {
 		})
 	}
 	loops.Go(func() { n.runFlow(ctx) })
-	loops.Go(func() { n.peers.Run(ctx, n.events.Receive) })
+	loops.Go(func() { n.peers.Run(ctx) })
 	loops.Go(func() { n.certs.Run(ctx) })
 	loops.Go(func() { n.store.Run(ctx) })
 	loops.Go(func() { n.snapshots.Run(ctx) })

@@ -3,7 +3,9 @@ package daemon
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -50,7 +52,7 @@ func (r *recoveries) Survivor(ctx context.Context) cluster.Survivor {
 	// The status may be from before the others died.
 	view, err := r.etcd.View(ctx, 0)
 	if s.Card.Etcd.Quorum = err == nil; err == nil {
-		s.Log = &cluster.LogEnd{Term: view.Term, Index: view.Applied, Revision: view.Revision}
+		s.Log, s.Members = &cluster.LogEnd{Term: view.Term, Index: view.Applied, Revision: view.Revision}, view.Members
 	} else if data, _ := r.disk.Inspect(); data.MemberID == self.MemberID && data.MemberID != 0 {
 		if end, err := dbfile.End(ctx, r.settings.DataDir, status); err == nil {
 			s.Log = &end
@@ -73,10 +75,11 @@ func (r *recoveries) draft(ctx context.Context, rec *recovery) (plan cluster.Rec
 	}
 	slices.Sort(urls)
 	urls = slices.DeleteFunc(slices.Compact(urls), func(url string) bool { return url == "" || url == self.SupervisorURL })
-	s := backup.Situation{Survivors: r.peers.Survivors(ctx, urls), Offline: r.offline}
+	s := backup.Situation{Survivors: r.peers.Survivors(ctx, urls), Offline: r.offline, Now: testhook.Now()}
 	own := r.Survivor(ctx)
 	s.Self, s.Log = r.flow.Self(), own.Log
 	s.Self.Etcd = own.Card.Etcd
+	s.Self.Unsettled = s.Self.Unsettled || r.offline && r.settings.Elsewhere(ctx, r.network.NodeIP)
 	var p *cluster.Problem
 	if rec.origin != nil {
 		plan, p = backup.PlanRestore(s, *rec.origin)
@@ -169,7 +172,7 @@ func (r *recoveries) close() {
 
 // drop deletes the pending workshop, unless state.json has committed to it.
 func (r *recoveries) drop() {
-	if rec := r.pending; rec != nil && rec.workshop != nil && installing(r.settings.DataDir) != rec.workshop.Folder {
+	if rec := r.pending; rec != nil && rec.workshop != nil && !r.committed(rec.workshop.Folder) {
 		rec.workshop.Discard()
 	}
 	r.pending = nil
@@ -228,7 +231,11 @@ func (r *recoveries) Carry(ctx context.Context, id, actor string, report backup.
 		Succession: s, Was: rec.was, MemberID: built.MemberID, Folder: id, Trust: rec.trust != nil, Copy: rec.plan.Copy,
 	}})
 	defer withdraw()
-	if err := r.await(verdict); err != nil {
+	if err := r.await(verdict); err != nil && r.flow.Self().ClusterID == s.By {
+		p := cluster.AsProblem(err, cluster.EtcdFailed)
+		return result, cluster.Problemf(p.Reason, "the new cluster %s is recorded, but not in place yet: %s", s.By, p.Message).Because(p.Cause).
+			Hintf("mend that; the daemon finishes the job by itself")
+	} else if err != nil {
 		return result, err
 	}
 	logging.Audit(r.log, rec.action, actor, s.Node, "done").Stringer("cluster", s.By).Stringer("replaces", s.Of).
@@ -252,8 +259,8 @@ func (r *recoveries) await(verdict <-chan joinflow.Verdict) error {
 	}
 }
 
-// installing returns the workshop that state.json has committed to, if any.
-func installing(dir datadir.Dir) string {
-	record, _ := ReadRecord(dir)
-	return record.Install
+// committed reports whether state.json names a workshop, or may.
+func (r *recoveries) committed(folder string) bool {
+	record, err := ReadRecord(r.settings.DataDir)
+	return record.Install == folder || err != nil && !errors.Is(err, fs.ErrNotExist)
 }

@@ -51,16 +51,18 @@ func walk(dir datadir.Dir, entry func(*raftpb.Entry), snapshot func(*walpb.Snaps
 		segments = append(segments, fileutil.NewFileReader(segment))
 	}
 	decoder := wal.NewDecoder(segments...)
-	for {
+	for entered := 0; ; {
 		var record walpb.Record
-		// A torn last record was never synced, and so never acknowledged.
-		if err := decoder.Decode(&record); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		// A torn last record was never synced, and so never acknowledged. Before the
+		// last segment, the same error is damage.
+		if err := decoder.Decode(&record); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) && entered == len(segments) {
 			return nil
 		} else if err != nil {
 			return fmt.Errorf("read the WAL: %w", err)
 		}
 		switch record.GetType() {
-		case wal.CrcType:
+		case wal.CrcType: // Each segment begins with one.
+			entered++
 			if last := decoder.LastCRC(); last != 0 && record.Validate(last) != nil {
 				return errors.New("read the WAL: one segment does not follow the other")
 			}
@@ -81,8 +83,9 @@ func walk(dir datadir.Dir, entry func(*raftpb.Entry), snapshot func(*walpb.Snaps
 type outline struct {
 	// entries are in order. Those that a later leader overwrote are gone.
 	entries []line
-	// snapshot is the last mark.
-	snapshot line
+	// snapshot is the last mark. received is the last for a database that the
+	// leader sent, whose writes are not among the entries.
+	snapshot, received line
 }
 
 type line struct {
@@ -101,6 +104,9 @@ func readOutline(dir datadir.Dir) (o outline, err error) {
 		o.entries = append(o.entries, line{e.GetIndex(), e.GetTerm(), write})
 	}, func(mark *walpb.Snapshot) {
 		o.snapshot = line{index: mark.GetIndex(), term: mark.GetTerm()}
+		if n := len(o.entries); n == 0 || o.entries[n-1].index < o.snapshot.index {
+			o.received = o.snapshot
+		}
 	})
 	return o, err
 }

@@ -65,6 +65,7 @@ func (j replayJob) run() (at cluster.Position, err error) {
 	if last := h.index + uint64(len(tail)); last < o.snapshot.index {
 		return at, fmt.Errorf("the database ends at entry %d, but it once had entry %d", last, o.snapshot.index)
 	}
+	at.Term = o.received.term
 	for _, l := range o.entries {
 		if l.write {
 			at.Term = max(at.Term, l.term)

@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strconv"
@@ -72,11 +73,14 @@ func Environ() []string {
 }
 
 // Start launches the node. It ends with this process at the latest.
-func (n *Node) Start() error {
+func (n *Node) Start() error { return n.StartWith(n.ServerArgs()) }
+
+// StartWith is Start for a Command that is no supervisor, and has other arguments.
+func (n *Node) StartWith(args []string) error {
 	if n.Running() {
 		return fmt.Errorf("%s is already running", n.Name)
 	}
-	cmd := exec.Command(n.Command[0], slices.Concat(n.Command[1:], n.ServerArgs())...) //nolint:gosec,noctx // Our own binary, ended by Stop.
+	cmd := exec.Command(n.Command[0], slices.Concat(n.Command[1:], args)...) //nolint:gosec,noctx // Our own binary, ended by Stop.
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(Environ(), n.Env...), n.Log, n.Log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	started, exited := make(chan error), make(chan struct{})
@@ -127,6 +131,21 @@ func (n *Node) PID() int {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return n.process.Pid
+}
+
+// ChildPID is the process ID of the node's etcd, or 0.
+func (n *Node) ChildPID() int {
+	stats, _ := filepath.Glob("/proc/[0-9]*/stat")
+	for _, path := range stats {
+		stat, _ := os.ReadFile(path)
+		name, rest, _ := strings.Cut(string(stat), ") ")
+		if fields := strings.Fields(rest); len(fields) > 1 && fields[0] != "Z" && fields[1] == strconv.Itoa(n.PID()) {
+			pid, _, _ := strings.Cut(name, " ")
+			number, _ := strconv.Atoi(pid)
+			return number
+		}
+	}
+	return 0
 }
 
 // Signal signals the supervisor, if it runs.

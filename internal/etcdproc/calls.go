@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	// viewTimeout keeps /db/info within its two seconds.
-	viewTimeout = 1500 * time.Millisecond
+	// viewTimeout keeps /db/info within its two seconds, and outlasts the child's own.
+	viewTimeout = 1600 * time.Millisecond
 	// changeTimeout ends the wait for a change that raft has dropped silently.
 	changeTimeout = 3 * time.Second
 	recordTimeout = time.Second

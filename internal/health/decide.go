@@ -25,7 +25,7 @@ type Facts struct {
 
 // ReadFailed returns the facts after a call that needed quorum has just failed.
 func (f Facts) ReadFailed(err error) Facts {
-	f.Etcd.Quorum, f.Etcd.QuorumError = false, err.Error()
+	f.Etcd.Quorum, f.Etcd.QuorumError = false, cmp.Or(f.Etcd.QuorumError, err.Error())
 	return f
 }
 

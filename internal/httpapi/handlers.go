@@ -36,12 +36,20 @@ func probe(good func() bool, reason cluster.Reason, otherwise string) handler {
 }
 
 func (a *API) info(survey bool) handler {
+	type reply struct {
+		body    []byte
+		failure *cluster.Failure
+	}
+	var reads shared[reply]
 	return func(w http.ResponseWriter, r *http.Request) error {
-		info, failure := a.Node.Info(r.Context(), survey)
-		if failure != nil {
-			return failure
+		got := reads.do(func() reply {
+			info, failure := a.Node.Info(context.WithoutCancel(r.Context()), survey) // Others wait for it too.
+			return reply{encode(info), failure}
+		})
+		if got.failure != nil {
+			return got.failure
 		}
-		return writeJSON(w, http.StatusOK, info)
+		return writeEncoded(w, http.StatusOK, got.body)
 	}
 }
 
@@ -101,15 +109,14 @@ func (a *API) claim(w http.ResponseWriter, r *http.Request) error {
 	if claim.ClusterID == 0 || cluster.CheckURL(claim.From) != nil {
 		return cluster.Problemf(cluster.BadRequest, "a claim needs a cluster ID and a URL")
 	}
-	a.Peers.Claimed(claim)
-	return writeJSON(w, http.StatusOK, struct{}{})
+	return writeJSON(w, http.StatusOK, a.Peers.Claimed(claim))
 }
 
 func (a *API) greet(w http.ResponseWriter, r *http.Request) error {
 	if err := a.checkProof(r); err != nil {
 		return err
 	}
-	reply, err := a.Peers.Introduce(r.TLS)
+	reply, err := a.Peers.Introduce(r.Context(), r.TLS)
 	if err != nil {
 		return err
 	}

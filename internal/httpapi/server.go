@@ -7,12 +7,14 @@
 package httpapi
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"io"
 	"log"
 	"net/http"
+	"strconv"
 	"sync"
 	"time"
 
@@ -209,12 +211,23 @@ func AsFailure(err error) *cluster.Failure {
 }
 
 func writeJSON[T any](w http.ResponseWriter, code int, body T) error {
+	return writeEncoded(w, code, encode(body))
+}
+
+func encode[T any](body T) []byte {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(body) // Every body is plain values.
+	return text.Bytes()
+}
+
+func writeEncoded(w http.ResponseWriter, code int, body []byte) error {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	w.WriteHeader(code)
-	encoder := json.NewEncoder(w)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(body) // The caller has gone, and cannot be told.
+	_, _ = w.Write(body) // The caller has gone, and cannot be told.
 	return nil
 }
 

@@ -180,7 +180,7 @@ func (r *Runner) carryOut(ctx context.Context, d Decision, o Observation) error 
 			return err
 		}
 	}
-	if d.Save != nil && d.Act != ActNone {
+	if d.Save != nil && d.Act != ActNone || d.Act == ActGreet {
 		r.publish(o) // Whoever the act reaches may call back, and must find the new record.
 	}
 	if err := r.act(ctx, d); err != nil {

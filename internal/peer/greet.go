@@ -120,8 +120,27 @@ func (w *Watcher) exchangeProofs(ctx context.Context, url string) (none cluster.
 	return reply.Introduction, nil
 }
 
+// awaitFounding holds a greeting while this node is about to found the cluster.
+// The caller then learns of it at once, without a handshake for every poll.
+func (w *Watcher) awaitFounding(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, helloTimeout/2)
+	defer cancel()
+	for ctx.Err() == nil {
+		event, self := w.cfg.NextEvent(), w.cfg.Self()
+		first := len(w.cfg.InitialServers) == 0 || w.cfg.InitialServers[0] == self.SupervisorURL
+		if self.Phase != cluster.PhaseFounding && (!self.MayFound || !first) {
+			return
+		}
+		select {
+		case <-event:
+		case <-ctx.Done():
+		}
+	}
+}
+
 // Introduce answers a caller that has proved the token on this connection.
-func (w *Watcher) Introduce(conn *tls.ConnectionState) (reply GreetReply, err error) {
+func (w *Watcher) Introduce(ctx context.Context, conn *tls.ConnectionState) (reply GreetReply, err error) {
+	w.awaitFounding(ctx)
 	self, caHash := w.cfg.Self(), ""
 	reply.Introduction = cluster.Introduction{
 		Card: self.Card, Time: testhook.Now(), InitialServers: w.cfg.InitialServers, Lineage: self.Lineage,

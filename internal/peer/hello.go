@@ -61,8 +61,9 @@ func (w *Watcher) Reply(ctx context.Context, h cluster.Hello) cluster.HelloReply
 	}
 	self, now := w.cfg.Self(), testhook.Now()
 	reply.Card, reply.Lineage, reply.Time = self.Card, self.Lineage, now
-	// A member in good standing has all this from etcd.
-	if !h.From.Etcd.Quorum {
+	// Only a node that must find the others needs this. Beside a quorum that is
+	// one that has moved, or a voter that is cut off.
+	if !h.From.Etcd.Quorum && (!self.Etcd.Quorum || h.From.Unsettled || h.From.Phase == cluster.PhaseVoter) {
 		near := w.Neighbours()
 		reply.Members, reply.Heard = self.Members, near.Callers
 		for _, s := range near.Sightings {

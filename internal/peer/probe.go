@@ -34,8 +34,12 @@ type target struct {
 // probe is the state of the calls to one URL.
 type probe struct {
 	target
-	last      cluster.Sighting
-	launched  time.Time
+	last     cluster.Sighting
+	launched time.Time
+	// owed is a call that is due as soon as none is under way. A second one beside
+	// it would cost a connection, and could overtake it.
+	owed      bool
+	underWay  int
 	peerFault *cluster.Problem
 	dialled   time.Time
 	// trusted is when the peer port was last above suspicion. Every start and
@@ -43,7 +47,7 @@ type probe struct {
 	trusted time.Time
 }
 
-func (p *probe) hurry() { p.launched = time.Time{} }
+func (p *probe) hurry() { p.owed = true }
 
 func (p *probe) sighting() cluster.Sighting {
 	s := p.last
@@ -51,12 +55,12 @@ func (p *probe) sighting() cluster.Sighting {
 	return s
 }
 
-// Run probes until ctx ends. nextEvent is as for the loops.
-func (w *Watcher) Run(ctx context.Context, nextEvent func() <-chan struct{}) {
+// Run probes until ctx ends.
+func (w *Watcher) Run(ctx context.Context) {
 	var calls sync.WaitGroup
 	defer calls.Wait()
 	for ctx.Err() == nil {
-		event := nextEvent()
+		event := w.cfg.NextEvent()
 		wait := w.launch(ctx, &calls)
 		select {
 		case <-event:
@@ -88,8 +92,9 @@ func (w *Watcher) launch(ctx context.Context, calls *sync.WaitGroup) time.Durati
 			w.probes[url] = p
 		}
 		// A change of this node's own card is told to everyone at once.
-		if p.target = t; news || now.Sub(p.launched) >= t.every {
-			p.launched = now
+		if p.target, p.owed = t, p.owed || news; p.owed && p.underWay == 0 || now.Sub(p.launched) >= t.every {
+			p.launched, p.owed = now, false
+			p.underWay++
 			calls.Go(func() { w.call(ctx, p, url, t, self) })
 		}
 		wait = min(wait, t.every-now.Sub(p.launched))
@@ -180,6 +185,11 @@ func (w *Watcher) targets(self cluster.Self, near cluster.Neighbours) map[string
 // call says hello, and claims a member's address from a stranger found there.
 func (w *Watcher) call(ctx context.Context, p *probe, url string, t target, self cluster.Self) {
 	s := w.hello(ctx, url, cluster.Hello{})
+	w.mu.Lock()
+	if p.underWay--; p.owed {
+		defer w.relaunch()
+	}
+	w.mu.Unlock()
 	if ctx.Err() != nil {
 		return
 	}
@@ -191,7 +201,10 @@ func (w *Watcher) call(ctx context.Context, p *probe, url string, t target, self
 		if self.Etcd.Serving() {
 			notice.Sealed = self.Lineage.Sealed()
 		}
-		_, _ = post[struct{}](ctx, w.strangers, url+PathClaim, notice)
+		if reply, err := post[cluster.Notice](ctx, w.strangers, url+PathClaim, notice); err == nil {
+			reply.From = url
+			w.heardSealed(reply)
+		}
 	}
 }
 

@@ -38,6 +38,8 @@ type Config struct {
 	Servers, InitialServers []string
 	// Changed is called whenever Neighbours would differ in substance.
 	Changed func()
+	// NextEvent returns a channel that closes at the next change of anything.
+	NextEvent func() <-chan struct{}
 }
 
 // Watcher keeps in touch with the other supervisors, and answers their hellos.
@@ -106,9 +108,14 @@ func (w *Watcher) Neighbours() cluster.Neighbours {
 
 // Claimed notes that a cluster lists this node's address. The note lasts as long
 // as the process, so a claimant that falls silent does not set off a founding.
-func (w *Watcher) Claimed(notice cluster.Notice) {
+//
+// If this node's cluster has replaced the claimant's, the reply proves that.
+func (w *Watcher) Claimed(notice cluster.Notice) (reply cluster.Notice) {
+	if self := w.cfg.Self(); self.Etcd.Serving() {
+		reply.Sealed = self.Lineage.From(notice.ClusterID).Sealed()
+	}
 	if w.heardSealed(notice) {
-		return
+		return reply
 	}
 	claim := notice.Claim
 	w.mu.Lock()
@@ -124,11 +131,13 @@ func (w *Watcher) Claimed(notice cluster.Notice) {
 	if news {
 		w.cfg.Changed()
 	}
+	return reply
 }
 
 // heard notes a hello's sender. Its card is newer than any that a probe has.
 func (w *Watcher) heard(card cluster.Card) {
-	if self := w.cfg.Self(); card.Instance == self.Instance || self.ClusterID != 0 && card.ClusterID != self.ClusterID {
+	self := w.cfg.Self()
+	if card.Instance == self.Instance || self.ClusterID != 0 && card.ClusterID != self.ClusterID {
 		return
 	}
 	w.mu.Lock()
@@ -137,7 +146,12 @@ func (w *Watcher) heard(card cluster.Card) {
 	news := old.card != card || now.Sub(old.at) >= inTouchFor
 	maps.DeleteFunc(w.callers, func(_ cluster.Instance, c caller) bool { return now.Sub(c.at) >= inTouchFor })
 	w.callers[card.Instance] = caller{card, now}
-	if p := w.probes[card.SupervisorURL]; p != nil && news {
+	switch p := w.probes[card.SupervisorURL]; {
+	case p == nil || !news:
+	case p.last.Answered() && p.last.Card.Instance == card.Instance && !self.Unsettled:
+		// Calling back would bring only this card, which an earlier call must not undo.
+		p.last.Card, p.last.At, p.peerFault, p.dialled = card, now, nil, time.Time{}
+	default:
 		p.hurry()
 	}
 	w.mu.Unlock()
@@ -154,6 +168,10 @@ func (w *Watcher) hungUp(address string) {
 		p.hurry()
 	}
 	w.mu.Unlock()
+	w.relaunch()
+}
+
+func (w *Watcher) relaunch() {
 	select {
 	case w.wake <- struct{}{}:
 	default:

@@ -30,7 +30,10 @@ func (p *process) Install(string) error {
 func (p *process) survivor() cluster.Survivor {
 	self := p.flow.Self()
 	s := cluster.Survivor{URL: self.SupervisorURL, Card: self.Card, Lineage: self.Lineage}
-	_, err := p.current()
+	g, err := p.current()
+	if err == nil {
+		s.Members = g.now().members
+	}
 	if s.Card.Etcd.Quorum = err == nil; p.m.disk.data != nil && p.m.disk.data.memberID == self.MemberID {
 		s.Log = &cluster.LogEnd{Index: uint64(p.m.disk.data.index), Revision: int64(p.m.disk.data.index)}
 	}

@@ -52,6 +52,8 @@ type Authority struct {
 // Token is the cluster's full token.
 func (a *Authority) Token() Token { return a.token }
 
+func (a *Authority) key() ProofKey { return a.proofKey }
+
 // CAHash is the pin in the full token.
 func (a *Authority) CAHash() string { return a.token.caHash }
 

@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -88,7 +87,8 @@ type credentials struct {
 	authority     *Authority
 	serving, peer *tls.Certificate
 	token         Token
-	proofKey      ProofKey
+	// proofKey waits for the derivation, if that is still running.
+	proofKey func() ProofKey
 }
 
 // throwAwayName marks the certificate of a node that has no CA yet.
@@ -121,11 +121,13 @@ func (k *Keyring) forget() {
 			token = stored
 		}
 	}
-	c := &credentials{token: token}
-	if token.IsSet() {
-		c.proofKey = deriveProofKey(token.secret)
-		go debug.FreeOSMemory() // The derivation doubles an idle supervisor's memory.
-	}
+	c := &credentials{token: token, proofKey: sync.OnceValue(func() ProofKey {
+		if !token.IsSet() {
+			return nil
+		}
+		return deriveProofKey(token.secret)
+	})}
+	go c.proofKey() // The API need not wait for it.
 	k.current.Store(c)
 }
 
@@ -143,7 +145,7 @@ func (k *Keyring) Drop(remove func() error) error {
 // Create makes the CAs of a new cluster, and a secret if there is none.
 func (k *Keyring) Create() error {
 	c := k.current.Load()
-	secret, key := c.token.secret, c.proofKey
+	secret, key := c.token.secret, c.proofKey()
 	if secret == "" {
 		secret = rand.Text()
 		key = deriveProofKey(secret)
@@ -213,7 +215,7 @@ func (k *Keyring) refresh(authority *Authority) error {
 func (k *Keyring) adopt(a *Authority) ([]*Issued, error) {
 	now := testhook.Now()
 	if cluster.UnsetClock(now) != nil {
-		k.current.Store(&credentials{authority: a, serving: stored(a.Serving, ServingFiles(k.cfg.Dir)), peer: stored(a.Peer, PeerFiles(k.cfg.Dir)), token: a.token, proofKey: a.proofKey})
+		k.current.Store(&credentials{authority: a, serving: stored(a.Serving, ServingFiles(k.cfg.Dir)), peer: stored(a.Peer, PeerFiles(k.cfg.Dir)), token: a.token, proofKey: a.key})
 		return nil, nil //nolint:nilerr // The join loop reports the clock.
 	}
 	obtain := func(ca *CA, f Files, name string, role Role, hosts []string) (*Issued, error) {
@@ -227,7 +229,7 @@ func (k *Keyring) adopt(a *Authority) ([]*Issued, error) {
 	if err := errors.Join(err1, err2, err3); err != nil {
 		return nil, fmt.Errorf("sign this node's certificates: %w", err)
 	}
-	k.current.Store(&credentials{authority: a, serving: &serving.Certificate, peer: &peer.Certificate, token: a.token, proofKey: a.proofKey})
+	k.current.Store(&credentials{authority: a, serving: &serving.Certificate, peer: &peer.Certificate, token: a.token, proofKey: a.key})
 	return []*Issued{serving, peer, client}, nil
 }
 
@@ -248,7 +250,7 @@ func (k *Keyring) Authority() *Authority { return k.current.Load().authority }
 func (k *Keyring) Token() Token { return k.current.Load().token }
 
 // ProofKey returns the key for Token, or nil.
-func (k *Keyring) ProofKey() ProofKey { return k.current.Load().proofKey }
+func (k *Keyring) ProofKey() ProofKey { return k.current.Load().proofKey() }
 
 // Usable reports whether etcd could run on the certificates that are on disk.
 func Usable(d datadir.Dir, now time.Time) bool {

@@ -5,6 +5,8 @@ import (
 	"crypto/sha256"
 	"crypto/tls"
 	"fmt"
+	"runtime/debug"
+	"time"
 
 	"golang.org/x/crypto/argon2"
 )
@@ -16,6 +18,7 @@ type ProofKey []byte
 // only an active impostor ever sees a proof, and it would choose any other salt
 // itself. In return each node derives the key once, never for a request.
 func deriveProofKey(secret string) ProofKey {
+	time.AfterFunc(time.Second, debug.FreeOSMemory) // That memory would double an idle supervisor's.
 	return argon2.IDKey([]byte(secret), []byte("etcd-supervisor join proof v1"), 2, 19*1024, 1, sha256.Size)
 }
 

@@ -68,10 +68,16 @@ func metrics(context.Context, None) (string, error) {
 }
 
 func (m *member) view(ctx context.Context, about cluster.ID) (cluster.View, error) {
-	if err := m.confirm(ctx); err != nil {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	err := m.confirm(ctx)
+	if err != nil && errors.Is(ctx.Err(), context.Canceled) {
+		return cluster.View{}, err // A caller that has hung up proves nothing.
+	}
+	status := m.noteRead(err)
+	if err != nil {
 		return cluster.View{}, err
 	}
-	status := m.sample(func(s *cluster.EtcdStatus) { s.Quorum, s.QuorumError = true, "" })
 	if !status.Quorum {
 		return cluster.View{}, errNoLeader
 	}
@@ -101,7 +107,9 @@ func (m *member) change(ctx context.Context, c cluster.Change) (None, error) {
 	var err error
 	switch c.Kind {
 	case cluster.ChangeAdd:
-		_, err = m.server.AddMember(m.root(ctx), entry)
+		if _, err = m.server.AddMember(m.root(ctx), entry); err == nil {
+			go m.welcome(context.WithoutCancel(ctx), c.Member.ID)
+		}
 	case cluster.ChangePromote:
 		_, err = m.server.PromoteMember(m.root(ctx), uint64(entry.ID))
 	case cluster.ChangeAddress:

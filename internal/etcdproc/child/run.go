@@ -26,10 +26,12 @@ import (
 type member struct {
 	server *etcdserver.EtcdServer
 	internals
-	out      *reporter
-	router   *router
-	gate     *turnstile
+	out    *reporter
+	router *router
+	gate   *turnstile
+	// sampling guards parsed.
 	sampling sync.Mutex
+	parsed   parsedRecords
 	// file is shared by snapshots, and taken whole by a defragmentation, which
 	// would otherwise wait for the slowest of them with every client blocked.
 	file sync.RWMutex
@@ -96,7 +98,7 @@ func run(ctx context.Context, spec Spec, out *reporter) (cluster.ExitKind, error
 	go m.serve(socket)
 	go m.watch(watching)
 	go m.tend(watching)
-	go m.electSelf(watching, spec.Found)
+	go m.elect(watching, spec.Found)
 
 	select {
 	case <-ctx.Done():

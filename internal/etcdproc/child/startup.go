@@ -3,26 +3,59 @@ package child
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
+	"go.etcd.io/etcd/client/pkg/v3/types"
 	"go.etcd.io/etcd/server/v3/etcdserver/apply"
+	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
+	"go.etcd.io/raft/v3/tracker"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 )
 
-// electSelf spares a sole voter the wait of up to a second for its own
-// election. MsgTimeoutNow skips pre-vote, so it is for a sole voter only.
-func (m *member) electSelf(ctx context.Context, found bool) {
-	self := m.server.MemberID()
-	for m.server.Lead() == 0 {
-		switch voters := RosterOf(m.server.Cluster().Members(), nil).Voters(); {
+// eagerFor is how long a starting member calls elections ahead of raft's timer,
+// and how long a leader looks out for a learner that it has just added.
+const eagerFor = 2 * time.Second
+
+// elect spares a starting cluster the wait of up to a second for its election.
+func (m *member) elect(ctx context.Context, found bool) {
+	self, turn := m.server.MemberID(), 0
+	for began := time.Now(); m.server.Lead() == 0 && time.Since(began) < eagerFor && sleep(ctx, 2*time.Millisecond); {
+		voters := RosterOf(m.server.Cluster().Members(), nil).Voters()
+		present := voters.Where(func(v cluster.Member) bool {
+			return v.ID == cluster.ID(self) || !m.transport.ActiveSince(types.ID(v.ID)).IsZero()
+		})
+		rank := slices.IndexFunc(present, func(v cluster.Member) bool { return v.ID == cluster.ID(self) })
+		switch {
 		case len(voters) == 0 && found: // The list is not applied yet.
-		case len(voters) != 1 || uint64(voters[0].ID) != uint64(self):
+		case rank < 0:
 			return
-		default:
+		case len(voters) == 1:
+			// This skips pre-vote, so it is for a sole voter only.
 			_ = m.server.Process(ctx, &raftpb.Message{Type: raftpb.MsgTimeoutNow.Enum(), From: new(uint64(self)), To: new(uint64(self))})
+		case len(present) >= cluster.Quorum(len(voters)):
+			// Pre-vote keeps this from unseating a leader. Members take turns, so as
+			// not to split the vote, and pause, so as not to cut their own short.
+			if turn++; turn%(25*len(voters)) == 25*rank+1 && m.raft.Status().RaftState != raft.StateCandidate {
+				_ = m.raft.Campaign(ctx)
+			}
 		}
-		if !sleep(ctx, 5*time.Millisecond) {
+	}
+}
+
+// welcome sends a new learner heartbeats ahead of raft's timer, since the leader
+// sends it entries only once it has answered one. A heartbeat that commits nothing
+// is at worst one that arrives late.
+func (m *member) welcome(ctx context.Context, learner cluster.ID) {
+	for began := time.Now(); time.Since(began) < eagerFor && sleep(ctx, 10*time.Millisecond); {
+		status := m.raft.Status()
+		switch progress, leads := status.Progress[uint64(learner)]; {
+		case !leads || progress.State == tracker.StateReplicate:
 			return
+		case progress.State == tracker.StateProbe:
+			m.transport.Send([]*raftpb.Message{{Type: raftpb.MsgHeartbeat.Enum(), From: new(status.ID), To: new(uint64(learner)), Term: new(status.GetTerm())}})
 		}
 	}
 }

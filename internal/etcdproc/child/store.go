@@ -144,8 +144,18 @@ func (m *member) snapshot(w http.ResponseWriter, _ *http.Request) {
 	defer m.file.RUnlock()
 	snapshot, hash := m.server.Backend().Snapshot(), sha256.New()
 	defer func() { _ = snapshot.Close() }()
+	w.Header().Set("Connection", "close") // The deadline must not meet a later call.
 	w.Header().Set("Content-Length", strconv.FormatInt(snapshot.Size()+sha256.Size, 10))
-	if _, err := snapshot.WriteTo(io.MultiWriter(w, hash)); err == nil {
+	if _, err := snapshot.WriteTo(io.MultiWriter(impatient{w}, hash)); err == nil {
 		_, _ = w.Write(hash.Sum(nil))
 	}
+}
+
+// impatient gives up on a reader that has stalled. While a snapshot is open no
+// freed page is used again, and the database would grow up to its quota.
+type impatient struct{ http.ResponseWriter }
+
+func (w impatient) Write(p []byte) (int, error) {
+	_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(time.Minute))
+	return w.ResponseWriter.Write(p)
 }

@@ -2,21 +2,17 @@ package child
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"slices"
 	"time"
-
-	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.etcd.io/etcd/server/v3/etcdserver/api/membership"
-	"go.etcd.io/etcd/server/v3/storage/mvcc"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 )
 
 const (
-	// sampleGap spaces the samples while entries are being applied.
-	sampleGap = 10 * time.Millisecond
+	// sampleGap spaces the samples while entries are being applied, and busyGap
+	// once those have long been only clients' writes.
+	sampleGap, busyGap = 5 * time.Millisecond, 100 * time.Millisecond
 	// sampleEvery catches what has no event. It must be well under the election
 	// timeout, after which raft clears the flags that say who has answered.
 	sampleEvery = 300 * time.Millisecond
@@ -36,18 +32,28 @@ func (m *member) watch(ctx context.Context) {
 	ready := m.server.ReadyNotify()
 	tick := time.NewTicker(sampleEvery)
 	defer tick.Stop()
-	for {
+	var members cluster.Roster
+	for changedAt := time.Now(); ; {
 		applied, leaderChanged := m.server.ApplyWait(m.server.AppliedIndex()+1), m.server.LeaderChangedNotify()
 		m.router.apply()
 		active, connected := m.contacts(answered)
-		if status := m.sample(func(s *cluster.EtcdStatus) { s.Active, s.Connected = active, connected }); !status.Quorum && status.Leader != 0 {
+		status := m.sample(func(s *cluster.EtcdStatus) { s.Active, s.Connected = active, connected })
+		if !status.Serving() || !slices.Equal(members, status.Members) {
+			members, changedAt = status.Members, time.Now()
+		}
+		if !status.Quorum && status.Leader != 0 {
 			select {
 			case recheck <- struct{}{}:
 			default:
 			}
 		}
-		if !sleep(ctx, sampleGap) {
-			return
+		gap := sampleGap
+		if time.Since(changedAt) > time.Second {
+			gap = busyGap
+		}
+		select {
+		case <-time.After(gap):
+		case <-leaderChanged:
 		}
 		select {
 		case <-applied:
@@ -69,11 +75,7 @@ func (m *member) watchQuorum(ctx context.Context, recheck <-chan struct{}) {
 		readCtx, cancel := context.WithTimeout(ctx, readTimeout)
 		err := m.confirm(readCtx)
 		cancel()
-		m.sample(func(s *cluster.EtcdStatus) {
-			if s.Quorum, s.QuorumError = err == nil, ""; err != nil {
-				s.QuorumError = err.Error()
-			}
-		})
+		m.noteRead(err)
 		select {
 		case <-recheck:
 		case <-tick.C:
@@ -81,6 +83,14 @@ func (m *member) watchQuorum(ctx context.Context, recheck <-chan struct{}) {
 			return
 		}
 	}
+}
+
+func (m *member) noteRead(err error) cluster.EtcdStatus {
+	return m.sample(func(s *cluster.EtcdStatus) {
+		if s.Quorum, s.QuorumError = err == nil, ""; err != nil {
+			s.QuorumError = err.Error()
+		}
+	})
 }
 
 // confirm returns once a quorum has named its commit index and this member has
@@ -149,50 +159,6 @@ func (m *member) contacts(answered map[cluster.ID]time.Time) (active, connected 
 		}
 	}
 	return active, connected
-}
-
-// records reads the store directly, which `auth enable` does not restrict.
-func (m *member) records() []cluster.NodeRecord {
-	end := clientv3.GetPrefixRangeEnd(RecordKeyPrefix)
-	found, err := m.server.KV().Range(context.Background(), []byte(RecordKeyPrefix), []byte(end), mvcc.RangeOptions{Limit: 4096})
-	if err != nil {
-		return nil
-	}
-	var records []cluster.NodeRecord
-	for _, kv := range found.KVs {
-		if record, ok := ParseRecord(kv.GetKey(), kv.GetValue()); ok {
-			records = append(records, record)
-		}
-	}
-	return records
-}
-
-// ParseRecord decodes a stored record. Any client can write one, so a record
-// that does not look like the supervisor's own counts as missing.
-func ParseRecord(key, value []byte) (record cluster.NodeRecord, ok bool) {
-	ok = len(value) < 1024 && json.Unmarshal(value, &record) == nil &&
-		string(key) == RecordKeyPrefix+record.MemberID.String() && cluster.CheckName(record.Name) == nil &&
-		(record.SupervisorURL == "" || cluster.CheckURL(record.SupervisorURL) == nil)
-	return record, ok
-}
-
-// RosterOf joins etcd's members, which are ordered by ID, with their records.
-func RosterOf(members []*membership.Member, records []cluster.NodeRecord) cluster.Roster {
-	var roster cluster.Roster
-	for _, e := range members {
-		m := cluster.Member{ID: cluster.ID(e.ID), Name: e.Name, Learner: e.IsLearner}
-		if len(e.PeerURLs) > 0 {
-			m.PeerURL = e.PeerURLs[0]
-		}
-		if len(e.ClientURLs) > 0 {
-			m.ClientURL = e.ClientURLs[0]
-		}
-		if i := slices.IndexFunc(records, func(r cluster.NodeRecord) bool { return r.MemberID == m.ID }); i >= 0 {
-			m.NodeID, m.SupervisorURL = records[i].NodeID, records[i].SupervisorURL
-		}
-		roster = append(roster, m)
-	}
-	return roster
 }
 
 func sleep(ctx context.Context, d time.Duration) bool {
