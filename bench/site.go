@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -47,7 +46,6 @@ type site struct {
 	// certs holds plain etcd's certificates, which are made in advance.
 	certs datadir.Dir
 
-	mu      sync.Mutex
 	tls     *tls.Config
 	closers []func() error
 }
@@ -219,8 +217,6 @@ func repeat(what string, pause, timeout time.Duration, try func(context.Context)
 
 // clientTLS waits until the cluster has a client certificate.
 func (s *site) clientTLS() *tls.Config {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	files := tlsutil.ClientFiles(map[side]datadir.Dir{ours: s.nodes[0].Dir, plain: s.certs}[s.side])
 	if s.tls == nil {
 		until("a client certificate", func(context.Context) error {
@@ -242,19 +238,16 @@ func (s *site) client(nodes ...*node) *clientv3.Client {
 		config.Endpoints = append(config.Endpoints, n.ClientURL())
 	}
 	client := must(clientv3.New(config))
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	s.closers = append(s.closers, client.Close)
 	return client
 }
 
-// writeThrough returns once each node has taken a write, which no learner does.
+// writeThrough returns once each node has taken a write, which no learner does. It
+// polls one at a time, to leave the processor to the nodes.
 func (s *site) writeThrough(nodes ...*node) {
-	var writes sync.WaitGroup
 	for _, n := range nodes {
-		writes.Go(func() { writeOnce(s.client(n)) })
+		writeOnce(s.client(n))
 	}
-	writes.Wait()
 }
 
 func writeOnce(client *clientv3.Client) {

@@ -29,13 +29,24 @@ func (t *table) add(of side, name, unit string, value float64) {
 
 func (t *table) flush() {
 	for _, r := range t.rows {
-		ratio := ""
-		if a, b := r.samples[ours], r.samples[plain]; len(a) > 0 && len(b) > 0 && quantile(b, 0.5) > 0 {
-			ratio = fmt.Sprintf("%.2f", quantile(a, 0.5)/quantile(b, 0.5))
-		}
-		fmt.Printf("| %s, %s | %s | %s | %s |\n", r.name, r.unit, spread(r.samples[ours]), spread(r.samples[plain]), ratio)
+		fmt.Printf("| %s, %s | %s | %s | %s |\n", r.name, r.unit, spread(r.samples[ours]), spread(r.samples[plain]), r.ratio())
 	}
 	t.rows = nil
+}
+
+// ratio is the median over pairs of runs that were taken one after the other, which
+// the machine's changing speed affects alike.
+func (r *row) ratio() string {
+	var ratios []float64
+	for i := range min(len(r.samples[ours]), len(r.samples[plain])) {
+		if r.samples[plain][i] > 0 {
+			ratios = append(ratios, r.samples[ours][i]/r.samples[plain][i])
+		}
+	}
+	if len(ratios) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%.2f", quantile(ratios, 0.5))
 }
 
 // spread is the median, with the least and the greatest.

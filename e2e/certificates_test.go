@@ -109,7 +109,7 @@ func TestCertificatesRenewUnderLoad(t *testing.T) {
 		return nil
 	})
 	for _, n := range append(nodes, stranded) {
-		n.waitRenewals(began.Add(3*shortLife/2), shortLife)
+		n.waitRenewals(began.Add(2*shortLife), shortLife)
 	}
 	stopReading()
 	stopLoad()

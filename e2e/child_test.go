@@ -74,3 +74,18 @@ func TestChildGetsNoSecretAndNoProxy(t *testing.T) {
 		t.Fatalf("the child has %q", given)
 	}
 }
+
+// In a cluster that takes no writes, nothing else would move the applied index of
+// a member that has received the database, and etcd would never let it publish.
+func TestJoinAndCatchUpOnALongIdleLog(t *testing.T) {
+	s := newSite(t)
+	nodes := s.formEqual(3, 0)
+	a, behind := nodes[0], nodes[2].stop()
+	a.fill(5500)
+	for range 3 {
+		d := s.joiner("d", a).start().waitVoter()
+		s.want(d.cli("leave", "--yes"), 0)
+		d.Kill()
+	}
+	wantKeys(5500, behind.start().waitVoter())
+}

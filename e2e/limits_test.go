@@ -26,11 +26,12 @@ func TestRequestLimits(t *testing.T) {
 		t.Errorf("a claim with an escape sequence: %+v", resp)
 	}
 	var stalled []*tls.Conn
-	for _, text := range []string{"GET /ping HTTP/1.1\r\n", "POST /claim HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n{"} {
+	// Half of the headers, half of a body, and a whole request with none after it.
+	for _, text := range []string{"GET /ping HTTP/1.1\r\n", "POST /claim HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n{", "GET /ping HTTP/1.1\r\nHost: x\r\n\r\n"} {
 		conn := must(tls.Dial("tcp", cluster.HostPort(a.URL()), &tls.Config{InsecureSkipVerify: true}))
 		defer conn.Close()
 		must(io.WriteString(conn, text))
-		s.must(conn.SetDeadline(time.Now().Add(patience)))
+		s.must(conn.SetDeadline(time.Now().Add(httpapi.IdleTimeout + patience)))
 		stalled = append(stalled, conn)
 	}
 	for _, conn := range stalled {

@@ -37,7 +37,7 @@ func Write(ctx context.Context, dir datadir.Dir, path string, live Live, authori
 	}
 	defer func() { _ = os.Remove(file.Name()) }()
 	err = copyWithin(dir, folder, file, report.Meter("saving", live, live.Size), live.Size)
-	if err = cmp.Or(err, file.Sync(), file.Close()); err != nil {
+	if err = cmp.Or(err, file.Close()); err != nil {
 		return Verified{}, err
 	}
 	v, err := verifyFile(ctx, file.Name(), false, report)

@@ -2,6 +2,7 @@ package backup
 
 import (
 	"io"
+	"os"
 	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
@@ -42,8 +43,9 @@ func (m *meter) Read(p []byte) (int, error) {
 }
 
 // copyWithin copies size bytes to a file in folder. It asks for room before each
-// part, since etcd and others write to that disk meanwhile.
-func copyWithin(dir datadir.Dir, folder string, to io.Writer, from io.Reader, size int64) error {
+// part, since etcd and others write to that disk meanwhile, and syncs after each,
+// so that etcd's own syncs never queue behind gigabytes.
+func copyWithin(dir datadir.Dir, folder string, to *os.File, from io.Reader, size int64) error {
 	const part = 32 << 20
 	for left := size; left > 0; left -= part {
 		if err := dir.CheckRoom(folder, left); err != nil {
@@ -51,6 +53,9 @@ func copyWithin(dir datadir.Dir, folder string, to io.Writer, from io.Reader, si
 		}
 		if _, err := io.CopyN(to, from, min(left, part)); err != nil {
 			return cluster.Problemf(cluster.SnapshotFailed, "the copy broke off").Because(err.Error())
+		}
+		if err := to.Sync(); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -1,5 +1,6 @@
 // Package daemon constructs the supervisor, starts it and stops it. It connects
-// the loops to the services, and decides nothing about the cluster itself.
+// the loops to the services and to each other, and decides nothing about the
+// cluster itself.
 //
 // Everything that can be wrong with the settings or the machine is found before
 // anything is written. After that, only a signal ends the process.

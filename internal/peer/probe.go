@@ -17,6 +17,9 @@ const (
 	// out: it is what keeps a wiped founder from founding a second cluster.
 	missingEvery = 250 * time.Millisecond
 	presentEvery = time.Second
+	// servingEvery is for two members that both serve. These calls are most of
+	// what an idle supervisor does, and a death is noticed by its hang-up anyway.
+	servingEvery = 2 * time.Second
 	// settingEvery paces the calls of a healthy member to a join URL that is no
 	// member's, which only serve to notice another cluster there.
 	settingEvery = 10 * time.Second
@@ -136,6 +139,8 @@ func (w *Watcher) targets(self cluster.Self, near cluster.Neighbours) map[string
 		every := presentEvery
 		if s, _ := near.At(m.SupervisorURL); !s.Answered() || !s.Card.Is(self.ClusterID, m.ID) {
 			every, searching = missingEvery, true
+		} else if self.Etcd.Serving() && s.Card.Etcd.Serving() {
+			every = servingEvery
 		}
 		if m.SupervisorURL == "" { // Its record is lost; most clusters use one port throughout.
 			host, _, _ := net.SplitHostPort(cluster.HostPort(m.PeerURL))

@@ -6,14 +6,15 @@ import (
 	"reflect"
 	"unsafe"
 
+	"go.etcd.io/etcd/pkg/v3/notify"
 	"go.etcd.io/etcd/pkg/v3/wait"
 	"go.etcd.io/etcd/server/v3/etcdserver"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/rafthttp"
 	"go.etcd.io/raft/v3"
 )
 
-// internals are the three parts of etcd's server that it does not export and
-// that the child cannot do without. Each is an interface that is safe for
+// internals are the four parts of etcd's server that it does not export and
+// that the child cannot do without. Each is safe for
 // concurrent use, and none alters replicated state. An etcd release that moves
 // one fails every start, so no test can miss it.
 type internals struct {
@@ -23,6 +24,8 @@ type internals struct {
 	raft raft.Node
 	// waiters holds the proposals in flight; see republish.
 	waiters wait.Wait
+	// reread has etcd ask the leader again for the read in flight; see hasten.
+	reread *notify.Notifier
 }
 
 func reach(server *etcdserver.EtcdServer) (internals, error) {
@@ -31,7 +34,8 @@ func reach(server *etcdserver.EtcdServer) (internals, error) {
 	return in, errors.Join(
 		field(&in.transport, root, "r", "transport"),
 		field(&in.raft, root, "r", "Node"),
-		field(&in.waiters, root, "w"))
+		field(&in.waiters, root, "w"),
+		field(&in.reread, root, "firstCommitInTerm"))
 }
 
 func field[T any](into *T, v reflect.Value, path ...string) error {

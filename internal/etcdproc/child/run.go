@@ -26,9 +26,10 @@ import (
 type member struct {
 	server *etcdserver.EtcdServer
 	internals
-	out    *reporter
-	router *router
-	gate   *turnstile
+	out     *reporter
+	router  *router
+	gate    *turnstile
+	started time.Time
 	// sampling guards parsed.
 	sampling sync.Mutex
 	parsed   parsedRecords
@@ -86,7 +87,7 @@ func run(ctx context.Context, spec Spec, out *reporter) (cluster.ExitKind, error
 		return cluster.ExitCrashed, err
 	}
 	gate.server.Store(etcd.Server)
-	m := &member{server: etcd.Server, out: out, gate: &gate.turnstile}
+	m := &member{server: etcd.Server, out: out, gate: &gate.turnstile, started: time.Now()}
 	if m.internals, err = reach(etcd.Server); err != nil {
 		return cluster.ExitEnvironment, err
 	}

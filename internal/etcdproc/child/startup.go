@@ -6,11 +6,13 @@ import (
 	"slices"
 	"time"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/client/pkg/v3/types"
 	"go.etcd.io/etcd/server/v3/etcdserver/apply"
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 	"go.etcd.io/raft/v3/tracker"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 )
@@ -57,6 +59,34 @@ func (m *member) welcome(ctx context.Context, learner cluster.ID) {
 		case progress.State == tracker.StateProbe:
 			m.transport.Send([]*raftpb.Message{{Type: raftpb.MsgHeartbeat.Enum(), From: new(status.ID), To: new(uint64(learner)), Term: new(status.GetTerm())}})
 		}
+	}
+}
+
+// hasten keeps asking for a read until ctx ends. Messages are dropped while a
+// member's connections are being set up, and etcd would wait half a second.
+func (m *member) hasten(ctx context.Context) {
+	for sleep(ctx, 40*time.Millisecond) {
+		m.reread.Notify()
+	}
+}
+
+// unclog is for a member that has just received a database. Until the next entry
+// etcd takes its applied index to be the old one and, if that is 5,000 behind,
+// refuses to propose anything, which in an idle cluster lasts for ever. So this
+// proposes, past that check, an entry that every member skips.
+func (m *member) unclog(ctx context.Context) {
+	committed := m.server.CommittedIndex()
+	select {
+	case <-m.server.ApplyWait(committed):
+	default:
+		return
+	}
+	if m.server.AppliedIndex() >= committed {
+		return
+	}
+	entry, err := proto.Marshal(&pb.InternalRaftRequest{Header: &pb.RequestHeader{ID: m.server.NextRequestID()}, AuthStatus: &pb.AuthStatusRequest{}})
+	if err == nil {
+		_ = m.raft.Propose(ctx, entry) // The next read tries again.
 	}
 }
 

@@ -74,6 +74,9 @@ func (m *member) watchQuorum(ctx context.Context, recheck <-chan struct{}) {
 	for {
 		readCtx, cancel := context.WithTimeout(ctx, readTimeout)
 		err := m.confirm(readCtx)
+		if err == nil {
+			m.unclog(readCtx)
+		}
 		cancel()
 		m.noteRead(err)
 		select {
@@ -96,6 +99,11 @@ func (m *member) noteRead(err error) cluster.EtcdStatus {
 // confirm returns once a quorum has named its commit index and this member has
 // applied that far. It works on learners and needs no credentials.
 func (m *member) confirm(ctx context.Context) error {
+	if !m.isReady() || time.Since(m.started) < eagerFor {
+		reading, stop := context.WithCancel(ctx)
+		defer stop()
+		go m.hasten(reading)
+	}
 	for {
 		if m.server.Lead() == 0 {
 			return errNoLeader
