@@ -62,8 +62,9 @@ type Self struct {
 
 // Hello is the one question that supervisors with a common CA ask each other.
 type Hello struct {
-	From    Card    `json:"from"`
-	Lineage Lineage `json:"lineage,omitempty"`
+	From    Card       `json:"from"`
+	Gauges  EtcdGauges `json:"gauges"`
+	Lineage Lineage    `json:"lineage,omitempty"`
 	// Pause asks the receiver to hold its clients' requests for a hand-over.
 	Pause bool `json:"pause,omitempty"`
 	// Confirm asks for a linearizable read before the reply.

@@ -212,7 +212,11 @@ func (r *Runner) save(next Record, event string, o Observation) error {
 		if o.Command != nil {
 			actor = o.Command.Actor
 		}
-		r.audit("become-"+string(next.Phase), actor).Msg(event)
+		action := "become-" + string(next.Phase)
+		if next.Phase == previous.Phase && next.MemberID == previous.MemberID {
+			action = "update-state"
+		}
+		r.audit(action, actor).Msg(event)
 	}
 	return nil
 }

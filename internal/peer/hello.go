@@ -20,7 +20,7 @@ func (w *Watcher) hello(ctx context.Context, url string, h cluster.Hello) cluste
 	ctx, cancel := context.WithTimeout(ctx, helloTimeout)
 	defer cancel()
 	self := w.cfg.Self()
-	h.From, h.Lineage = self.Card, self.Lineage
+	h.From, h.Gauges, h.Lineage = self.Card, w.cfg.Etcd.Status().EtcdGauges, self.Lineage
 	s := cluster.Sighting{URL: url, At: testhook.Now()}
 	reply, err := post[cluster.HelloReply](ctx, w.members, url+PathHello, h)
 	if err != nil {
@@ -37,7 +37,7 @@ func (w *Watcher) hello(ctx context.Context, url string, h cluster.Hello) cluste
 // Reply answers a hello from another supervisor.
 func (w *Watcher) Reply(ctx context.Context, h cluster.Hello) cluster.HelloReply {
 	var reply cluster.HelloReply
-	w.heard(h.From)
+	w.heard(h.From, h.Gauges)
 	w.heardKin(h.From.Kin(h.Lineage))
 	if h.Pause && h.From.ClusterID == w.cfg.Self().ClusterID {
 		w.cfg.Etcd.Pause(ctx)

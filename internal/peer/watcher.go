@@ -135,7 +135,7 @@ func (w *Watcher) Claimed(notice cluster.Notice) (reply cluster.Notice) {
 }
 
 // heard notes a hello's sender. Its card is newer than any that a probe has.
-func (w *Watcher) heard(card cluster.Card) {
+func (w *Watcher) heard(card cluster.Card, gauges cluster.EtcdGauges) {
 	self := w.cfg.Self()
 	if card.Instance == self.Instance || self.ClusterID != 0 && card.ClusterID != self.ClusterID {
 		return
@@ -147,11 +147,13 @@ func (w *Watcher) heard(card cluster.Card) {
 	maps.DeleteFunc(w.callers, func(_ cluster.Instance, c caller) bool { return now.Sub(c.at) >= inTouchFor })
 	w.callers[card.Instance] = caller{card, now}
 	switch p := w.probes[card.SupervisorURL]; {
-	case p == nil || !news:
+	case p == nil:
 	case p.last.Answered() && p.last.Card.Instance == card.Instance && !self.Unsettled:
-		// Calling back would bring only this card, which an earlier call must not undo.
-		p.last.Card, p.last.At, p.peerFault, p.dialled = card, now, nil, time.Time{}
-	default:
+		// Calling back would bring only this, which an earlier call must not undo.
+		if p.last.Gauges = gauges; p.last.Card != card {
+			p.last.Card, p.last.At, p.peerFault, p.dialled, news = card, now, nil, time.Time{}, true
+		}
+	case news:
 		p.hurry()
 	}
 	w.mu.Unlock()
