@@ -19,50 +19,72 @@ import (
 )
 
 const (
-	workers = 64
-	loadFor = 3 * time.Second
-	idleFor = 10 * time.Second
+	workers    = 64
+	turns      = 10
+	turnLength = 300 * time.Millisecond
+	idleFor    = 10 * time.Second
 )
 
-// hammer has every worker call do in a loop, and notes the rate and the p99.
-func (s *site) hammer(name string, do func(worker, call int) error) {
-	latencies := make([][]float64, workers)
-	var warm, all sync.WaitGroup
-	warm.Add(workers)
+// call is one worker's nth request.
+type call func(worker, n int) error
+
+// hammer has every worker call in a loop, and returns the latencies.
+func hammer(length time.Duration, do call) []float64 {
+	latencies, end := make([][]float64, workers), time.Now().Add(length)
+	var all sync.WaitGroup
 	for worker := range workers {
 		all.Go(func() {
-			check(do(worker, 0)) // This one connects.
-			warm.Done()
-			warm.Wait()
-			for end := time.Now().Add(loadFor); ; {
-				began := time.Now()
-				if began.After(end) {
-					return
-				}
+			for began := time.Now(); began.Before(end); began = time.Now() {
 				check(do(worker, len(latencies[worker])))
 				latencies[worker] = append(latencies[worker], milliseconds(time.Since(began)))
 			}
 		})
 	}
 	all.Wait()
-	samples := slices.Concat(latencies...)
-	s.note(name, "per second", float64(len(samples))/loadFor.Seconds())
-	s.note(name+": p99", "ms", quantile(samples, 0.99))
+	return slices.Concat(latencies...)
+}
+
+// contest loads the sites in short turns, since a shared machine's speed changes
+// by more than they differ. It notes each one's rate and p99.
+func contest(name string, calls map[*site]call) {
+	latencies, spent := map[*site][]float64{}, map[*site]time.Duration{}
+	for turn := range 1 + turns {
+		for s, do := range calls {
+			began := time.Now()
+			if got := hammer(turnLength, do); turn > 0 { // The first one connects.
+				latencies[s], spent[s] = append(latencies[s], got...), spent[s]+time.Since(began)
+			}
+		}
+	}
+	for s := range calls {
+		s.note(name, "per second", float64(len(latencies[s]))/spent[s].Seconds())
+		s.note(name+": p99", "ms", quantile(latencies[s], 0.99))
+	}
 }
 
 func (b *bench) load() {
-	b.inTurns(func(s *site) {
-		client, value := s.client(s.running(3)...), strings.Repeat("x", 256)
-		key := func(worker, call int) string { return fmt.Sprint("/load/", worker, "/", call%100) }
-		s.hammer("Put", func(worker, call int) error {
-			_, err := client.Put(context.Background(), key(worker, call), value)
-			return err
-		})
-		s.hammer("Get", func(worker, call int) error {
-			_, err := client.Get(context.Background(), key(worker, call))
-			return err
-		})
-	})
+	value := strings.Repeat("x", 256)
+	key := func(worker, n int) string { return fmt.Sprint("/load/", worker, "/", n%4) }
+	for range b.runs {
+		puts, gets := map[*site]call{}, map[*site]call{}
+		for _, of := range []side{ours, plain} {
+			s := b.newSite(of)
+			client := s.client(s.running(3)...)
+			puts[s] = func(worker, n int) error {
+				_, err := client.Put(context.Background(), key(worker, n), value)
+				return err
+			}
+			gets[s] = func(worker, n int) error {
+				_, err := client.Get(context.Background(), key(worker, n))
+				return err
+			}
+		}
+		contest("Put", puts)
+		contest("Get", gets)
+		for s := range puts {
+			s.close()
+		}
+	}
 }
 
 func (b *bench) info() {
@@ -75,10 +97,10 @@ func (b *bench) info() {
 			for i := range clients {
 				clients[i] = s.client(asked)
 			}
-			s.hammer(name, func(worker, _ int) error {
+			contest(name, map[*site]call{s: func(worker, _ int) error {
 				_, err := clients[worker].MemberList(context.Background())
 				return err
-			})
+			}})
 			return
 		}
 		config := s.clientTLS()
@@ -97,7 +119,7 @@ func (b *bench) info() {
 			}
 			return errors.Join(err, resp.Body.Close())
 		}
-		s.hammer(name, func(int, int) error { return get(http.StatusOK) })
+		contest(name, map[*site]call{s: func(int, int) error { return get(http.StatusOK) }})
 		nodes[0].Kill()
 		nodes[2].Kill()
 		repeat("the loss of quorum", poll, patience, func(ctx context.Context) error {

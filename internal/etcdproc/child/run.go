@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -56,6 +57,9 @@ func Main() (exitCode int) {
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		os.Exit(1)
 	}()
+	// With its small heap, etcd would collect garbage many times a second. This
+	// memory is never touched, and lets as much again be used between collections.
+	defer runtime.KeepAlive(make([]byte, 16<<20))
 	out := newReporter(os.Stdout)
 	go out.beat()
 	kind, err := run(ctx, spec, out)
