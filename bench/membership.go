@@ -142,7 +142,7 @@ func (b *bench) stop() {
 				events := client.Watch(ctx, "steady", clientv3.WithCreatedNotify())
 				<-events
 				go func() {
-					for range events { //nolint:revive // It only keeps the watch flowing.
+					for range events { // It only keeps the watch flowing.
 					}
 				}()
 			}

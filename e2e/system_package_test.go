@@ -161,8 +161,9 @@ func TestSystemPackageUnderSystemd(t *testing.T) {
 	m.run(`supervisor cert issue app --role client --out /var/lib/etcd-supervisor/apps
 		systemctl stop etcd-supervisor; rm /var/lib/etcd-supervisor/tls/client.crt
 		supervisor server & supervisor wait --timeout 1m; kill $!; wait $!; systemctl start etcd-supervisor`)
+	m.run("supervisor wait --timeout 1m; supervisor member list | cut -c1-24", member)
 	// The sandbox hides /root from the daemon.
-	m.run(`supervisor wait --timeout 1m; supervisor snapshot save; supervisor snapshot save --out /root/etcd.db; supervisor defrag
+	m.run(`supervisor snapshot save; supervisor snapshot save --out /root/etcd.db; supervisor defrag
 		supervisor snapshot save --out /var/lib/etcd-supervisor/more/etcd.db; supervisor snapshot restore /root/etcd.db --yes
 		systemctl stop etcd-supervisor; supervisor snapshot restore /root/etcd.db --yes
 		systemctl start etcd-supervisor; supervisor wait --timeout 1m`)

@@ -227,7 +227,7 @@ func writeEncoded(w http.ResponseWriter, code int, body []byte) error {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	w.WriteHeader(code)
-	_, _ = w.Write(body) // The caller has gone, and cannot be told.
+	_, _ = w.Write(body) //nolint:gosec // It is JSON. An error means that the caller has gone.
 	return nil
 }
 
