@@ -3,15 +3,19 @@ package e2e
 import (
 	"context"
 	"errors"
-	"fmt"
+	"io"
+	"os"
 	"strings"
 	"syscall"
 	"testing"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
 func (n *node) forceQuorum() cluster.Recovered {
@@ -42,13 +46,15 @@ func strand(nodes []*node, keys ...string) (leader *node, lost []*node) {
 	defer cancel()
 	for _, key := range keys {
 		go func() { _, _ = client.Put(ctx, key, "in the tail") }()
-		leader.eventually("the write to reach the WAL", func() error {
-			if !strings.Contains(leader.read(leader.walFile()), key) {
-				return errors.New("it is not there")
-			}
-			return nil
-		})
 	}
+	leader.eventually("the writes to reach the WAL", func() error {
+		wal := must(os.Open(leader.walFile()))
+		defer wal.Close()
+		if containsAll(string(must(io.ReadAll(io.LimitReader(wal, 1<<20)))), keys...) != nil {
+			return errors.New("they are not there")
+		}
+		return nil
+	})
 	killAll(lost...)
 	leader.waitFailure(cluster.NoQuorum, "supervisor force-quorum")
 	return leader, lost
@@ -192,18 +198,26 @@ func TestTwoSuccessorsMeet(t *testing.T) {
 	wantKeys(20, nodes...)
 }
 
-// recoverOnce repeats a command that a crash cut short before it took effect.
-func (n *node) recoverOnce(old cluster.ID, args ...string) {
+// recoverOnce restores a snapshot or, without one, forces a quorum, and does so
+// again if a crash came before it took effect. It calls the daemon itself, since
+// the command would take the place of one that is about to restart.
+func (n *node) recoverOnce(old cluster.ID, path string) {
 	n.Helper()
+	client := httpapi.NewClient(n.Dir)
 	n.eventually("the recovery", func() error {
-		// While the daemon is down the command would work in its place.
-		if _, err := n.info(); !errors.As(err, new(*cluster.Failure)) && err != nil {
-			return err
-		}
 		if n.record().ClusterID != old {
 			return nil
 		}
-		return fmt.Errorf("it said %+v", n.cli(append(args, "--yes")...))
+		var source *backup.Source
+		if path != "" {
+			source = new(must(backup.OpenFile(path)))
+			defer source.Close()
+		}
+		plan, err := client.Plan(n.Context(), source, tlsutil.Token{}, nil)
+		if err == nil {
+			_, err = client.Carry(n.Context(), plan, func(cluster.Progress) {})
+		}
+		return err
 	})
 }
 
@@ -215,7 +229,7 @@ func TestSweepRestore(t *testing.T) {
 		path, old := a.save(), a.record().ClusterID
 		a.put("/data/lost")
 		arm(a.stop())
-		a.recoverOnce(old, "snapshot", "restore", path)
+		a.recoverOnce(old, path)
 		s.waitFormed(a)
 		wantKeys(10, a)
 		if left := fingerprint(a.Dir.Recovery("")); left != "" || len(a.setAside()) != 1 {
@@ -230,7 +244,7 @@ func TestSweepForceQuorum(t *testing.T) {
 		a, old := nodes[0], nodes[0].record().ClusterID
 		killAll(nodes...)
 		arm(a)
-		a.recoverOnce(old, "force-quorum")
+		a.recoverOnce(old, "")
 		s.waitFormed(a)
 		wantKeys(10, a)
 	})

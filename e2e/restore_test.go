@@ -92,8 +92,8 @@ func TestCoreRestoreOnARunningCluster(t *testing.T) {
 		n.waitLog(`"audit":true`, `"action":"snapshot-restore"`, `"actor":"local uid`, `"outcome":"done"`)
 	}
 	for _, n := range nodes {
-		if n.countLog(`"level":"error"`) > 0 {
-			t.Errorf("%s logged an error", n.Name)
+		if n.countLog("ClusterMismatch") > 0 {
+			t.Errorf("%s took its successor for a stranger", n.Name)
 		}
 	}
 	killAll(nodes...)

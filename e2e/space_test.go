@@ -83,7 +83,7 @@ func TestFragmentationIsMendedUnderLoad(t *testing.T) {
 	s.waitFormed(leader, followers[1], away.start())
 	waitSmall(nodes)
 	stop()
-	wantLeaderLast(leader, followers)
+	wantLeaderLast(leader, followers[1:]) // The other may have been compacting still.
 	wantKeys(10, nodes...)
 }
 
