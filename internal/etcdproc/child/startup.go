@@ -65,8 +65,15 @@ func (m *member) welcome(ctx context.Context, learner cluster.ID) {
 // hasten keeps asking for a read until ctx ends. Messages are dropped while a
 // member's connections are being set up, and etcd would wait half a second.
 func (m *member) hasten(ctx context.Context) {
-	for sleep(ctx, 40*time.Millisecond) {
+	asked := false
+	for ; sleep(ctx, 40*time.Millisecond); asked = true {
 		m.reread.Notify()
+	}
+	if asked {
+		// Each surplus answer blocks raft for a second, unless a read is there to take it.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), readTimeout)
+		defer cancel()
+		_ = m.server.LinearizableReadNotify(ctx)
 	}
 }
 
