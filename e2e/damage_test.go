@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	endian "encoding/binary"
 	"os"
 	"path/filepath"
 	"strings"
@@ -23,6 +24,17 @@ func (s *site) scribble(path string, offset int64, length int) {
 	must(file.WriteAt(bytes.Repeat([]byte{0xa5}, length), offset))
 }
 
+// recordAfter finds where a record of the WAL begins. etcd takes junk in that place
+// for the end of the log, and junk in most others for damage.
+func (n *node) recordAfter(offset int64) (start int64) {
+	file := must(os.Open(n.walFile()))
+	defer file.Close()
+	for length := make([]byte, 8); start < offset; start += 8 + int64(endian.LittleEndian.Uint32(length)+7)/8*8 {
+		must(file.ReadAt(length, start))
+	}
+	return start
+}
+
 func TestLostOrDamagedData(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
@@ -33,7 +45,7 @@ func TestLostOrDamagedData(t *testing.T) {
 		"no etcd data":    {func(n *node) { n.must(os.RemoveAll(n.Dir.Etcd())) }, 0},
 		"no WAL":          {func(n *node) { n.must(os.Remove(n.walFile())) }, 1},
 		"WAL head":        {func(n *node) { n.scribble(n.walFile(), 0, 64) }, 1},
-		"WAL body":        {func(n *node) { n.scribble(n.walFile(), 8192, 512) }, 1},
+		"WAL body":        {func(n *node) { n.scribble(n.walFile(), n.recordAfter(8192)+8, 512) }, 1},
 		"database":        {func(n *node) { n.scribble(n.dbFile(), 0, 16384) }, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -75,9 +87,9 @@ func TestDamageWithoutQuorumTouchesNothing(t *testing.T) {
 	wantKeys(300, c)
 	stopAll(b, c)
 	id := c.record().MemberID
-	c.scribble(c.walFile(), 8192, 512)
+	c.scribble(c.walFile(), c.recordAfter(8192), 512)
 	wal := fingerprint(c.walFile())
-	c.start().waitFailure(cluster.DataDamaged, "no quorum", "crc mismatch")
+	c.start().waitFailure(cluster.DataDamaged, "no quorum", "the WAL is unreadable at byte")
 	s.want(c.cli("rejoin"), 1, "no quorum", "--force")
 	if c.wantSame(id); fingerprint(c.walFile()) != wal {
 		t.Fatal("the WAL was touched")

@@ -4,15 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 	etcddir "go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.etcd.io/etcd/server/v3/storage/wal/walpb"
@@ -21,52 +18,27 @@ import (
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/walfile"
 )
 
-// filesIn lists a folder's files with a suffix. etcd names them in order.
-func filesIn(folder, suffix string) (paths []string, err error) {
-	entries, err := os.ReadDir(folder)
-	for _, e := range entries {
-		if strings.HasSuffix(e.Name(), suffix) {
-			paths = append(paths, filepath.Join(folder, e.Name()))
-		}
-	}
-	return paths, err
-}
-
-// walk visits the WAL's entries and snapshot marks as they were written, without
-// holding them in memory as etcd's own reader does.
+// walk visits the WAL's entries and snapshot marks as they were written.
 func walk(dir datadir.Dir, entry func(*raftpb.Entry), snapshot func(*walpb.Snapshot)) error {
-	paths, err := filesIn(etcddir.ToWALDir(dir.Etcd()), ".wal")
+	paths, err := walfile.Segments(dir)
 	if err != nil || len(paths) == 0 {
 		return errors.Join(errors.New("the etcd directory has no WAL"), err)
 	}
-	var segments []fileutil.FileReader
-	for _, path := range paths {
-		segment, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		defer func() { _ = segment.Close() }()
-		segments = append(segments, fileutil.NewFileReader(segment))
+	log, err := walfile.Open(paths...)
+	if err != nil {
+		return err
 	}
-	decoder := wal.NewDecoder(segments...)
-	for entered := 0; ; {
-		var record walpb.Record
-		// A torn last record was never synced, and so never acknowledged. Before the
-		// last segment, the same error is damage.
-		if err := decoder.Decode(&record); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) && entered == len(segments) {
-			return nil
+	defer log.Close()
+	for record, err := range log.Records() {
+		if log.Torn(err) {
+			break // It was never synced, and so never acknowledged.
 		} else if err != nil {
 			return fmt.Errorf("read the WAL: %w", err)
 		}
 		switch record.GetType() {
-		case wal.CrcType: // Each segment begins with one.
-			entered++
-			if last := decoder.LastCRC(); last != 0 && record.Validate(last) != nil {
-				return errors.New("read the WAL: one segment does not follow the other")
-			}
-			decoder.UpdateCRC(record.GetCrc())
 		case wal.EntryType:
 			entry(wal.MustUnmarshalEntry(record.GetData()))
 		case wal.SnapshotType:
@@ -77,6 +49,7 @@ func walk(dir datadir.Dir, entry func(*raftpb.Entry), snapshot func(*walpb.Snaps
 			snapshot(mark)
 		}
 	}
+	return nil
 }
 
 // outline is a log without its data.
@@ -142,8 +115,10 @@ func newestDatabase(dir datadir.Dir) (path string, h head, err error) {
 	if h, err = readHead(path); errors.Is(err, fs.ErrNotExist) {
 		h, err = head{revision: 1}, nil
 	}
-	received, _ := filesIn(etcddir.ToSnapDir(dir.Etcd()), ".snap.db")
-	for _, other := range received {
+	folder := etcddir.ToSnapDir(dir.Etcd())
+	received, _ := fs.Glob(os.DirFS(folder), "*.snap.db")
+	for _, name := range received {
+		other := filepath.Join(folder, name)
 		if theirs, err := readHead(other); err == nil && theirs.index > h.index {
 			path, h = other, theirs
 		}

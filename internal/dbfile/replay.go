@@ -1,6 +1,7 @@
 package dbfile
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,6 +28,7 @@ import (
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/walfile"
 )
 
 // Replay copies a stopped member's database, and applies its whole log to the
@@ -49,7 +51,7 @@ type replayJob struct {
 
 func (j replayJob) run() (at cluster.Position, err error) {
 	o, err := readOutline(j.Dir)
-	if err != nil {
+	if err = cmp.Or(err, walfile.CheckTail(j.Dir)); err != nil {
 		return at, err
 	}
 	path, h, err := newestDatabase(j.Dir)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/walfile"
 )
 
 func must[T any](value T, err error) T {
@@ -47,7 +48,7 @@ func logged(t *testing.T) (dir datadir.Dir, segments []string) {
 		must(0, log.Save(&raftpb.HardState{Term: &e.term, Commit: new(uint64(1))}, []*raftpb.Entry{entry}))
 	}
 	must(0, log.Close())
-	if segments = must(filesIn(folder, ".wal")); len(segments) != 3 {
+	if segments = must(walfile.Segments(dir)); len(segments) != 3 {
 		t.Fatal("the segments are", segments)
 	}
 	return dir, segments
@@ -80,5 +81,15 @@ func TestOnlyTheLastSegmentMayBeTorn(t *testing.T) {
 		if o, err := readOutline(dir); (err != nil) != (wantEntries == 0) || err == nil && len(o.entries) != wantEntries {
 			t.Errorf("with segment %d cut short: %v, %v", i, o.entries, err)
 		}
+	}
+}
+
+func TestReplayRefusesALogWithAHole(t *testing.T) {
+	dir, segments := logged(t)
+	segment := must(os.ReadFile(segments[2]))
+	clear(segment[:8])
+	must(0, os.WriteFile(segments[2], segment, 0o600))
+	if _, err := (replayJob{Dir: dir, To: filepath.Join(string(dir), "copy")}).run(); err == nil || !strings.Contains(err.Error(), "goes on after that") {
+		t.Error("the replay ended with", err)
 	}
 }

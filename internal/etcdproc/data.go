@@ -3,56 +3,46 @@ package etcdproc
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 	etcddir "go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.etcd.io/etcd/server/v3/storage/wal"
-	"go.etcd.io/etcd/server/v3/storage/wal/walpb"
 	"go.etcd.io/raft/v3/raftpb"
 	"go.uber.org/zap"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/walfile"
 )
 
 // Inspect reads whose data the etcd directory holds. An error means that it
 // could not look, which must never be taken for an empty or damaged directory.
 func Inspect(dir datadir.Dir) (cluster.Data, error) {
 	var data cluster.Data
-	var segments []string
-	walDir := etcddir.ToWALDir(dir.Etcd())
-	err := filepath.WalkDir(dir.Etcd()+"/", func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
-			data.Present = true
-			if filepath.Dir(path) == walDir && strings.HasSuffix(path, ".wal") {
-				segments = append(segments, path)
-			}
-		}
+	err := filepath.WalkDir(dir.Etcd()+"/", func(_ string, entry fs.DirEntry, err error) error {
+		data.Present = data.Present || err == nil && !entry.IsDir()
 		return err
 	})
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return data, err
 	}
-	if len(segments) == 0 {
-		return data, nil
+	segments, err := walfile.Segments(dir)
+	if err != nil || len(segments) == 0 {
+		return data, err
 	}
-	segment, err := os.Open(slices.Min(segments))
+	first, err := walfile.Open(segments[0])
 	if err != nil {
 		return data, err
 	}
-	defer func() { _ = segment.Close() }()
-	if err := readHead(segment, &data); err != nil {
+	defer first.Close()
+	if err := readHead(first, &data); err != nil {
 		data.Committed = true
 		if data.MemberID == 0 {
-			data.Damage = fmt.Sprintf("read %s: %v", segment.Name(), err)
+			data.Damage = fmt.Sprintf("read %s: %v", segments[0], err)
 		}
 	}
 	data.Committed = data.Committed || len(segments) > 1
@@ -60,18 +50,12 @@ func Inspect(dir datadir.Dir) (cluster.Data, error) {
 }
 
 // readHead reads a WAL segment up to the first sign of a committed entry.
-func readHead(segment *os.File, data *cluster.Data) error {
-	decoder := wal.NewDecoder(fileutil.NewFileReader(segment))
-	for !data.Committed {
-		var record walpb.Record
-		if err := decoder.Decode(&record); errors.Is(err, io.EOF) && data.MemberID != 0 {
-			return nil
-		} else if err != nil {
+func readHead(segment *walfile.Log, data *cluster.Data) error {
+	for record, err := range segment.Records() {
+		if err != nil {
 			return err
 		}
 		switch record.GetType() {
-		case wal.CrcType:
-			decoder.UpdateCRC(record.GetCrc())
 		case wal.MetadataType:
 			var meta pb.Metadata
 			if err := proto.Unmarshal(record.GetData(), &meta); err != nil {
@@ -83,8 +67,13 @@ func readHead(segment *os.File, data *cluster.Data) error {
 			if err := proto.Unmarshal(record.GetData(), &state); err != nil {
 				return err
 			}
-			data.Committed = state.GetCommit() > 0
+			if data.Committed = state.GetCommit() > 0; data.Committed {
+				return nil
+			}
 		}
+	}
+	if data.MemberID == 0 {
+		return errors.New("it does not say whose it is")
 	}
 	return nil
 }

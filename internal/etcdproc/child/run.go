@@ -21,6 +21,7 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/walfile"
 )
 
 // member is a started etcd server and what the child keeps about it.
@@ -84,6 +85,9 @@ func run(ctx context.Context, spec Spec, out *reporter) (cluster.ExitKind, error
 	cfg.GRPCAdditionalServerOptions = gate.options()
 
 	testhook.DelayLoad()
+	if err := walfile.CheckTail(spec.Dir); err != nil {
+		return cluster.ExitCrashed, err
+	}
 	etcd, err := embed.StartEtcd(cfg)
 	if _, network := errors.AsType[*net.OpError](err); network {
 		return cluster.ExitEnvironment, err

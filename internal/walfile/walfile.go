@@ -1,0 +1,98 @@
+// Package walfile reads etcd's write-ahead log record by record, without holding
+// it in memory as etcd's own reader does. It never writes.
+package walfile
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"iter"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"go.etcd.io/etcd/client/pkg/v3/fileutil"
+	etcddir "go.etcd.io/etcd/server/v3/storage/datadir"
+	"go.etcd.io/etcd/server/v3/storage/wal"
+	"go.etcd.io/etcd/server/v3/storage/wal/walpb"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+)
+
+// Segments lists a member's WAL files, oldest first.
+func Segments(dir datadir.Dir) (paths []string, err error) {
+	folder := etcddir.ToWALDir(dir.Etcd())
+	entries, err := os.ReadDir(folder)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	for _, e := range entries {
+		if strings.HasSuffix(e.Name(), ".wal") {
+			paths = append(paths, filepath.Join(folder, e.Name()))
+		}
+	}
+	return paths, err
+}
+
+// Log reads consecutive segments, once.
+type Log struct {
+	files   []*os.File
+	decoder wal.Decoder
+	// entered counts the segments whose first record has been read.
+	entered int
+}
+
+// Open opens segments for reading.
+func Open(paths ...string) (*Log, error) {
+	l := new(Log)
+	var readers []fileutil.FileReader
+	for _, path := range paths {
+		file, err := os.Open(path)
+		if err != nil {
+			l.Close()
+			return nil, err
+		}
+		l.files, readers = append(l.files, file), append(readers, fileutil.NewFileReader(file))
+	}
+	l.decoder = wal.NewDecoder(readers...)
+	return l, nil
+}
+
+// Close releases the files.
+func (l *Log) Close() {
+	for _, file := range l.files {
+		_ = file.Close()
+	}
+}
+
+// Records yields the records as they were written, and ends after the first error.
+func (l *Log) Records() iter.Seq2[*walpb.Record, error] {
+	return func(yield func(*walpb.Record, error) bool) {
+		for {
+			record, err := l.next()
+			if errors.Is(err, io.EOF) || !yield(record, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+func (l *Log) next() (*walpb.Record, error) {
+	record := new(walpb.Record)
+	if err := l.decoder.Decode(record); err != nil || record.GetType() != wal.CrcType {
+		return record, err
+	}
+	l.entered++
+	if last := l.decoder.LastCRC(); last != 0 && record.Validate(last) != nil {
+		return nil, errors.New("one segment does not follow the other")
+	}
+	l.decoder.UpdateCRC(record.GetCrc())
+	return record, nil
+}
+
+// Torn says whether the error that ended Records is what a crash in mid-write
+// leaves. Before the last segment, the same error is damage. CheckTail tells
+// whether the write was really the last.
+func (l *Log) Torn(err error) bool {
+	return errors.Is(err, io.ErrUnexpectedEOF) && l.entered == len(l.files)
+}
