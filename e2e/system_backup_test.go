@@ -172,10 +172,16 @@ func TestSystemS3(t *testing.T) {
 }
 
 func TestSystemMoveFromPlainEtcd(t *testing.T) {
-	s := newSite(t)
+	t.Parallel()
+	for version, program := range map[string]string{"3.4": "debs/usr/bin/etcd", "3.5": "etcd-3.5/etcd", "3.6": "etcd-3.6/etcd"} {
+		t.Run(version, func(t *testing.T) { moveFromPlainEtcd(newSite(t), version, program) })
+	}
+}
+
+func moveFromPlainEtcd(s *site, version, program string) {
 	old := s.add("etcd")
 	plain := func(url string) string { return strings.Replace(url, "https", "http", 1) }
-	old.background(s.cached("debs/usr/bin/etcd"), "--data-dir", string(old.Dir), "--listen-client-urls", plain(old.ClientURL()), "--advertise-client-urls", plain(old.ClientURL()),
+	old.background(s.cached(program), "--data-dir", string(old.Dir), "--listen-client-urls", plain(old.ClientURL()), "--advertise-client-urls", plain(old.ClientURL()),
 		"--listen-peer-urls", plain(old.PeerURL()), "--initial-advertise-peer-urls", plain(old.PeerURL()), "--initial-cluster", "default="+plain(old.PeerURL()))
 	client := must(clientv3.New(clientv3.Config{Endpoints: []string{plain(old.ClientURL())}, Logger: zap.NewNop()}))
 	defer client.Close()
@@ -183,6 +189,7 @@ func TestSystemMoveFromPlainEtcd(t *testing.T) {
 		_, err := client.Get(s.briefly(), "x")
 		return err
 	})
+	s.must(containsAll(must(client.Status(s.briefly(), plain(old.ClientURL()))).Version, version+"."))
 	for i := range 300 {
 		must(client.Put(s.briefly(), fmt.Sprint("/data/", i), "x"))
 	}
@@ -201,7 +208,7 @@ func TestSystemMoveFromPlainEtcd(t *testing.T) {
 		wantKeys(300, nodes...)
 		moved := nodes[2].etcd()
 		if len(must(moved.TimeToLive(s.briefly(), lease.ID, clientv3.WithAttachedKeys())).Keys) != 1 || len(must(moved.UserList(s.briefly())).Users) != 1 {
-			t.Error("a lease or a user was lost")
+			s.Error("a lease or a user was lost")
 		}
 		s.eventually("the storage version to follow", func() error {
 			return containsAll(must(moved.Status(s.briefly(), nodes[2].ClientURL())).StorageVersion, "3.7")
