@@ -4,6 +4,9 @@ package e2e
 
 import (
 	"fmt"
+	"io"
+	"net"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -66,4 +69,24 @@ func TestSoakLargeDatabase(t *testing.T) {
 	timed("force-quorum")
 	s.waitFormed(a, b.start())
 	wantKeys(10, a, b)
+}
+
+// TestSoakStalledTransfers waits out the minute that a transfer may stand still.
+func TestSoakStalledTransfers(t *testing.T) {
+	s := newSite(t)
+	a := s.alone()
+	a.stuff(100, times(100))
+	snapshot := a.openSnapshot()
+	defer snapshot.Close()
+	s.want(a.cli("defrag"), 1, "a snapshot")
+
+	mute := must(net.Listen("tcp", net.JoinHostPort(s.ip, "20100")))
+	defer mute.Close()
+	credentials := []string{"AWS_ACCESS_KEY_ID=key", "AWS_SECRET_ACCESS_KEY=secret", "AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull}
+	s.want(s.execute(a.command(credentials, "snapshot", "verify", "s3://bucket/x.db", "--s3-endpoint", "http://"+mute.Addr().String())), 1, "cannot read s3:")
+
+	s.eventually("the snapshot to be given up", func() error { return containsAll(a.cli("defrag").stdout, "defragmented every voter") })
+	if _, err := io.Copy(io.Discard, snapshot); err == nil {
+		t.Error("the reader was not told that its snapshot is cut short")
+	}
 }

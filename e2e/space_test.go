@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"testing"
@@ -14,6 +15,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
 )
 
 const smallQuota = "quota-backend-bytes=8000000"
@@ -44,6 +46,24 @@ func waitSmall(nodes []*node) {
 	nodes[0].waitInfo("small databases", func(info cluster.Info) bool {
 		return len(info.Problems) == 0 && !slices.ContainsFunc(info.Members, func(m cluster.MemberInfo) bool { return m.DBSize == 0 || m.DBSize > 2e6 })
 	})
+}
+
+// waitFragmented waits until under 1 MB of the node's database is in use.
+func (n *node) waitFragmented() *node {
+	n.Helper()
+	n.eventually("free pages", func() error {
+		_, rest, _ := strings.Cut(n.get("/metrics", basic(secret)).body, "\netcd_mvcc_db_total_size_in_use_in_bytes ")
+		var inUse float64
+		if _, err := fmt.Sscan(rest, &inUse); err != nil || inUse > 1e6 {
+			return errors.Join(fmt.Errorf("%.0f bytes are in use", inUse), err)
+		}
+		return nil
+	})
+	return n
+}
+
+func (n *node) openSnapshot() io.ReadCloser {
+	return must(httpapi.NewClient(n.Dir).Stream(n.Context(), "nowhere"))
 }
 
 // wantLeaderLast checks that the leader had the others defragmented, and then
@@ -79,8 +99,14 @@ func TestFragmentationIsMendedUnderLoad(t *testing.T) {
 		t.Fatal("a member was defragmented while a voter was down")
 	}
 
-	stop := s.load(leader, followers[1])
+	// A snapshot that nobody reads holds up its member's turn, and the leader says so.
+	snapshot := followers[1].waitFragmented().openSnapshot()
 	s.waitFormed(leader, followers[1], away.start())
+	leader.waitProblem(cluster.UpkeepFailed, "cannot defragment "+followers[1].Name, "a snapshot", "keeps trying")
+	leader.waitLog(`"action":"defragment"`, `"outcome":"unknown"`)
+
+	stop := s.load(leader, followers[1])
+	s.must(snapshot.Close())
 	waitSmall(nodes)
 	stop()
 	wantLeaderLast(leader, followers[1:]) // The other may have been compacting still.

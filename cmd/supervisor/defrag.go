@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
 )
 
@@ -26,7 +27,7 @@ All voters must be serving. The supervisor also does this by itself when it pays
 			if !a.json() {
 				rows := [][]string{{"NAME", "BEFORE", "AFTER"}}
 				for _, m := range result.Members {
-					rows = append(rows, []string{m.Name, byteCount(m.Before), byteCount(m.After)})
+					rows = append(rows, []string{m.Name, health.Size(m.Before), health.Size(m.After)})
 				}
 				printTable(rows)
 			}

@@ -5,10 +5,10 @@ import (
 	"os"
 	"sync"
 
-	"github.com/dustin/go-humanize"
 	"golang.org/x/term"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
 )
 
 // progress shows a long job on standard error. On a terminal, one line is drawn
@@ -31,7 +31,7 @@ func (p *progress) report(step cluster.Progress) {
 		}
 		return
 	case step.Total > 0:
-		line += fmt.Sprintf(": %s of %s (%d%%)", byteCount(step.Done), byteCount(step.Total), 100*step.Done/step.Total)
+		line += fmt.Sprintf(": %s of %s (%d%%)", health.Size(step.Done), health.Size(step.Total), 100*step.Done/step.Total)
 	}
 	p.drawn = true
 	fmt.Fprint(os.Stderr, "\r\x1b[K"+line)
@@ -46,5 +46,3 @@ func (p *progress) clear() {
 	}
 	p.drawn = false
 }
-
-func byteCount(n int64) string { return humanize.Bytes(uint64(max(0, n))) }

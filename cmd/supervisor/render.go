@@ -16,6 +16,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
 )
 
 type colour string
@@ -84,7 +85,7 @@ func printMembers(members []cluster.MemberInfo, leader string, live bool) {
 			lag = strconv.FormatUint(*m.Lag, 10)
 		}
 		if m.DBSize > 0 {
-			size = byteCount(m.DBSize)
+			size = health.Size(m.DBSize)
 		}
 		rows = append(rows, []string{m.Name, m.HexID.String(), role, cluster.HostPort(strings.Join(m.PeerURLs, "")), reachable, lag, size, m.Version})
 	}

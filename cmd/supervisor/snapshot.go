@@ -14,6 +14,7 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
@@ -70,7 +71,7 @@ func (a *app) save(ctx context.Context, out string) (none backup.Saved, _ error)
 }
 
 func contents(v backup.Verified) string {
-	return fmt.Sprintf("%d keys at revision %d, %s", v.Keys, v.Revision, byteCount(v.Size))
+	return fmt.Sprintf("%d keys at revision %d, %s", v.Keys, v.Revision, health.Size(v.Size))
 }
 
 func (a *app) snapshotList() *cobra.Command {
@@ -94,7 +95,7 @@ func (a *app) snapshotList() *cobra.Command {
 			} else {
 				rows := [][]string{{"TAKEN", "KIND", "NODE", "SIZE", "LOCATION"}}
 				for _, e := range listing.Snapshots {
-					rows = append(rows, []string{e.CreatedAt.Local().Format(time.DateTime), string(e.Kind), e.Node, byteCount(e.Size), e.Location})
+					rows = append(rows, []string{e.CreatedAt.Local().Format(time.DateTime), string(e.Kind), e.Node, health.Size(e.Size), e.Location})
 				}
 				printTable(rows)
 			}

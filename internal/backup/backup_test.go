@@ -1,11 +1,17 @@
 package backup
 
 import (
+	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/robfig/cron/v3"
+
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
 )
 
 func TestRetentionTakesOnlyThisNodesScheduledSnapshots(t *testing.T) {
@@ -46,5 +52,27 @@ func TestFirstRevisionNeverGoesBack(t *testing.T) {
 	}
 	if far := FirstRevision(now.AddDate(200, 0, 0), 0); far >= 1<<53 {
 		t.Error("JSON cannot hold", far)
+	}
+}
+
+func TestFailedPruningIsAProblemUntilItSucceeds(t *testing.T) {
+	folder := filepath.Join(t.TempDir(), "snapshots")
+	if err := os.WriteFile(folder, nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	k := Keeper{Settings: new(config.Settings)}
+	k.Settings.Snapshots = config.Snapshots{Dir: folder, Schedule: cron.Every(time.Hour), Retention: 1}
+	s := &schedule{newest: Entry{CreatedAt: time.Now()}, mayPrune: true}
+	k.step(t.Context(), s, cluster.Self{})
+	if p := k.Problems(); len(p) != 1 || p[0].Reason != cluster.SnapshotFailed || !strings.Contains(p[0].Message, "prune") || !strings.Contains(p[0].Cause, "not a directory") {
+		t.Fatalf("the problems are %+v", p)
+	}
+	if err := os.Remove(folder); err != nil {
+		t.Fatal(err)
+	}
+	for giveUp := time.Now().Add(time.Minute); len(k.Problems()) > 0; time.Sleep(20 * time.Millisecond) {
+		if k.step(t.Context(), s, cluster.Self{}); time.Now().After(giveUp) {
+			t.Fatalf("the problems stay %+v", k.Problems())
+		}
 	}
 }

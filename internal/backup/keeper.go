@@ -125,12 +125,12 @@ func (k *Keeper) Save(ctx context.Context, object, actor string, report Report) 
 		}
 	}
 	saved.Changed = true
-	logging.Audit(k.Log, "snapshot-save", actor, saved.Location, "done").Int64("revision", saved.Revision).Msg("saved a snapshot")
+	logging.Audit(k.Log, "snapshot-save", actor, saved.Location, logging.Done).Int64("revision", saved.Revision).Msg("saved a snapshot")
 	return saved, nil
 }
 
-// scheduled takes a snapshot and then prunes the folder.
-func (k *Keeper) scheduled(ctx context.Context, self cluster.Card) (Entry, error) {
+// scheduled takes a snapshot that retention counts.
+func (k *Keeper) scheduled(ctx context.Context) (Entry, error) {
 	if k.Etcd.Status().Alarmed(cluster.AlarmCorrupt) {
 		return Entry{}, cluster.Problemf(cluster.SnapshotFailed, "no snapshot is taken while the members' data differs, so that the good ones stay").Hintf("see DataDamaged")
 	}
@@ -140,14 +140,15 @@ func (k *Keeper) scheduled(ctx context.Context, self cluster.Card) (Entry, error
 	}
 	k.Log.Info().Str("file", saved.Location).Int64("revision", saved.Revision).Int64("bytes", saved.Size).Msg("saved a scheduled snapshot")
 	newest, _ := describe(filepath.Base(saved.Location), saved.Location, saved.Size, time.Time{})
+	return newest, nil
+}
+
+func (k *Keeper) prune(self cluster.Card, newest Entry) error {
 	entries, err := ListFolder(k.folder())
 	for _, e := range surplus(entries, self, newest.Name, k.Settings.Snapshots.Retention) {
 		err = cmp.Or(err, testhook.Around("prune", func() error { return removeFile(e.Location) }))
 	}
-	if err != nil {
-		k.Log.Warn().Err(err).Msg("cannot prune old snapshots")
-	}
-	return newest, nil
+	return err
 }
 
 // mirror makes sure that S3 has a snapshot, and then prunes there.

@@ -1,14 +1,14 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"path"
 	"slices"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
-
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 )
 
@@ -28,7 +28,7 @@ func (k *Keeper) Status() Status {
 	return Status{}
 }
 
-// Problems returns why the latest scheduled snapshot or upload failed, if it did.
+// Problems returns why the latest scheduled snapshot, upload or pruning failed, if it did.
 func (k *Keeper) Problems() []cluster.Problem {
 	if p := k.Status().Problem; p != nil {
 		return []cluster.Problem{*p}
@@ -36,33 +36,19 @@ func (k *Keeper) Problems() []cluster.Problem {
 	return nil
 }
 
-// chore is a job that is tried until it succeeds.
-type chore struct {
-	problem *cluster.Problem
-	retryAt time.Time
-	pause   *backoff.ExponentialBackOff
-}
-
-func (c *chore) try(do func() *cluster.Problem) {
-	if time.Now().Before(c.retryAt) {
-		return
-	}
-	if c.problem == nil {
-		c.pause = backoff.NewExponentialBackOff(backoff.WithInitialInterval(time.Second), backoff.WithMaxInterval(5*time.Minute), backoff.WithMaxElapsedTime(0))
-	}
-	if c.problem = do(); c.problem != nil {
-		c.retryAt = time.Now().Add(c.pause.NextBackOff())
-	}
-}
-
 // schedule is the loop's memory for one cluster. All of it comes from the folder,
 // so a restart makes up for a missed run and an unfinished upload.
 type schedule struct {
-	clusterID    cluster.ID
-	newest       Entry
-	mirrored     string
-	save, upload chore
+	clusterID cluster.ID
+	newest    Entry
+	mirrored  string
+	// mayPrune means that newest has just been verified.
+	mayPrune            bool
+	save, prune, upload health.Retry
 }
+
+// retryLimit is the longest pause after a failure.
+const retryLimit = 5 * time.Minute
 
 // Run takes the scheduled snapshots until ctx ends.
 func (k *Keeper) Run(ctx context.Context) {
@@ -100,27 +86,33 @@ func (k *Keeper) step(ctx context.Context, s *schedule, self cluster.Self) {
 	}
 	due := func() time.Time { return settings.Schedule.Next(s.newest.CreatedAt.Local()) }
 	publish := func() {
-		status := Status{Newest: s.newest.CreatedAt, Due: due(), Problem: s.save.problem}
-		if status.Problem == nil {
-			status.Problem = s.upload.problem
-		}
+		status := Status{Newest: s.newest.CreatedAt, Due: due(), Problem: cmp.Or(s.save.Problem, s.upload.Problem, s.prune.Problem)}
 		if ctx.Err() == nil {
 			k.status.Store(&status)
 		}
 	}
 	// Without quorum the node has a greater problem, and its data may be stale.
 	if !now.Before(due()) && self.Etcd.Serving() {
-		s.save.try(func() *cluster.Problem {
-			newest, err := k.scheduled(ctx, self.Card)
+		s.save.Try(retryLimit, func() *cluster.Problem {
+			newest, err := k.scheduled(ctx)
 			if err != nil {
 				return cluster.AsProblem(err, cluster.SnapshotFailed)
 			}
-			s.newest = newest
+			s.newest, s.mayPrune = newest, true
+			return nil
+		})
+	}
+	if s.mayPrune {
+		s.prune.Try(retryLimit, func() *cluster.Problem {
+			if err := k.prune(self.Card, s.newest); err != nil {
+				return Failed("prune the old snapshots in "+k.folder(), err)
+			}
+			s.mayPrune = false
 			return nil
 		})
 	}
 	if publish(); settings.S3.Bucket != "" && s.mirrored != s.newest.Name {
-		s.upload.try(func() *cluster.Problem {
+		s.upload.Try(retryLimit, func() *cluster.Problem {
 			if err := k.mirror(ctx, self.Card, s.newest); err != nil {
 				return s3Problem("copy the newest snapshot to "+S3Scheme+path.Join(settings.S3.Bucket, settings.S3.Folder), err)
 			}

@@ -56,6 +56,7 @@ const (
 const (
 	QuotaLow            Reason = "QuotaLow"
 	QuotaExceeded       Reason = "QuotaExceeded"
+	UpkeepFailed        Reason = "UpkeepFailed"
 	SnapshotFailed      Reason = "SnapshotFailed"
 	CertificateExpiring Reason = "CertificateExpiring"
 )
@@ -91,7 +92,7 @@ type Problem struct {
 func Problemf(reason Reason, format string, args ...any) *Problem {
 	severity := Critical
 	switch reason {
-	case WaitingForServers, CatchingUp, EtcdStarting, MemberUnreachable, QuotaLow, SnapshotFailed, CertificateExpiring:
+	case WaitingForServers, CatchingUp, EtcdStarting, MemberUnreachable, QuotaLow, UpkeepFailed, SnapshotFailed, CertificateExpiring:
 		severity = Warning
 	}
 	return &Problem{Reason: reason, Severity: severity, Message: fmt.Sprintf(format, args...)}

@@ -149,7 +149,7 @@ func (n *node) command(ctx context.Context, c joinflow.Command) (cluster.Result,
 	select {
 	case v := <-verdict:
 		if v.Refusal != nil {
-			logging.Audit(n.log, string(c.Intent), c.Actor, n.flow.Self().Name, "refused").Msg(v.Refusal.Message)
+			logging.Audit(n.log, string(c.Intent), c.Actor, n.flow.Self().Name, logging.Refused).Msg(v.Refusal.Message)
 			return cluster.Result{}, refusal(v.Refusal)
 		}
 		return v.Result, nil

@@ -108,7 +108,7 @@ func (r *recoveries) Plan(ctx context.Context, source *backup.Source, token tlsu
 	defer func() {
 		if err != nil {
 			r.drop()
-			logging.Audit(r.log, rec.action, actor, r.flow.Self().Name, "refused").Msg(err.Error())
+			logging.Audit(r.log, rec.action, actor, r.flow.Self().Name, logging.Refused).Msg(err.Error())
 		}
 	}()
 	if rec.workshop, err = backup.NewWorkshop(r.settings.DataDir); err != nil {
@@ -187,11 +187,12 @@ func (r *recoveries) Carry(ctx context.Context, id, actor string, report backup.
 		return result, refusal(cluster.Problemf(cluster.BadRequest, "the plan has expired, or another has taken its place").Hintf("run the command again"))
 	}
 	r.running.Store(true)
+	outcome := logging.Failed
 	defer func() {
 		r.drop()
 		r.running.Store(false)
 		if err != nil {
-			logging.Audit(r.log, rec.action, actor, r.flow.Self().Name, "failed").Msg(err.Error())
+			logging.Audit(r.log, rec.action, actor, r.flow.Self().Name, outcome).Msg(err.Error())
 		}
 	}()
 	// The answer may have taken long, and the loss that it accepted does not grow.
@@ -232,13 +233,14 @@ func (r *recoveries) Carry(ctx context.Context, id, actor string, report backup.
 	}})
 	defer withdraw()
 	if err := r.await(verdict); err != nil && r.flow.Self().ClusterID == s.By {
+		outcome = logging.Pending
 		p := cluster.AsProblem(err, cluster.EtcdFailed)
 		return result, cluster.Problemf(p.Reason, "the new cluster %s is recorded, but not in place yet: %s", s.By, p.Message).Because(p.Cause).
 			Hintf("mend that; the daemon finishes the job by itself")
 	} else if err != nil {
 		return result, err
 	}
-	logging.Audit(r.log, rec.action, actor, s.Node, "done").Stringer("cluster", s.By).Stringer("replaces", s.Of).
+	logging.Audit(r.log, rec.action, actor, s.Node, logging.Done).Stringer("cluster", s.By).Stringer("replaces", s.Of).
 		Int64("loss-accepted-to", s.Accepted.Revision).Int64("revision", s.Start).Msg("put a new cluster in place")
 	result = cluster.Recovered{ClusterID: s.By, Replaces: s.Of, Revision: s.Start, Better: rec.plan.Better, Notes: rec.plan.Notes}
 	result.Changed, result.Message = true, "this node now holds the new cluster "+s.By.String()

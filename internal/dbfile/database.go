@@ -140,16 +140,26 @@ func (s Seed) build() error {
 	return errors.Join(os.Remove(s.Database), datadir.SyncTree(s.Dir))
 }
 
+// OwnKey decodes a value of the bucket of keys if it is one of the supervisor's.
+func OwnKey(value []byte) *mvccpb.KeyValue {
+	prefix := []byte(cluster.RecordPrefix)
+	// The key is the first field, so most values need no decoding.
+	if !bytes.Contains(value[:min(len(value), 64)], prefix) {
+		return nil
+	}
+	if kv := new(mvccpb.KeyValue); proto.Unmarshal(value, kv) == nil && bytes.HasPrefix(kv.GetKey(), prefix) {
+		return kv
+	}
+	return nil
+}
+
 // forgetCluster drops what was true of the old cluster only: the supervisor's
 // records, the alarms and the agreed version. It returns the last key's revision.
 func forgetCluster(tx *bbolt.Tx) (last int64, err error) {
 	keys := tx.Bucket(schema.Key.Name())
 	var records [][]byte
-	prefix := []byte(cluster.RecordPrefix)
 	err = keys.ForEach(func(revision, value []byte) error {
-		// The key is a value's first field, so most need no decoding.
-		var kv mvccpb.KeyValue
-		if bytes.Contains(value[:min(len(value), 64)], prefix) && proto.Unmarshal(value, &kv) == nil && bytes.HasPrefix(kv.GetKey(), prefix) {
+		if OwnKey(value) != nil {
 			records = append(records, slices.Clone(revision))
 		} else {
 			last = mvcc.BytesToRev(revision).Main

@@ -1,7 +1,6 @@
 package etcdproc
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"maps"
@@ -10,14 +9,13 @@ import (
 	"time"
 
 	"go.etcd.io/bbolt"
-	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/membership"
 	etcddir "go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.etcd.io/etcd/server/v3/storage/schema"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/dbfile"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc/child"
 )
 
@@ -43,8 +41,7 @@ func StoredRoster(dir datadir.Dir) (roster cluster.Roster) {
 		})
 		// Keys are stored by revision, so the latest record comes last.
 		return tx.Bucket(schema.Key.Name()).ForEach(func(_, value []byte) error {
-			var kv mvccpb.KeyValue
-			if bytes.Contains(value[:min(len(value), 64)], []byte(child.RecordKeyPrefix)) && proto.Unmarshal(value, &kv) == nil {
+			if kv := dbfile.OwnKey(value); kv != nil {
 				if record, ok := child.ParseRecord(kv.GetKey(), kv.GetValue()); ok {
 					records[record.MemberID] = record
 				}

@@ -19,7 +19,8 @@ func storeProblems(f Facts) []*cluster.Problem {
 	return []*cluster.Problem{corruption(f, gauges), quota(f, gauges)}
 }
 
-func size(bytes int64) string { return humanize.Bytes(uint64(max(0, bytes))) }
+// Size writes a number of bytes as every message and table does.
+func Size(bytes int64) string { return humanize.Bytes(uint64(max(0, bytes))) }
 
 func quota(f Facts, gauges map[cluster.ID]cluster.EtcdGauges) *cluster.Problem {
 	fullest := f.Etcd.Members[0]
@@ -32,13 +33,13 @@ func quota(f Facts, gauges map[cluster.ID]cluster.EtcdGauges) *cluster.Problem {
 	var p *cluster.Problem
 	switch {
 	case f.Etcd.Alarmed(cluster.AlarmNoSpace):
-		p = cluster.Problemf(cluster.QuotaExceeded, "the database has reached its quota of %s, and etcd refuses writes", size(g.Quota))
+		p = cluster.Problemf(cluster.QuotaExceeded, "the database has reached its quota of %s, and etcd refuses writes", Size(g.Quota))
 	case g.Fullness() >= cluster.LowQuota:
-		p = cluster.Problemf(cluster.QuotaLow, "the database has passed %.0f%% of its quota of %s", 100*cluster.LowQuota, size(g.Quota))
+		p = cluster.Problemf(cluster.QuotaLow, "the database has passed %.0f%% of its quota of %s", 100*cluster.LowQuota, Size(g.Quota))
 	default:
 		return nil
 	}
-	return p.Because(fmt.Sprintf("on %s it takes %s (%.0f%%), of which %s are in use", fullest.Name, size(g.DBSize), 100*g.Fullness(), size(g.DBInUse))).
+	return p.Because(fmt.Sprintf("on %s it takes %s (%.0f%%), of which %s are in use", fullest.Name, Size(g.DBSize), 100*g.Fullness(), Size(g.DBInUse))).
 		Hintf("raise it on every node with `etcd-arg: quota-backend-bytes=%d` and restart them in turn, or delete keys and lower compaction-retention; the supervisor compacts, defragments and clears the alarm by itself", 2*g.Quota)
 }
 

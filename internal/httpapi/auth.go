@@ -174,7 +174,7 @@ func (a *API) auditTrust(r *http.Request) {
 	defer a.sharing.Unlock()
 	if now := testhook.Now(); a.sharedWith != host(r) || now.Sub(a.sharedAt) > time.Minute {
 		a.sharedWith, a.sharedAt = host(r), now
-		logging.Audit(a.log, "share-trust", "token from "+host(r), host(r), "done").Msg("gave the CAs to a node that proved the token")
+		logging.Audit(a.log, "share-trust", "token from "+host(r), host(r), logging.Done).Msg("gave the CAs to a node that proved the token")
 	}
 }
 

@@ -108,7 +108,7 @@ func (a *API) streamSnapshot(w http.ResponseWriter, r *http.Request) error {
 	w.Header().Set("Content-Length", strconv.FormatInt(live.Size, 10))
 	w.Header().Set(clusterHeader, live.ClusterID.String())
 	if _, err := io.Copy(w, live); err == nil {
-		logging.Audit(a.log, "snapshot-save", actorOf(r), r.URL.Query().Get("location"), "done").Msg("handed a snapshot to a command")
+		logging.Audit(a.log, "snapshot-save", actorOf(r), r.URL.Query().Get("location"), logging.Done).Msg("handed a snapshot to a command")
 	}
 	return nil
 }

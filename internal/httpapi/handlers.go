@@ -79,7 +79,7 @@ func (a *API) register(w http.ResponseWriter, r *http.Request) error {
 	}
 	if cert != nil {
 		a.Issued()
-		logging.Audit(a.log, "issue-certificate", actorOf(r), cert.Subject.CommonName, "done").
+		logging.Audit(a.log, "issue-certificate", actorOf(r), cert.Subject.CommonName, logging.Done).
 			Str("role", string(tlsutil.RoleOf(cert))).Str("serial", cert.SerialNumber.Text(16)).Time("expires", cert.NotAfter).Msg("issued a certificate")
 	}
 	return writeJSON(w, http.StatusOK, cluster.Result{Changed: cert != nil, Message: "the certificate is noted"})
@@ -97,7 +97,7 @@ func (a *API) forget(w http.ResponseWriter, r *http.Request) error {
 		return writeJSON(w, http.StatusOK, cluster.Result{Message: "this node has no note of a certificate " + name})
 	}
 	a.Issued()
-	logging.Audit(a.log, "forget-certificate", actorOf(r), name, "done").Msg("no longer watches a certificate")
+	logging.Audit(a.log, "forget-certificate", actorOf(r), name, logging.Done).Msg("no longer watches a certificate")
 	return writeJSON(w, http.StatusOK, cluster.Result{Changed: true, Message: "no longer watching " + name + "; it stays valid until it expires"})
 }
 

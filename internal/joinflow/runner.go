@@ -225,7 +225,7 @@ func (r *Runner) audit(action, actor string) *zerolog.Event {
 	if actor == "" {
 		actor = r.record.Name
 	}
-	event := logging.Audit(r.cfg.Log, action, actor, r.record.Name, "done")
+	event := logging.Audit(r.cfg.Log, action, actor, r.record.Name, logging.Done)
 	if r.record.MemberID != 0 {
 		event.Stringer("cluster", r.record.ClusterID).Stringer("member", r.record.MemberID)
 	}

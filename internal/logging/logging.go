@@ -44,12 +44,32 @@ func New(out *os.File, level zerolog.Level, format Format) zerolog.Logger {
 	return zerolog.New(zerolog.SyncWriter(w)).Level(level).Hook(stamp)
 }
 
+// Outcome is how an audited action ended.
+type Outcome string
+
+// The outcomes. Pending is for a recovery that is recorded, and not yet in place.
+const (
+	Done    Outcome = "done"
+	Refused Outcome = "refused"
+	Failed  Outcome = "failed"
+	Unknown Outcome = "unknown"
+	Pending Outcome = "pending"
+)
+
+// OutcomeOf is for a call to etcd, which may take effect although it failed.
+func OutcomeOf(err error) Outcome {
+	if err != nil {
+		return Unknown
+	}
+	return Done
+}
+
 // Audit starts a line that records a membership, certificate or recovery
 // action. It is written at any log level.
-func Audit(log zerolog.Logger, action, actor, target, outcome string) *zerolog.Event {
+func Audit(log zerolog.Logger, action, actor, target string, outcome Outcome) *zerolog.Event {
 	always := log.Level(zerolog.InfoLevel)
 	//nolint:zerologlint // The caller sends it.
-	return always.Info().Bool("audit", true).Str("action", action).Str("actor", actor).Str("target", target).Str("outcome", outcome)
+	return always.Info().Bool("audit", true).Str("action", action).Str("actor", actor).Str("target", target).Str("outcome", string(outcome))
 }
 
 // isJournal reports whether systemd has connected this very file to the journal.

@@ -144,7 +144,7 @@ func (r *Runner) lead(ctx context.Context, req *cluster.Request) (*cluster.Answe
 		case d.Record != nil:
 			if req != nil && !o.View.Members.Has(d.Record.MemberID) {
 				changed = true
-				logging.Audit(r.cfg.Log, "member-remove", r.actor(req), d.Record.Name, "done").Msg("a node that was already evicted now stays out")
+				logging.Audit(r.cfg.Log, "member-remove", r.actor(req), d.Record.Name, logging.Done).Msg("a node that was already evicted now stays out")
 			}
 			r.memory.wrote(*d.Record, r.cfg.Etcd.Record(ctx, *d.Record), r.cfg.Now())
 		case d.Forget != 0:
@@ -222,18 +222,18 @@ func (r *Runner) survey(ctx context.Context, req *cluster.Request, o Observation
 
 func (r *Runner) change(ctx context.Context, req *cluster.Request, d Decision, view cluster.View) error {
 	err := r.cfg.Etcd.Change(ctx, cluster.Change{Kind: d.Change, Member: d.Member, Term: view.Term, Basis: view.Members})
-	outcome, message := "done", map[cluster.ChangeKind]string{
+	message := map[cluster.ChangeKind]string{
 		cluster.ChangeAdd: "added a learner", cluster.ChangePromote: "promoted a learner", cluster.ChangeRemove: "removed a member",
 		cluster.ChangeAddress: "updated a member's address", cluster.ChangeHandOver: "handed over leadership",
 	}[d.Change]
 	if err != nil {
-		outcome, message = "unknown", "a membership change was not confirmed"
+		message = "a membership change was not confirmed"
 	} else if d.Change == cluster.ChangeAdd {
 		// From here on every member must know where to call the newcomer.
 		record := d.Member.Record("")
 		r.memory.wrote(record, r.cfg.Etcd.Record(ctx, record), r.cfg.Now())
 	}
-	logging.Audit(r.cfg.Log, "member-"+string(d.Change), r.actor(req), d.Member.Name, outcome).
+	logging.Audit(r.cfg.Log, "member-"+string(d.Change), r.actor(req), d.Member.Name, logging.OutcomeOf(err)).
 		Stringer("member", d.Member.ID).Str("peer", d.Member.PeerURL).Str("why", d.Why).Err(err).Msg(message)
 	return err
 }
@@ -242,7 +242,7 @@ func (r *Runner) change(ctx context.Context, req *cluster.Request, d Decision, v
 // its own requests itself.
 func (r *Runner) auditRefusal(req *cluster.Request, a *cluster.Answer) {
 	if req != nil && req.Op == cluster.OpRemove && a.Outcome == cluster.OutcomeRefused {
-		logging.Audit(r.cfg.Log, "member-remove", req.Actor, req.Target, "refused").Msg(a.Problem.Message)
+		logging.Audit(r.cfg.Log, "member-remove", req.Actor, req.Target, logging.Refused).Msg(a.Problem.Message)
 	}
 }
 

@@ -205,7 +205,7 @@ func (k *Keyring) refresh(authority *Authority) error {
 		}
 	}
 	if len(renewed) > 0 {
-		logging.Audit(k.cfg.Log, "issue-certificates", k.cfg.Name, k.cfg.Name, "done").Strs("files", renewed).Msg("issued this node's certificates")
+		logging.Audit(k.cfg.Log, "issue-certificates", k.cfg.Name, k.cfg.Name, logging.Done).Strs("files", renewed).Msg("issued this node's certificates")
 	}
 	return err
 }

@@ -6,10 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
 )
 
 // electionPatience is how long `defrag` waits for a leader that will take it on.
@@ -34,7 +32,7 @@ func (s *Store) DefragmentAll(ctx context.Context, actor string, report func(clu
 		freed += done.Before - done.After
 		result.Members = append(result.Members, done)
 	}
-	result.Changed, result.Message = true, fmt.Sprintf("defragmented every voter, which freed %s", humanize.Bytes(uint64(max(0, freed))))
+	result.Changed, result.Message = true, fmt.Sprintf("defragmented every voter, which freed %s", health.Size(freed))
 	return result, nil
 }
 
@@ -88,18 +86,18 @@ func (s *Store) arrange(ctx context.Context, o Observation, d Decision, actor st
 		done, err = s.Peers.Defragment(ctx, d.Member.SupervisorURL, order)
 	case replaceable:
 		err = s.Etcd.Change(ctx, cluster.Change{Kind: cluster.ChangeHandOver, Member: heir, Term: o.Etcd.Term, Basis: o.Etcd.Members})
-		s.audit(Decision{Chore: "member-hand-over", Why: "the leader is to be defragmented"}, heir.Name, err).Msg("handed over leadership")
+		s.audit(Decision{Chore: "member-hand-over", Why: "the leader is to be defragmented"}, actor, heir.Name, err).Msg("handed over leadership")
 		return cluster.Defragmented{AskAgain: true}, err
 	default:
 		done, err = s.obey(ctx, order)
 	}
 	if err != nil {
+		s.audit(d, actor, d.Member.Name, err).Msg("a defragmentation was not confirmed")
 		p := *cluster.AsProblem(err, cluster.EtcdFailed)
 		p.Message, p.Member = "cannot defragment "+d.Member.Name+": "+p.Message, d.Member.Name
 		return done, &p
 	}
-	logging.Audit(s.Log, string(Defragment), actor, d.Member.Name, "done").Str("why", d.Why).
-		Int64("bytes-before", done.Before).Int64("bytes-after", done.After).Msg("defragmented a member")
+	s.audit(d, actor, d.Member.Name, nil).Int64("bytes-before", done.Before).Int64("bytes-after", done.After).Msg("defragmented a member")
 	return done, nil
 }
 

@@ -2,6 +2,7 @@ package upkeep
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/peer"
 )
@@ -38,8 +40,10 @@ type Store struct {
 }
 
 const (
-	retryFirst = 2 * time.Second
 	retryLimit = time.Minute
+	// persistent is how often in a row a chore must fail to be reported. An election
+	// or a snapshot is enough to fail it once.
+	persistent = 3
 )
 
 // Run works until ctx ends.
@@ -48,8 +52,7 @@ func (s *Store) Run(ctx context.Context) {
 	defer tick.Stop()
 	var past history
 	var clusterID cluster.ID
-	var retryAt time.Time
-	for pause := retryFirst; ; {
+	for chores := (health.Retry{}); ; {
 		select {
 		case <-tick.C:
 		case <-ctx.Done():
@@ -64,24 +67,31 @@ func (s *Store) Run(ctx context.Context) {
 		}
 		// The prober's figures say whether a survey is worth its while.
 		cached := Observation{Etcd: status, Gauges: s.Peers.Neighbours().Gauges(status), Expired: past.expired(now)}
-		switch {
-		case !status.Leading() || !status.Serving() || Decide(cached).Chore == Rest:
-			s.failure.Store(nil)
-			pause = retryFirst
-		case now.After(retryAt):
-			p := s.work(ctx, cached.Expired)
-			if s.failure.Store(p); p != nil {
-				retryAt, pause = time.Now().Add(pause), min(2*pause, retryLimit)
-			}
+		if !status.Leading() || !status.Serving() || Decide(cached).Chore == Rest {
+			chores = health.Retry{}
+		} else {
+			chores.Try(retryLimit, func() *cluster.Problem { return s.work(ctx, cached.Expired) })
 		}
+		s.failure.Store(worthReporting(chores))
 	}
 }
 
-// Problems returns why a chore that is due keeps failing for lack of disk, which
-// needs a person. Any other cause is reported as itself.
+func worthReporting(chores health.Retry) *cluster.Problem {
+	switch p := chores.Problem; {
+	case p != nil && p.Reason == cluster.DiskFull:
+		return p.AsWarning()
+	case chores.Failures >= persistent:
+		p = p.AsWarning().Hintf("mend the cause; the leader keeps trying")
+		p.Reason = cluster.UpkeepFailed
+		return p
+	}
+	return nil
+}
+
+// Problems returns why a chore that is due keeps failing.
 func (s *Store) Problems() []cluster.Problem {
-	if p := s.failure.Load(); p != nil && p.Reason == cluster.DiskFull {
-		return []cluster.Problem{*p.AsWarning()}
+	if p := s.failure.Load(); p != nil {
+		return []cluster.Problem{*p}
 	}
 	return nil
 }
@@ -117,15 +127,17 @@ func (s *Store) work(ctx context.Context, expired int64) *cluster.Problem {
 			return nil
 		case Compact:
 			err = s.Etcd.Compact(ctx, expired)
-			s.audit(d, "history", err).Int64("revision", expired).Msg("compacted the history")
+			s.audit(d, s.Self().Name, "history", err).Int64("revision", expired).Msg("compacted the history")
 		case Defragment:
 			_, err = s.arrange(ctx, o, d, s.Self().Name)
 		case RaiseAlarm, ClearAlarm:
 			err = s.Etcd.SetAlarm(ctx, d.Alarm, d.Chore == RaiseAlarm)
-			s.audit(d, string(d.Alarm.Kind), err).Stringer("member", d.Alarm.Member).Msg("changed an alarm")
+			s.audit(d, s.Self().Name, string(d.Alarm.Kind), err).Stringer("member", d.Alarm.Member).Msg("changed an alarm")
 		}
-		if err != nil {
-			return cluster.AsProblem(err, cluster.EtcdFailed)
+		if p, ok := errors.AsType[*cluster.Problem](err); ok {
+			return p
+		} else if err != nil {
+			return cluster.Problemf(cluster.UpkeepFailed, "the leader's chore %s failed", d.Chore).Because(err.Error())
 		}
 	}
 	return nil
@@ -155,10 +167,6 @@ func (s *Store) observe(ctx context.Context) (o Observation, _ error) {
 	return Observation{Etcd: view.EtcdStatus, Gauges: near.Gauges(view.EtcdStatus)}, nil
 }
 
-func (s *Store) audit(d Decision, target string, err error) *zerolog.Event {
-	outcome := "done"
-	if err != nil {
-		outcome = "unknown"
-	}
-	return logging.Audit(s.Log, string(d.Chore), s.Self().Name, target, outcome).Str("why", d.Why).Err(err)
+func (s *Store) audit(d Decision, actor, target string, err error) *zerolog.Event {
+	return logging.Audit(s.Log, string(d.Chore), actor, target, logging.OutcomeOf(err)).Str("why", d.Why).Err(err)
 }
