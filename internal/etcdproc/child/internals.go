@@ -6,17 +6,16 @@ import (
 	"reflect"
 	"unsafe"
 
-	"go.etcd.io/etcd/pkg/v3/notify"
 	"go.etcd.io/etcd/pkg/v3/wait"
 	"go.etcd.io/etcd/server/v3/etcdserver"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/rafthttp"
 	"go.etcd.io/raft/v3"
 )
 
-// internals are the four parts of etcd's server that it does not export and
-// that the child cannot do without. Each is safe for
-// concurrent use, and none alters replicated state. An etcd release that moves
-// one fails every start, so no test can miss it.
+// internals are the three parts of etcd's server that it does not export and that
+// the child cannot do without. Each is safe for concurrent use, and none alters
+// replicated state. An etcd release that moves one fails every start, so no test
+// can miss it.
 type internals struct {
 	// transport is redirected to members that have moved.
 	transport rafthttp.Transporter
@@ -24,8 +23,6 @@ type internals struct {
 	raft raft.Node
 	// waiters holds the proposals in flight; see republish.
 	waiters wait.Wait
-	// reread has etcd ask the leader again for the read in flight; see hasten.
-	reread *notify.Notifier
 }
 
 func reach(server *etcdserver.EtcdServer) (internals, error) {
@@ -34,8 +31,7 @@ func reach(server *etcdserver.EtcdServer) (internals, error) {
 	return in, errors.Join(
 		field(&in.transport, root, "r", "transport"),
 		field(&in.raft, root, "r", "Node"),
-		field(&in.waiters, root, "w"),
-		field(&in.reread, root, "firstCommitInTerm"))
+		field(&in.waiters, root, "w"))
 }
 
 func field[T any](into *T, v reflect.Value, path ...string) error {

@@ -28,10 +28,9 @@ import (
 type member struct {
 	server *etcdserver.EtcdServer
 	internals
-	out     *reporter
-	router  *router
-	gate    *turnstile
-	started time.Time
+	out    *reporter
+	router *router
+	gate   *turnstile
 	// sampling guards parsed.
 	sampling sync.Mutex
 	parsed   parsedRecords
@@ -95,7 +94,7 @@ func run(ctx context.Context, spec Spec, out *reporter) (cluster.ExitKind, error
 		return cluster.ExitCrashed, err
 	}
 	gate.server.Store(etcd.Server)
-	m := &member{server: etcd.Server, out: out, gate: &gate.turnstile, started: time.Now()}
+	m := &member{server: etcd.Server, out: out, gate: &gate.turnstile}
 	if m.internals, err = reach(etcd.Server); err != nil {
 		return cluster.ExitEnvironment, err
 	}

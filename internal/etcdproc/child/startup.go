@@ -62,19 +62,13 @@ func (m *member) welcome(ctx context.Context, learner cluster.ID) {
 	}
 }
 
-// hasten keeps asking for a read until ctx ends. Messages are dropped while a
-// member's connections are being set up, and etcd would wait half a second.
-func (m *member) hasten(ctx context.Context) {
-	asked := false
-	for ; sleep(ctx, 40*time.Millisecond); asked = true {
-		m.reread.Notify()
-	}
-	if asked {
-		// Each surplus answer blocks raft for a second, unless a read is there to take it.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), readTimeout)
-		defer cancel()
-		_ = m.server.LinearizableReadNotify(ctx)
-	}
+// knowsLeader says whether raft has applied the entry that made its leader a voter.
+// Until then it drops the leader's answer to a read, and etcd asks again only after
+// half a second.
+func (m *member) knowsLeader() bool {
+	status := m.raft.Status()
+	_, known := status.Config.Voters.IDs()[status.Lead]
+	return known
 }
 
 // unclog is for a member that has just received a database. Until the next entry

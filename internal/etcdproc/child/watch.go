@@ -99,10 +99,10 @@ func (m *member) noteRead(err error) cluster.EtcdStatus {
 // confirm returns once a quorum has named its commit index and this member has
 // applied that far. It works on learners and needs no credentials.
 func (m *member) confirm(ctx context.Context) error {
-	if !m.isReady() || time.Since(m.started) < eagerFor {
-		reading, stop := context.WithCancel(ctx)
-		defer stop()
-		go m.hasten(reading)
+	for !m.isReady() && m.server.Lead() != 0 && !m.knowsLeader() {
+		if !sleep(ctx, sampleGap) {
+			return ctx.Err()
+		}
 	}
 	for {
 		if m.server.Lead() == 0 {
