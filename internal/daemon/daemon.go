@@ -225,6 +225,7 @@ func (n *node) run(ctx context.Context, listeners []net.Listener) {
 			}
 		})
 	}
+	loops.Go(func() { n.pulse(ctx) })
 	loops.Go(func() { n.runFlow(ctx) })
 	loops.Go(func() { n.peers.Run(ctx) })
 	loops.Go(func() { n.certs.Run(ctx) })
@@ -258,16 +259,25 @@ func (n *node) runFlow(ctx context.Context) {
 	n.flow.Run(ctx, n.events.Receive, func() { n.flowTurned.Store(new(time.Now())) })
 }
 
-// onEvents calls do at every event, and at least once a second.
+// pulse makes an event each second. The loops thus wake together, and waking is
+// most of what an idle supervisor costs.
+func (n *node) pulse(ctx context.Context) {
+	for tick := time.Tick(time.Second); ; n.events.Notify() {
+		select {
+		case <-tick:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// onEvents calls do at every event.
 func (n *node) onEvents(ctx context.Context, do func()) {
-	tick := time.NewTicker(time.Second)
-	defer tick.Stop()
 	for ctx.Err() == nil {
 		event := n.events.Receive()
 		do()
 		select {
 		case <-event:
-		case <-tick.C:
 		case <-ctx.Done():
 		}
 	}
