@@ -24,7 +24,7 @@ const envBinary = "SUPERVISOR_TEST_BINARY"
 func TestMain(m *testing.M) {
 	// The tests mostly wait for elections and timers, so more run at once than
 	// there are cores. An explicit -parallel still wins.
-	_ = flag.Set("test.parallel", "4")
+	_ = flag.Set("test.parallel", "5")
 	flag.Parse()
 	os.Exit(buildAndRun(m))
 }
