@@ -108,6 +108,16 @@ func TestDamageWithoutQuorumTouchesNothing(t *testing.T) {
 	wantKeys(300, c)
 }
 
+func TestSoleVoterWithAHoleInItsLog(t *testing.T) {
+	s := newSite(t)
+	a := s.alone().fill(300).stop()
+	a.scribble(a.walFile(), a.recordAfter(8192), 512)
+	s.want(a.cli("force-quorum", "--yes"), 1, "lost or unreadable")
+	a.start().waitFailure(cluster.DataDamaged, "the WAL is unreadable at byte", "--skip-hash-check", "etcd/member/snap/db")
+	s.waitSuccessor(a.restore(a.dbFile(), "--skip-hash-check"), a)
+	wantKeys(300, a)
+}
+
 func TestSoleVoterWithoutDataFoundsNothing(t *testing.T) {
 	s := newSite(t)
 	a := s.form(1, 0)[0].stop()

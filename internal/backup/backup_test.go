@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -62,17 +63,23 @@ func TestFailedPruningIsAProblemUntilItSucceeds(t *testing.T) {
 	}
 	k := Keeper{Settings: new(config.Settings)}
 	k.Settings.Snapshots = config.Snapshots{Dir: folder, Schedule: cron.Every(time.Hour), Retention: 1}
-	s := &schedule{newest: Entry{CreatedAt: time.Now()}, mayPrune: true}
-	k.step(t.Context(), s, cluster.Self{})
+	self := cluster.Self{Card: cluster.Card{Name: "a", ClusterID: 1}}
+	s := &schedule{clusterID: 1, newest: Entry{CreatedAt: time.Now()}, mayPrune: true}
+	k.step(t.Context(), s, self)
 	if p := k.Problems(); len(p) != 1 || p[0].Reason != cluster.SnapshotFailed || !strings.Contains(p[0].Message, "prune") || !strings.Contains(p[0].Cause, "not a directory") {
 		t.Fatalf("the problems are %+v", p)
 	}
-	if err := os.Remove(folder); err != nil {
+	// By the next try the newest snapshot is gone, so the one before it must stay.
+	older := filepath.Join(folder, nameFor(Scheduled, self.Card, time.Now().Add(-time.Hour)))
+	if err := errors.Join(os.Remove(folder), os.Mkdir(folder, 0o700), os.WriteFile(older, nil, 0o600)); err != nil {
 		t.Fatal(err)
 	}
 	for giveUp := time.Now().Add(time.Minute); len(k.Problems()) > 0; time.Sleep(20 * time.Millisecond) {
-		if k.step(t.Context(), s, cluster.Self{}); time.Now().After(giveUp) {
+		if k.step(t.Context(), s, self); time.Now().After(giveUp) {
 			t.Fatalf("the problems stay %+v", k.Problems())
 		}
+	}
+	if _, err := os.Stat(older); err != nil {
+		t.Error(err)
 	}
 }

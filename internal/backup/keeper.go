@@ -145,6 +145,9 @@ func (k *Keeper) scheduled(ctx context.Context) (Entry, error) {
 
 func (k *Keeper) prune(self cluster.Card, newest Entry) error {
 	entries, err := ListFolder(k.folder())
+	if !slices.ContainsFunc(entries, func(e Entry) bool { return e.Name == newest.Name }) {
+		return err // Someone has taken it away, so the older ones are all there is.
+	}
 	for _, e := range surplus(entries, self, newest.Name, k.Settings.Snapshots.Retention) {
 		err = cmp.Or(err, testhook.Around("prune", func() error { return removeFile(e.Location) }))
 	}

@@ -214,7 +214,7 @@ func (r *recoveries) Carry(ctx context.Context, id, actor string, report backup.
 		}
 		own, err := rec.workshop.Replay(ctx)
 		if err != nil {
-			return result, cluster.AsProblem(fmt.Errorf("cannot replay this node's log: %w", err), cluster.DataDamaged)
+			return result, replayProblem(err)
 		}
 		s.Accepted, now.Served = s.Accepted.Max(own), max(now.Served, own.Revision)
 	}
@@ -245,6 +245,14 @@ func (r *recoveries) Carry(ctx context.Context, id, actor string, report backup.
 	result = cluster.Recovered{ClusterID: s.By, Replaces: s.Of, Revision: s.Start, Better: rec.plan.Better, Notes: rec.plan.Notes}
 	result.Changed, result.Message = true, "this node now holds the new cluster "+s.By.String()
 	return result, nil
+}
+
+func replayProblem(err error) *cluster.Problem {
+	if p, ok := errors.AsType[*cluster.Problem](err); ok {
+		return p
+	}
+	return cluster.Problemf(cluster.DataDamaged, "cannot replay this node's log").Because(err.Error()).
+		Hintf("run it on another survivor, or use `supervisor snapshot restore`")
 }
 
 // await outlasts a caller that hangs up: the join loop may be about to commit to

@@ -1,6 +1,7 @@
 package dbfile
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -126,6 +127,21 @@ func newestDatabase(dir datadir.Dir) (path string, h head, err error) {
 	return path, h, err
 }
 
+// CheckLog fails if a stopped member's WAL has lost records, where etcd would not
+// notice and a crash cannot be the cause. It runs in the caller's process.
+func CheckLog(dir datadir.Dir) error {
+	tail, err := walfile.CheckTail(dir)
+	if err != nil || !tail.Full {
+		return err
+	}
+	// In general a follower's database may be ahead of its log, since it applies a
+	// write while saving it. But the write that filled a segment is in that segment.
+	if h, err := readHead(etcddir.ToBackendFileName(dir.Etcd())); err == nil && h.index > tail.Index {
+		return fmt.Errorf("the WAL lacks its last file: it ends at entry %d, and the database at %d", tail.Index, h.index)
+	}
+	return nil
+}
+
 // End reads where a member's log ends. A running etcd has its database locked, so
 // its status says what that holds.
 func End(ctx context.Context, dir datadir.Dir, status cluster.EtcdStatus) (cluster.LogEnd, error) {
@@ -147,6 +163,7 @@ func (j endJob) run() (cluster.LogEnd, error) {
 	h := head{index: max(j.Applied, o.snapshot.index), revision: j.Revision}
 	if err == nil && j.Revision == 0 {
 		_, h, err = newestDatabase(j.Dir)
+		err = cmp.Or(err, CheckLog(j.Dir))
 	}
 	end := cluster.LogEnd{Term: o.snapshot.term, Index: o.snapshot.index}
 	if n := len(o.entries); n > 0 {

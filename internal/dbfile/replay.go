@@ -28,7 +28,6 @@ import (
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/walfile"
 )
 
 // Replay copies a stopped member's database, and applies its whole log to the
@@ -51,7 +50,7 @@ type replayJob struct {
 
 func (j replayJob) run() (at cluster.Position, err error) {
 	o, err := readOutline(j.Dir)
-	if err = cmp.Or(err, walfile.CheckTail(j.Dir)); err != nil {
+	if err = cmp.Or(err, CheckLog(j.Dir)); err != nil {
 		return at, err
 	}
 	path, h, err := newestDatabase(j.Dir)

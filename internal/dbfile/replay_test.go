@@ -7,7 +7,9 @@ import (
 	"testing"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/server/v3/storage/backend"
 	etcddir "go.etcd.io/etcd/server/v3/storage/datadir"
+	"go.etcd.io/etcd/server/v3/storage/schema"
 	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.etcd.io/raft/v3/raftpb"
 	"go.uber.org/zap"
@@ -30,7 +32,7 @@ func must[T any](value T, err error) T {
 func logged(t *testing.T) (dir datadir.Dir, segments []string) {
 	size := wal.SegmentSizeBytes
 	wal.SegmentSizeBytes = 4096
-	defer func() { wal.SegmentSizeBytes = size }()
+	t.Cleanup(func() { wal.SegmentSizeBytes = size })
 	dir = datadir.Dir(t.TempDir())
 	folder := etcddir.ToWALDir(dir.Etcd())
 	log := must(wal.Create(zap.NewNop(), folder, nil))
@@ -84,12 +86,48 @@ func TestOnlyTheLastSegmentMayBeTorn(t *testing.T) {
 	}
 }
 
-func TestReplayRefusesALogWithAHole(t *testing.T) {
-	dir, segments := logged(t)
-	segment := must(os.ReadFile(segments[2]))
-	clear(segment[:8])
-	must(0, os.WriteFile(segments[2], segment, 0o600))
-	if _, err := (replayJob{Dir: dir, To: filepath.Join(string(dir), "copy")}).run(); err == nil || !strings.Contains(err.Error(), "goes on after that") {
-		t.Error("the replay ended with", err)
+func TestLostRecordsAreNoticed(t *testing.T) {
+	for want, harm := range map[string]func(last string) error{
+		"goes on after that": func(last string) error {
+			segment := must(os.ReadFile(last))
+			clear(segment[32:40]) // The length of the third record.
+			return os.WriteFile(last, segment, 0o600)
+		},
+		"at the start of":     func(last string) error { return os.Truncate(last, 0) },
+		"lacks its last file": os.Remove,
+	} {
+		dir, segments := logged(t)
+		applied(dir, 4)
+		must(0, CheckLog(dir))
+		must(0, harm(segments[2]))
+		_, replayErr := replayJob{Dir: dir, To: filepath.Join(string(dir), "copy")}.run()
+		_, endErr := endJob{Dir: dir}.run()
+		for _, err := range []error{CheckLog(dir), replayErr, endErr} {
+			if err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("got %v, want %q", err, want)
+			}
+		}
 	}
+}
+
+func TestCrashBeforeTheNextSegmentIsNoDamage(t *testing.T) {
+	dir, segments := logged(t)
+	applied(dir, 2)
+	must(0, os.Remove(segments[2]))
+	if err := CheckLog(dir); err != nil {
+		t.Error(err)
+	}
+}
+
+// applied gives the member an empty database that has applied so many entries.
+func applied(dir datadir.Dir, index uint64) {
+	must(0, os.MkdirAll(etcddir.ToSnapDir(dir.Etcd()), 0o700))
+	be := backend.NewDefaultBackend(zap.NewNop(), etcddir.ToBackendFileName(dir.Etcd()))
+	tx := be.BatchTx()
+	tx.LockOutsideApply()
+	tx.UnsafeCreateBucket(schema.Key)
+	schema.UnsafeCreateMetaBucket(tx)
+	schema.UnsafeUpdateConsistentIndex(tx, index, 1)
+	tx.Unlock()
+	must(0, be.Close())
 }

@@ -145,5 +145,5 @@ func damaged(r Record, o Observation) *cluster.Problem {
 			Hintf("check the disk; the node rebuilds again after the hour, or at once with `supervisor rejoin`")
 	}
 	return cluster.Problemf(cluster.DataDamaged, "etcd's data on this node is lost or damaged, and no quorum has confirmed that the cluster stands without it").Because(cause).
-		Hintf("bring up the other members; this node then sets its data aside and joins again. Until then nothing is touched. If they are gone, `supervisor snapshot restore` rebuilds the cluster")
+		Hintf("bring up the other members; this node then sets its data aside and joins again. Until then nothing is touched. If they are gone, `supervisor snapshot restore` rebuilds the cluster: from a snapshot or, with --skip-hash-check, from etcd/member/snap/db if only the WAL is damaged")
 }

@@ -10,6 +10,8 @@ import (
 
 	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.etcd.io/etcd/server/v3/storage/wal/walpb"
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/raftpb"
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/proto"
 
@@ -19,31 +21,58 @@ import (
 // frame is the size of the length before each record, and what records are padded to.
 const frame = 8
 
-// CheckTail fails if a stopped member's log goes on past the point where etcd
-// would stop reading it.
+// Tail is how the last segment ends.
+type Tail struct {
+	// Index is that of its last entry, or of a later snapshot.
+	Index uint64
+	// Full means that etcd was due to begin the next segment.
+	Full bool
+}
+
+// CheckTail fails if a stopped member's last segment has lost records that were synced.
 //
-// In the last segment etcd takes a zeroed sector, or a length that is zero or too
-// great, for a write that a crash cut short. It erases all that follows and runs
-// on, having forgotten entries that it acknowledged and votes that it cast.
-func CheckTail(dir datadir.Dir) error {
+// There etcd takes a zeroed sector, or a length that is zero or too great, for a
+// write that a crash cut short. It erases all that follows and runs on, having
+// forgotten entries that it acknowledged and votes that it cast.
+func CheckTail(dir datadir.Dir) (tail Tail, err error) {
 	paths, err := Segments(dir)
 	if err != nil || len(paths) == 0 {
-		return err
+		return tail, err
 	}
 	log, err := Open(paths[len(paths)-1])
 	if err != nil {
-		return err
+		return tail, err
 	}
 	defer log.Close()
-	for err == nil {
-		_, err = log.next()
+	var last raftpb.Entry
+	var lastData []byte
+	var snapshot walpb.Snapshot
+	headed := false
+	for record, err := range log.Records() {
+		switch {
+		case err != nil:
+		case record.GetType() == wal.MetadataType:
+			headed = true
+		case record.GetType() == wal.EntryType:
+			lastData = record.GetData()
+		case record.GetType() == wal.SnapshotType:
+			_ = proto.Unmarshal(record.GetData(), &snapshot) // etcd refuses one that is malformed.
+		}
 	}
+	_ = proto.Unmarshal(lastData, &last)
 	file, end := log.files[0], log.decoder.LastOffset()
 	rest, err := writtenAfter(file, end)
-	if err == nil && showsSync(rest) {
-		err = fmt.Errorf("the WAL is unreadable at byte %d of %s, and goes on after that", end, file.Name())
+	switch {
+	case err != nil:
+		return tail, err
+	case !headed: // A segment gets its name only once its head is synced.
+		return tail, fmt.Errorf("the WAL is unreadable at the start of %s", file.Name())
+	case showsSync(rest):
+		return tail, fmt.Errorf("the WAL is unreadable at byte %d of %s, and goes on after that", end, file.Name())
 	}
-	return err
+	// etcd builds on what a killed process left in the page cache without syncing
+	// it, which after a power cut would look like damage.
+	return Tail{Index: max(last.GetIndex(), snapshot.GetIndex()), Full: end >= wal.SegmentSizeBytes}, file.Sync()
 }
 
 // writtenAfter leaves out the space that is only reserved, which is most of a segment.
@@ -69,8 +98,8 @@ func writtenAfter(file *os.File, start int64) ([]byte, error) {
 // showsSync says whether rest proves that all before it had been synced.
 //
 // Sound records alone do not, since a power cut may keep any sectors of the last
-// write. But a write is some entries and then at most one other record, and one
-// with an entry is synced before the next begins.
+// write. But etcd syncs a write with an entry, a vote or a snapshot before it begins
+// the next. The one thing that misleads this is a torn value that holds a WAL itself.
 func showsSync(rest []byte) bool {
 	checksums := crc32.MakeTable(crc32.Castagnoli)
 	var previous *walpb.Record
@@ -81,18 +110,29 @@ func showsSync(rest []byte) bool {
 		if follows && ended {
 			return true
 		}
-		ended = follows && previous.GetType() == wal.EntryType && record.GetType() != wal.EntryType
+		ended = follows && endsSyncedWrite(previous, record)
 		previous, rest = record, rest[size:]
 	}
 	return false
+}
+
+// endsSyncedWrite rests on a write being some entries and then at most one other record.
+func endsSyncedWrite(previous, record *walpb.Record) bool {
+	if previous.GetType() != wal.StateType || record.GetType() != wal.StateType {
+		return record.GetType() == wal.SnapshotType || previous.GetType() == wal.EntryType && record.GetType() == wal.StateType
+	}
+	var before, after raftpb.HardState
+	return proto.Unmarshal(previous.GetData(), &before) == nil && proto.Unmarshal(record.GetData(), &after) == nil && raft.MustSync(&after, &before, 0)
 }
 
 // recordAt returns the record that data seems to begin with, or nil, and where to look next.
 func recordAt(data []byte) (record *walpb.Record, next uint64) {
 	length := binary.LittleEndian.Uint64(data) & (1<<56 - 1) // The top byte describes the padding.
 	next = frame + (length+frame-1)/frame*frame
-	record = new(walpb.Record)
-	if length == 0 || next > uint64(len(data)) || proto.Unmarshal(data[frame:frame+length], record) != nil || record.GetType() == 0 {
+	if length == 0 || next > uint64(len(data)) {
+		return nil, frame
+	}
+	if record = new(walpb.Record); proto.Unmarshal(data[frame:frame+length], record) != nil || record.GetType() == 0 {
 		return nil, frame
 	}
 	return record, next

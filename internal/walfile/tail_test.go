@@ -82,7 +82,8 @@ func (s sample) check(harm func(segment []byte)) error {
 	file := must(os.OpenFile(s.path, os.O_WRONLY, 0))
 	defer file.Close()
 	must(file.Write(harmed))
-	return CheckTail(s.dir)
+	_, err := CheckTail(s.dir)
+	return err
 }
 
 func TestMain(m *testing.M) {
@@ -135,7 +136,28 @@ func TestRecordsAreFoundPastAHoleInTheFile(t *testing.T) {
 	file := must(os.OpenFile(s.path, os.O_WRONLY, 0))
 	defer file.Close()
 	must(file.WriteAt(s.bytes[s.syncs[5]:], 1<<20))
-	if CheckTail(s.dir) == nil {
+	if _, err := CheckTail(s.dir); err == nil {
 		t.Error("the hole went unnoticed")
+	}
+}
+
+func TestVotesPastAHoleAreFoundAndCommitsAreNot(t *testing.T) {
+	for _, votes := range []bool{true, false} {
+		s := sample{dir: datadir.Dir(t.TempDir())}
+		log := must(wal.Create(zap.NewNop(), etcddir.ToWALDir(s.dir.Etcd()), nil))
+		s.path = must(Segments(s.dir))[0]
+		start, _ := s.etcdReads()
+		for i := range uint64(5) {
+			state := &raftpb.HardState{Commit: new(i + 1)}
+			if votes {
+				state.Term = new(i + 1)
+			}
+			must(0, log.Save(state, nil))
+		}
+		must(0, log.Close())
+		s.bytes = must(os.ReadFile(s.path))
+		if err := s.check(func(segment []byte) { clear(segment[start : start+frame]) }); (err != nil) != votes {
+			t.Errorf("with votes %t: %v", votes, err)
+		}
 	}
 }

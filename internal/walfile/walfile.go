@@ -1,5 +1,5 @@
 // Package walfile reads etcd's write-ahead log record by record, without holding
-// it in memory as etcd's own reader does. It never writes.
+// it in memory as etcd's own reader does. It changes no file.
 package walfile
 
 import (

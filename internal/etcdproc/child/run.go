@@ -20,8 +20,8 @@ import (
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/dbfile"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/walfile"
 )
 
 // member is a started etcd server and what the child keeps about it.
@@ -84,7 +84,7 @@ func run(ctx context.Context, spec Spec, out *reporter) (cluster.ExitKind, error
 	cfg.GRPCAdditionalServerOptions = gate.options()
 
 	testhook.DelayLoad()
-	if err := walfile.CheckTail(spec.Dir); err != nil {
+	if err := dbfile.CheckLog(spec.Dir); err != nil {
 		return cluster.ExitCrashed, err
 	}
 	etcd, err := embed.StartEtcd(cfg)
