@@ -83,3 +83,19 @@ func TestFailedPruningIsAProblemUntilItSucceeds(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestNoRecoveryBesideAnother(t *testing.T) {
+	card := func(name string) cluster.Card {
+		return cluster.Card{Name: name, NodeID: cluster.NodeID(name), Instance: cluster.Instance(name), ClusterID: 1, Phase: cluster.PhaseVoter}
+	}
+	for _, busy := range []bool{false, true} {
+		s := Situation{Self: cluster.Self{Card: card("a")}, Log: &cluster.LogEnd{Index: 9}, Survivors: []cluster.Survivor{{Card: card("b"), Recovering: busy}}}
+		_, force := PlanForce(s)
+		_, restore := PlanRestore(s, Origin{})
+		for _, p := range []*cluster.Problem{force, restore} {
+			if (p != nil) != busy || busy && !strings.Contains(p.Message, "on b at this moment") {
+				t.Errorf("while b recovers is %t, the refusal is %+v", busy, p)
+			}
+		}
+	}
+}
