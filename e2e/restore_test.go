@@ -130,7 +130,10 @@ func TestRestoreOnEveryNodeIsRefused(t *testing.T) {
 	wantKeys(21, a)
 	stopAll(nodes...)
 	r := a.restore(path)
-	a.start().waitVoter()
+	a.start().waitVoter().stop().start().waitVoter()
+	if n := a.countLog(`"audit":true`, `"action":"snapshot-restore"`, `"actor":"local uid`, r.Replaces.String()); n != 1 {
+		t.Errorf("the daemon has logged the restore that it missed %d times", n)
+	}
 
 	before := fingerprint(string(b.Dir))
 	s.want(b.cli("snapshot", "restore", path, "--yes"), 1, "a already runs cluster "+r.ClusterID.String(), "on one node only")

@@ -123,6 +123,9 @@ func build(ctx context.Context, s *config.Settings, version string, log zerolog.
 	if err != nil {
 		return nil, err
 	}
+	if !offline {
+		auditUnlogged(log, record)
+	}
 	backup.SweepWorkshops(s.DataDir, record.Install)
 	n := &node{settings: s, log: log, offline: offline, events: notify.NewNotifier(), board: health.NewBoard(log), flowEnded: make(chan struct{})}
 	if offline { // A command need not have the daemon's flags, so the address stays as it is.

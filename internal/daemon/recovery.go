@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rs/zerolog"
+
 	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
@@ -228,9 +230,11 @@ func (r *recoveries) Carry(ctx context.Context, id, actor string, report backup.
 	if s.By = built.ClusterID; rec.trust != nil && s.Of != 0 && r.keys.Authority() != nil {
 		s.Seal = r.keys.Authority().Seal(s)
 	}
-	verdict, withdraw := r.flow.Submit(joinflow.Command{Intent: joinflow.IntentRecover, Actor: actor, Recovery: joinflow.Recovery{
-		Succession: s, Was: rec.was, MemberID: built.MemberID, Folder: id, Trust: rec.trust != nil, Copy: rec.plan.Copy,
-	}})
+	next := joinflow.Recovery{Succession: s, Was: rec.was, MemberID: built.MemberID, Folder: id, Trust: rec.trust != nil, Copy: rec.plan.Copy}
+	if r.offline {
+		next.Unlogged = joinflow.Deed{Action: rec.action, Actor: actor}
+	}
+	verdict, withdraw := r.flow.Submit(joinflow.Command{Intent: joinflow.IntentRecover, Actor: actor, Recovery: next})
 	defer withdraw()
 	if err := r.await(verdict); err != nil && r.flow.Self().ClusterID == s.By {
 		outcome = logging.Pending
@@ -240,11 +244,24 @@ func (r *recoveries) Carry(ctx context.Context, id, actor string, report backup.
 	} else if err != nil {
 		return result, err
 	}
-	logging.Audit(r.log, rec.action, actor, s.Node, logging.Done).Stringer("cluster", s.By).Stringer("replaces", s.Of).
-		Int64("loss-accepted-to", s.Accepted.Revision).Int64("revision", s.Start).Msg("put a new cluster in place")
+	auditRecovery(r.log, joinflow.Deed{Action: rec.action, Actor: actor}, s).Msg("put a new cluster in place")
 	result = cluster.Recovered{ClusterID: s.By, Replaces: s.Of, Revision: s.Start, Better: rec.plan.Better, Notes: rec.plan.Notes}
 	result.Changed, result.Message = true, "this node now holds the new cluster "+s.By.String()
 	return result, nil
+}
+
+func auditRecovery(log zerolog.Logger, deed joinflow.Deed, s cluster.Succession) *zerolog.Event {
+	return logging.Audit(log, deed.Action, deed.Actor, s.Node, logging.Done).Stringer("cluster", s.By).Stringer("replaces", s.Of).
+		Int64("loss-accepted-to", s.Accepted.Revision).Int64("revision", s.Start)
+}
+
+// auditUnlogged puts into the daemon's log what only a command's terminal has seen.
+func auditUnlogged(log zerolog.Logger, record joinflow.Record) {
+	for _, s := range record.Lineage {
+		if s.By == record.ClusterID && record.Unlogged != (joinflow.Deed{}) {
+			auditRecovery(log, record.Unlogged, s).Time("at", s.At).Msg("a command made a new cluster while the daemon was down")
+		}
+	}
 }
 
 func replayProblem(err error) *cluster.Problem {

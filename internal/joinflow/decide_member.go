@@ -40,6 +40,7 @@ func member(r Record, o Observation) Decision {
 	switch {
 	case r.Phase == cluster.PhaseLearner && !self.Learner && o.Etcd.Ready && self.PeerURL == o.Self.PeerURL:
 		r.Phase, r.Members, r.ObservedAt, r.VoterSince = cluster.PhaseVoter, known, o.Now, o.Now
+		r.Unlogged = Deed{}
 		return save(r, "promoted to voter")
 	case !slices.Equal(known, r.Members) || len(contacts(r, o)) != len(r.Contacts) || len(inherited(r, o)) != len(r.Lineage):
 		r.Members, r.ObservedAt, r.Contacts, r.Lineage = known, o.Now, contacts(r, o), inherited(r, o)

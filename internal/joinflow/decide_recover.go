@@ -23,6 +23,8 @@ type Recovery struct {
 	Trust  bool
 	// Copy means that the node's ID is that of a running original.
 	Copy bool
+	// Unlogged is set by a command that runs in the daemon's place.
+	Unlogged Deed
 }
 
 // blind reports whether the next step must not depend on the old data, which may
@@ -77,7 +79,7 @@ func takeRecovery(r Record, o Observation) Decision {
 	next := Record{
 		Format: r.Format, NodeID: r.NodeID, Name: r.Name, NodeIP: r.NodeIP, Phase: cluster.PhaseJoining, NeverFound: true,
 		ClusterID: rec.By, MemberID: rec.MemberID, ObservedAt: o.Now, Lineage: r.Lineage.Then(rec.Succession), Contacts: urls,
-		SetAside: setAside(o, byOperator, "recovery"), Install: rec.Folder, MakeCAs: o.Has != Trusted && !rec.Trust,
+		SetAside: setAside(o, byOperator, "recovery"), Install: rec.Folder, Unlogged: rec.Unlogged, MakeCAs: o.Has != Trusted && !rec.Trust,
 	}
 	if next.SetAside.Trust = rec.Trust || next.MakeCAs; rec.Copy {
 		next.NodeID = cluster.NodeID(o.Spare.String())
@@ -177,7 +179,7 @@ func follow(r Record, o Observation, lead cluster.Kin, event string) Decision {
 	aside := setAside(o, byOperator, "superseded")
 	aside.Trust = len(r.Lineage.From(r.ClusterID).Sealed()) > 0
 	r = anew(r, o, aside)
-	r.ClusterID, r.Former, r.Contacts = r.Lineage.Head(), 0, nil
+	r.ClusterID, r.Former, r.Contacts, r.Unlogged = r.Lineage.Head(), 0, nil, Deed{}
 	if lead.URL != "" {
 		r.Contacts = []string{lead.URL}
 	}

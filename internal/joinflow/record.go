@@ -43,6 +43,12 @@ type SetAside struct {
 	Trust bool `json:"trust,omitempty"`
 }
 
+// Deed is who ran which recovery.
+type Deed struct {
+	Action string `json:"action"`
+	Actor  string `json:"actor"`
+}
+
 // Record is state.json.
 type Record struct {
 	Format int            `json:"format"`
@@ -69,6 +75,9 @@ type Record struct {
 	// Install names the folder under recovery/ whose data takes the place of what
 	// is set aside. Saving it is the moment at which a recovery takes effect.
 	Install string `json:"install,omitempty"`
+	// Unlogged is a recovery that ran while the daemon was down, and so is missing
+	// from its log. It is kept until the node is a voter.
+	Unlogged Deed `json:"unlogged,omitzero"`
 	// MakeCAs is set on a restored cluster that has never had any.
 	MakeCAs bool `json:"makeCAs,omitempty"`
 	// Lineage leads to ClusterID or, once that is known to be replaced, beyond it.
