@@ -134,9 +134,12 @@ func TestFullDatabaseHealsWhenHistoryExpires(t *testing.T) {
 	s := newSite(t)
 	nodes := s.formEqual(3, 10, "--compaction-retention", "3s", "--etcd-arg", smallQuota)
 	nodes[0].stuff(1, noSpace)
-	nodes[1].waitProblem(cluster.QuotaExceeded)
 	waitSmall(nodes)
 	wantKeys(10, nodes...)
+	// The alarm may be gone before anyone has asked, but not from the log.
+	s.eventually("the audit line", func() error {
+		return containsAll(nodes[0].log()+nodes[1].log()+nodes[2].log(), `"action":"clear-alarm"`)
+	})
 }
 
 func TestFullDatabaseThatCannotShrink(t *testing.T) {
