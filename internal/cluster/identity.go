@@ -89,7 +89,7 @@ var (
 // a shell or a terminal.
 func CheckName(name string) error {
 	if len(name) > maxName || !namePattern.MatchString(name) {
-		return fmt.Errorf("%q is not a valid name: use letters and digits, with '.', '-' or '_' between them, 253 at most", name)
+		return fmt.Errorf("%q is not a valid name: use ASCII letters and digits, with '.', '-' or '_' between them, 253 at most", name)
 	}
 	return nil
 }

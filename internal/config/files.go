@@ -153,6 +153,13 @@ func valuesOf(row setting, node *yaml.Node) (values []string, err error) {
 var (
 	yamlError = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 	tabIndent = regexp.MustCompile(`^ *\t\s*[^\s#]`)
+	// lineStart is what comes before a value: indentation, and a key or a dash.
+	lineStart = regexp.MustCompile(`^\pZ*(?:[\w+-]+\pZ*:|-)?\pZ*`)
+	// oddSpace matches a no-break space and its kin, as copied from a web page.
+	oddSpace   = regexp.MustCompile(`\pZ`)
+	tightColon = regexp.MustCompile(`^[\w+-]+:\S`)
+
+	errLineForm = errors.New("each line must have the form `name: value`, with a space after the colon")
 )
 
 // parseYAML returns the top level's keys and values, in turn, or a line and
@@ -160,7 +167,9 @@ var (
 func parseYAML(text string) (pairs []*yaml.Node, line int, err error) {
 	lines := strings.Split(text, "\n")
 	for i, l := range lines {
-		if tabIndent.MatchString(l) {
+		start := lineStart.FindString(l)
+		l = oddSpace.ReplaceAllString(start, " ") + l[len(start):]
+		if lines[i] = l; tabIndent.MatchString(l) {
 			return nil, i + 1, errors.New("this line is indented with a tab; YAML takes spaces only")
 		}
 		if rest := strings.TrimLeft(l, " \t"); rest == "" || rest[0] == '#' {
@@ -178,6 +187,10 @@ func parseYAML(text string) (pairs []*yaml.Node, line int, err error) {
 				line, _ = strconv.Atoi(m[1])
 				message = message[len(m[0]):]
 			}
+			// YAML takes such a line for text, and stumbles only over the next.
+			if i := slices.IndexFunc(lines, tightColon.MatchString); i >= 0 && i < line {
+				return nil, i + 1, errLineForm
+			}
 			if strings.Contains(message, "unknown anchor") {
 				message = "a value begins with *; put it in quotes"
 				line = 1 + slices.IndexFunc(lines, func(l string) bool { return strings.Contains(l, " *") })
@@ -188,7 +201,7 @@ func parseYAML(text string) (pairs []*yaml.Node, line int, err error) {
 		case root.Kind == yaml.MappingNode:
 			pairs = append(pairs, root.Content...)
 		case root.Tag != "!!null":
-			return nil, root.Line, errors.New("each line must have the form `name: value`, with a space after the colon")
+			return nil, root.Line, errLineForm
 		}
 	}
 }

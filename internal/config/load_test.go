@@ -75,6 +75,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	for name, text := range map[string]string{
 		"CRLF": swap("\n", "\r\n"), "CR": swap("\n", "\r"), "byte-order mark": "\ufeff" + clean, "no final newline": strings.TrimSpace(clean),
 		"UTF-16": utf16(unicode.LittleEndian, unicode.UseBOM), "big-endian": utf16(unicode.BigEndian, unicode.UseBOM), "no mark": utf16(unicode.LittleEndian, unicode.IgnoreBOM),
+		"no-break spaces": swap(" ", "\u00a0"),
 		"Latin-1 comment": swap("settings", "r\xe9glages"), "document marks": "---\n" + clean + "...\n", "blank line with a tab": swap("token", "\t\ntoken"),
 		"yes": swap("true", "yes"), "True": swap("true", "True"), "quoted": swap("true", `"true"`), "underscore": swap("cluster-init", "cluster_init"),
 		"scalar": swap("\n  -", ""), "no scheme": swap("https://", ""), "no port": swap(":9345", ""), "slash": swap(":9345", ":9345/"),
@@ -110,6 +111,8 @@ func TestTokenStaysText(t *testing.T) {
 
 func TestFaultsNameFileLineAndCause(t *testing.T) {
 	for text, want := range map[string]string{
+		"node-name:a\nport: 1":                 "config.yaml:1: each line must have the form",
+		"port: 1\nnode-name:a\ntoken: x":       "config.yaml:2: each line must have the form",
 		"server:\n\t- a":                       "config.yaml:2: this line is indented with a tab",
 		"port: 1\ntoken: x\nport: 2":           "config.yaml:3: port is already set on line 1",
 		"node-ip: ::1\nnode_ip: ::1":           "config.yaml:2: node-ip is already set on line 1",
