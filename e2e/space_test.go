@@ -171,6 +171,7 @@ func TestFullDatabaseThatCannotShrink(t *testing.T) {
 	must(client.Get(s.briefly(), "/early", clientv3.WithRev(early))) // Retention is kept even now.
 	s.waitFormed(a, b.stop().start(), c)
 	s.want(a.cli("member", "remove", "c", "--force", "--yes"), 0)
+	c.waitFailure(cluster.Removed) // The reason is only in the leader's memory.
 
 	for _, n := range []*node{a, b} {
 		n.Args = append(n.Args, "--etcd-arg", "quota-backend-bytes=16000000")

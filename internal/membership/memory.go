@@ -43,13 +43,14 @@ func (m *memory) listen(now time.Time, view cluster.View, near cluster.Neighbour
 }
 
 // enter forgets, in a new term, all that another leader may have overtaken. That
-// a former member was removed for good cannot be.
+// a former member was removed for good cannot be. A report from an earlier term is
+// stale, and changes nothing.
 func (m *memory) enter(status cluster.EtcdStatus) {
 	if m.cluster != status.ClusterID {
 		*m = newMemory()
 		m.cluster = status.ClusterID
 	}
-	if m.term != status.Term {
+	if m.term < status.Term {
 		m.term = status.Term
 		clear(m.heard)
 		maps.DeleteFunc(m.unwritten, func(id cluster.ID, r cluster.NodeRecord) bool {
