@@ -55,12 +55,16 @@ func conflicts(req cluster.Request, o Observation) (replaced cluster.Roster, ref
 		replied = replied && s.Card.Instance != from.Instance
 		own := m.ID == from.MemberID || m.ID == req.Former || m.NodeID == from.NodeID
 		sameAddress := m.PeerURL == from.PeerURL || m.SupervisorURL == from.SupervisorURL
+		// Raft's word is up to a second old, and a node that is wiped in place is quicker.
+		inPlace := m.PeerURL == from.PeerURL && (own || m.Name == from.Name)
+		// A joiner that is now elsewhere has no data, and no way to move its entry.
+		vacated := s.Card.Phase == cluster.PhaseJoining && s.Card.PeerURL != from.PeerURL && s.Card.SupervisorURL != from.SupervisorURL
 		switch {
 		case own && replied:
 			return nil, cluster.CloneProblem(s.Card)
-		case sameAddress && replied:
+		case sameAddress && replied && !vacated:
 			return nil, addressConflict(from, m)
-		case own && !sameAddress && slices.Contains(o.View.Active, m.ID):
+		case (own || sameAddress) && !inPlace && slices.Contains(o.View.Active, m.ID):
 			return nil, stillOnRaft(m)
 		case own || sameAddress:
 			replaced = append(replaced, m)
