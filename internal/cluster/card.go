@@ -27,9 +27,11 @@ type Card struct {
 	Endpoints
 	// Unsettled marks a disk that may be a copy: it woke at a new address, and
 	// does not speak for its member ID until that is resolved.
-	Unsettled bool        `json:"unsettled,omitempty"`
-	Versions  Versions    `json:"versions"`
-	Etcd      EtcdSummary `json:"etcd"`
+	Unsettled bool `json:"unsettled,omitempty"`
+	// Leaving is set while the node pursues an operator's `leave`.
+	Leaving  bool        `json:"leaving,omitempty"`
+	Versions Versions    `json:"versions"`
+	Etcd     EtcdSummary `json:"etcd"`
 }
 
 // Is reports whether the card's owner speaks for the given member.

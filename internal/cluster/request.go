@@ -5,7 +5,8 @@ import "time"
 // Op is what a request asks of the leader.
 type Op string
 
-// The operations. Each is safe to repeat.
+// The operations. Each is safe to repeat, even long after its sender gave up:
+// none acts on a name, which another member may have by then.
 const (
 	// OpAdmit asks for the sender's member ID to be listed, as a learner.
 	OpAdmit Op = "admit"
@@ -19,7 +20,9 @@ const (
 	OpRetire Op = "retire"
 	// OpLeave removes the sender for good.
 	OpLeave Op = "leave"
-	// OpRemove removes Target for good.
+	// OpFind asks which member, present or former, Target means.
+	OpFind Op = "find"
+	// OpRemove removes Found for good.
 	OpRemove Op = "remove"
 )
 
@@ -29,9 +32,11 @@ type Request struct {
 	From Card `json:"from"`
 	// Former is the sender's previous member ID, which may still be listed.
 	Former ID `json:"former,omitempty"`
-	// Target is the name or hexadecimal ID to remove.
+	// Target is the name or hexadecimal ID that an operator gave.
 	Target string `json:"target,omitempty"`
-	Force  bool   `json:"force,omitempty"`
+	// Found is the member that OpFind returned for Target.
+	Found Member `json:"found,omitzero"`
+	Force bool   `json:"force,omitempty"`
 	// Actor is the operator who asked, if one did.
 	Actor string `json:"actor,omitempty"`
 	Hops  int    `json:"hops,omitempty"`

@@ -98,31 +98,43 @@ func (n *node) Membership(ctx context.Context, req cluster.Request) cluster.Answ
 	return n.leader.Submit(ctx, req)
 }
 
-// Remove serves `member remove`.
+// Remove serves `member remove`. It looks the name up once and then removes that
+// member ID, so neither a retry nor a delayed request can hit a later namesake.
 func (n *node) Remove(ctx context.Context, target string, force bool, actor string) (cluster.Result, error) {
 	self := n.flow.Self()
-	req := cluster.Request{Op: cluster.OpRemove, From: self.Card, Target: target, Force: force, Actor: actor + " on " + self.Name}
-	// The member to remove may be the leader that has just died, so an election
-	// is waited out. Asking twice is harmless.
+	req := cluster.Request{Op: cluster.OpFind, From: self.Card, Target: target, Force: force, Actor: actor + " on " + self.Name}
+	found, err := n.insist(ctx, req)
+	if err != nil {
+		return cluster.Result{}, err
+	}
+	req.Op, req.Found = cluster.OpRemove, found.Member
+	if _, err := n.insist(ctx, req); err != nil {
+		return cluster.Result{}, err
+	}
+	if found.Outcome == cluster.OutcomeRemoved {
+		return cluster.Result{Message: found.Member.Name + " was already removed"}, nil
+	}
+	return cluster.Result{Changed: true, Message: "removed " + found.Member.Name + "; it stays out until `supervisor rejoin` is run on it"}, nil
+}
+
+// insist repeats a step of `member remove` until it has a verdict. The member to
+// remove may be the leader that has just died, so an election is waited out.
+func (n *node) insist(ctx context.Context, req cluster.Request) (cluster.Answer, error) {
 	patience, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	listed := len(self.Members.Where(func(m cluster.Member) bool { return m.Name == target || m.ID.String() == target })) > 0
-	for attempt := 0; ; attempt++ {
+	for {
 		answer := n.Membership(ctx, req)
-		switch {
-		case answer.Outcome == cluster.OutcomeRefused:
-			return cluster.Result{}, refusal(answer.Problem)
-		case answer.Outcome != cluster.OutcomeUnknown && (answer.Changed || attempt > 0 && listed):
-			return cluster.Result{Changed: true, Message: "removed " + answer.Member.Name + "; it stays out until `supervisor rejoin` is run on it"}, nil
-		case answer.Outcome != cluster.OutcomeUnknown:
-			return cluster.Result{Message: answer.Member.Name + " was already removed"}, nil
+		if answer.Outcome == cluster.OutcomeRefused {
+			return answer, refusal(answer.Problem)
+		} else if answer.Outcome != cluster.OutcomeUnknown {
+			return answer, nil
 		}
 		select {
 		case <-time.After(100 * time.Millisecond):
 		case <-patience.Done():
 			p := *answer.Problem
-			p.Message = "cannot remove " + target + ": " + p.Message
-			return cluster.Result{}, &p
+			p.Message = "cannot remove " + req.Target + ": " + p.Message
+			return answer, &p
 		}
 	}
 }

@@ -66,6 +66,9 @@ type Decision struct {
 
 // Decide returns the next step towards answering a request.
 func Decide(req cluster.Request, o Observation) Decision {
+	if req.Op == cluster.OpFind {
+		return find(req.Target, o)
+	}
 	if req.Op == cluster.OpRemove {
 		return dismiss(req, o)
 	}
@@ -80,7 +83,7 @@ func Decide(req cluster.Request, o Observation) Decision {
 	}
 	switch {
 	case req.Op == cluster.OpLeave:
-		return removeForGood(req.From.Member(), "it is leaving", o)
+		return release(req.From.Member(), o)
 	case !listed:
 		return gone(req.From.Member(), o)
 	case req.Op == cluster.OpRetire:
@@ -154,52 +157,6 @@ func move(from cluster.Card, m cluster.Member, o Observation) Decision {
 	}
 	m.PeerURL = from.PeerURL
 	return change(cluster.ChangeAddress, m, "it has moved")
-}
-
-// dismiss serves `member remove`.
-func dismiss(req cluster.Request, o Observation) Decision {
-	var id cluster.ID
-	_ = id.UnmarshalText([]byte(req.Target))
-	named := o.View.Members.Where(func(m cluster.Member) bool { return m.Name == req.Target })
-	if m, listed := o.View.Members.Find(id); listed && len(named) == 0 {
-		named = cluster.Roster{m}
-	}
-	switch {
-	case len(named) > 1:
-		return refuse(cluster.Problemf(cluster.BadRequest, "members %s and %s are both called %s", named[0].ID, named[1].ID, req.Target).
-			Hintf("give the ID instead"))
-	case len(named) == 1 && o.Survey == nil:
-		return survey()
-	case len(named) == 1:
-		if p := o.removalRisk(named[0]); p != nil {
-			return refuse(p)
-		}
-		if o.answers(named[0]) && !req.Force {
-			p := cluster.Problemf(cluster.BadRequest, "%s is running and answers", named[0].Name).Hintf("run `supervisor leave` on it, or add --force")
-			if _, replied := o.reply(named[0]); !replied {
-				return undecided(p) // Raft's word is up to a second old.
-			}
-			return refuse(p)
-		}
-		return removeForGood(named[0], "an operator asked", o)
-	}
-	// Not listed: make sure that an evicted node of that name stays out too.
-	former := cluster.Member{}
-	if o.View.Spent {
-		former = cluster.Member{ID: id, Name: req.Target}
-	}
-	for _, r := range o.View.Records {
-		if (r.Name == req.Target || r.MemberID == id) && !o.View.Members.Has(r.MemberID) {
-			former = cluster.Member{ID: r.MemberID, Name: r.Name, NodeID: r.NodeID}
-			if r.Departure != cluster.DepartureRemoved {
-				break
-			}
-		}
-	}
-	if former.ID == 0 {
-		return refuse(cluster.Problemf(cluster.NotFound, "this cluster has never had a member %q", req.Target).Hintf("`supervisor member list` shows the members"))
-	}
-	return removeForGood(former, "", o)
 }
 
 // removeForGood records the reason first, so that the node stays out even if it

@@ -166,7 +166,7 @@ func (r *Runner) lead(ctx context.Context, req *cluster.Request) (*cluster.Answe
 
 // subject is the member ID that a request is about, if it names one.
 func subject(req *cluster.Request) (id cluster.ID) {
-	if req != nil && req.Op == cluster.OpRemove {
+	if req != nil && req.Op == cluster.OpFind {
 		_ = id.UnmarshalText([]byte(req.Target))
 	} else if req != nil {
 		id = req.From.MemberID
@@ -241,7 +241,7 @@ func (r *Runner) change(ctx context.Context, req *cluster.Request, d Decision, v
 // auditRefusal records a refused `member remove`. A node reports the refusal of
 // its own requests itself.
 func (r *Runner) auditRefusal(req *cluster.Request, a *cluster.Answer) {
-	if req != nil && req.Op == cluster.OpRemove && a.Outcome == cluster.OutcomeRefused {
+	if req != nil && (req.Op == cluster.OpFind || req.Op == cluster.OpRemove) && a.Outcome == cluster.OutcomeRefused {
 		logging.Audit(r.cfg.Log, "member-remove", req.Actor, req.Target, logging.Refused).Msg(a.Problem.Message)
 	}
 }

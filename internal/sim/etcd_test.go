@@ -86,7 +86,7 @@ func (w *world) around(e *etcd, members cluster.Roster) (reached []*etcd) {
 
 func (w *world) hasQuorum(g *raftGroup) bool {
 	voters := g.now().members.Voters()
-	return g.leader.running() && len(w.around(g.leader, voters)) >= cluster.Quorum(len(voters))
+	return g.leader.running() && voters.Has(g.leader.d.memberID) && len(w.around(g.leader, voters)) >= cluster.Quorum(len(voters))
 }
 
 // raftTick is what etcd does by itself between two rounds.
@@ -100,12 +100,15 @@ func (w *world) raftTick() {
 		if !w.hasQuorum(g) {
 			w.elect(g)
 		}
-		if g.leader != nil && g.pending != nil {
-			c := g.pending
-			g.pending = nil
-			_ = w.apply(g, *c)
-		}
+		w.commitPending(g)
 		w.replicate(g, false)
+	}
+}
+
+func (w *world) commitPending(g *raftGroup) {
+	if c := g.pending; g.leader != nil && c != nil {
+		g.pending = nil
+		_ = w.apply(g, *c)
 	}
 }
 
@@ -375,7 +378,10 @@ func (p *process) Forget(_ context.Context, id cluster.ID) error { return p.rewr
 
 func (p *process) rewriteRecord(id cluster.ID, with ...cluster.NodeRecord) (err error) {
 	crashed := p.durably(false, func() {
-		var g *raftGroup
+		g, _ := p.current()
+		if g != nil {
+			p.w.commitPending(g) // It is earlier in the log.
+		}
 		if g, err = p.current(); err == nil && g.noSpace && len(with) > 0 {
 			err = errors.New("mvcc: database space exceeded")
 		} else if err == nil {

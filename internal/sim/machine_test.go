@@ -59,6 +59,8 @@ type machine struct {
 	copyOf *machine
 	// blindTo is one more machine that it cannot talk to.
 	blindTo *machine
+	// farewell is the last request to remove it for good.
+	farewell cluster.Request
 }
 
 func (m *machine) etcd() *etcd {

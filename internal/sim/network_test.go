@@ -179,6 +179,9 @@ func (p *process) Ask(ctx context.Context, req cluster.Request) cluster.Answer {
 	if p.w.fault(0.1) {
 		p.w.late = append(p.w.late, req)
 	}
+	if req.Op == cluster.OpLeave {
+		p.m.farewell = req
+	}
 	return p.w.serve(ctx, p, req)
 }
 
@@ -195,4 +198,10 @@ func (w *world) serve(ctx context.Context, p *process, req cluster.Request) clus
 	w.serving = &req
 	defer func() { w.serving = nil }()
 	return p.leader.Submit(ctx, req)
+}
+
+func (w *world) deliverLate(to *machine, req cluster.Request) {
+	w.beginStep()
+	answer := w.serve(context.Background(), to.p, req)
+	w.tell(to, "gets a late %s from %s: %s", req.Op, req.From.Name, describe(string(answer.Outcome), answer.Problem))
 }

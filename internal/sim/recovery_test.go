@@ -59,7 +59,7 @@ func (w *world) recoverOn(m *machine, restore bool) {
 		if other != m {
 			s.Survivors = append(s.Survivors, other.p.survivor())
 		}
-		if d := other.disk.data; d != nil && d.group == old {
+		if d := other.disk.data; d != nil && d.group == old && (other == m || other.p.flow.Self().Phase.IsMember()) {
 			accepted = max(accepted, d.index)
 		}
 		successor = successor || other.disk.record != nil && old != w.live() && other.p.flow.Self().ClusterID == w.live().id && len(other.disk.record.Lineage) > 0
@@ -84,6 +84,9 @@ func (w *world) recoverOn(m *machine, restore bool) {
 		w.broken("%s restores over a running cluster that will not follow", m.name)
 	case !restore:
 		plan.Accepted.Revision = max(plan.Accepted.Revision, s.Log.Revision)
+	}
+	if m.disk.trust == nil {
+		w.undecidable("a restore without the CAs of the cluster that it replaces")
 	}
 	self := cluster.Member{ID: w.newID(), Name: m.name, Endpoints: cluster.Endpoints{PeerURL: m.endpoints.PeerURL}}
 	g := &raftGroup{id: w.newID(), log: []*state{{}, {members: cluster.Roster{self}}}, logs: map[cluster.ID]int{}, replaces: old, accepted: accepted}

@@ -88,7 +88,7 @@ func (w *world) checkStart(p *process) {
 	if original == nil || !d.group.now().members.Has(d.memberID) || original.disk.data == nil || original.disk.data.memberID != d.memberID {
 		return
 	}
-	if w.disturbedAt < w.copiedAt {
+	if w.noteDisturbance(); w.disturbedAt < w.copiedAt {
 		w.broken("S4: a copy of the live member %s starts etcd", original.name)
 	}
 	w.undecidable("a copy started while its original was away and the rest had no quorum")
@@ -138,6 +138,9 @@ func (w *world) checkChange(g *raftGroup, c cluster.Change) {
 		asked := req != nil && (req.Op == cluster.OpRemove || len(target) > 0 && req.From.Endpoints == target[0].p.endpoints)
 		if len(target) > 0 && target[0].follows == g.leader && !asked {
 			w.broken("the live member %s is evicted", c.Member.Name)
+		}
+		if req != nil && req.Op == cluster.OpRemove && !w.removable[req.Actor].Has(c.Member.ID) {
+			w.broken("%s is removed by a command that ended before it joined", c.Member.Name)
 		}
 		if original := w.copied; original != nil && req != nil && req.From.Endpoints == original.endpoints && req.From.MemberID == c.Member.ID {
 			if original = original.copyOf; original.p != nil && !w.cut(g.leader.p.m, original) && original.p.flow.Self().Is(g.id, c.Member.ID) {

@@ -92,6 +92,8 @@ func (w *world) enact(t *testing.T, verb, name string) {
 		m.disk.data.corrupt = true
 	case "remove":
 		w.remove(w.machines[0], m)
+	case "replay":
+		w.deliverLate(w.machines[0], m.farewell)
 	case "leave", "rejoin":
 		w.command(m, joinflow.Intent(verb))
 	case "force-quorum", "restore":

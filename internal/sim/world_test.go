@@ -24,6 +24,8 @@ type world struct {
 	// late are requests that the network will deliver again.
 	late    []cluster.Request
 	serving *cluster.Request
+	// removable is, by actor, who was listed when a `member remove` ran.
+	removable map[string]cluster.Roster
 
 	addresses, births int
 	// recordsLost means that a removal may fairly count as an eviction.
@@ -43,7 +45,7 @@ type world struct {
 }
 
 func newWorld(seed uint64, telling bool) *world {
-	return &world{rand: rand.New(rand.NewPCG(seed, 0)), now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), telling: telling}
+	return &world{rand: rand.New(rand.NewPCG(seed, 0)), now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), removable: map[string]cluster.Roster{}, telling: telling}
 }
 
 func (w *world) newID() cluster.ID { return cluster.ID(w.rand.Uint64() | 1) }
@@ -106,6 +108,10 @@ func (w *world) round() {
 			m.p.step(most)
 		}
 	}
+	w.noteDisturbance()
+}
+
+func (w *world) noteDisturbance() {
 	if slices.ContainsFunc(w.machines, func(m *machine) bool { return m.p == nil && !m.destroyed || m.side != 0 || m.blindTo != nil }) {
 		w.disturbedAt = w.tick
 	}
@@ -158,9 +164,17 @@ func (w *world) clone(m *machine) *machine {
 
 func (w *world) remove(through, m *machine) {
 	w.beginStep()
-	answer := w.serve(context.Background(), through.p, cluster.Request{Op: cluster.OpRemove, From: through.p.flow.Self().Card, Target: m.name, Force: true, Actor: "operator"})
+	req := cluster.Request{Op: cluster.OpFind, From: through.p.flow.Self().Card, Target: m.name, Force: true, Actor: fmt.Sprint("operator ", len(w.removable))}
+	w.removable[req.Actor] = w.live().now().members
+	answer := w.serve(context.Background(), through.p, req)
+	if answer.Problem == nil {
+		req.Op, req.Found = cluster.OpRemove, answer.Member
+		m.farewell, w.late = req, append(w.late, req)
+		answer = w.serve(context.Background(), through.p, req)
+	}
 	w.tell(through, "member remove %s: %s", m.name, describe(string(answer.Outcome), answer.Problem))
-	if r := m.disk.record; answer.Outcome == cluster.OutcomeRemoved && r != nil && r.NodeID == answer.Member.NodeID && r.Actor == "" && r.Phase != cluster.PhaseDiscovering {
+	if r := m.disk.record; answer.Outcome == cluster.OutcomeRemoved && r != nil && r.NodeID == answer.Member.NodeID && r.Actor == "" && r.Phase != cluster.PhaseDiscovering &&
+		(m.p == nil || m.p.verdict == nil) {
 		m.banned = r.MemberID == answer.Member.ID || r.Former == answer.Member.ID
 	}
 }
@@ -263,10 +277,7 @@ func (w *world) disturb() {
 		w.tell(m, "the database is full: %v", !g.noSpace)
 		g.noSpace, w.recordsLost = !g.noSpace, true
 	case kind < 20 && other.p != nil && len(w.late) > 0:
-		req := w.late[w.rand.IntN(len(w.late))]
-		w.tell(other, "gets a late %s from %s", req.Op, req.From.Name)
-		w.beginStep()
-		w.serve(context.Background(), other.p, req)
+		w.deliverLate(other, w.late[w.rand.IntN(len(w.late))])
 	case w.copied != nil || g == nil:
 	case kind == 20 && other.p != nil:
 		w.remove(other, m)
