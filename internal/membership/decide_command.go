@@ -42,15 +42,15 @@ func dismiss(req cluster.Request, o Observation) Decision {
 	// After a removal whose reply was lost, the name may fairly be another node's.
 	removed := o.departure(req.Found.ID) == cluster.DepartureRemoved
 	back := o.View.Members.Where(func(m cluster.Member) bool {
-		otherNode := m.NodeID != "" && m.NodeID != req.Found.NodeID
-		return m.Name == req.Target && (!removed || !otherNode)
+		sameNode := m.NodeID != "" && m.NodeID == req.Found.NodeID
+		return sameNode || m.Name == req.Target && (!removed || m.NodeID == "")
 	})
 	switch {
 	case req.Found.ID == 0:
 		return refuse(cluster.Problemf(cluster.BadRequest, "the request names no member ID"))
 	case !listed && len(back) > 0:
-		return refuse(cluster.Problemf(cluster.BadRequest, "%s has joined again since the command began, as member %s", req.Target, back[0].ID).
-			Hintf("run the command again to remove that member"))
+		return refuse(cluster.Problemf(cluster.BadRequest, "%s has joined again, as member %s", back[0].Name, back[0].ID).
+			Hintf("`supervisor member remove %s` removes that member", back[0].ID))
 	case !listed:
 		return removeForGood(req.Found, "", o)
 	case o.Survey == nil:

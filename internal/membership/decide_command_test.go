@@ -1,0 +1,32 @@
+package membership
+
+import (
+	"testing"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+)
+
+// Member 3 was found, and member 4 is listed by the time of the removal.
+func TestRemovalOfAMemberThatIsGone(t *testing.T) {
+	found := joinerAt("c", 3, "127.0.0.2").Member()
+	for name, tt := range map[string]struct {
+		target string
+		node   cluster.NodeID
+		want   cluster.Outcome
+	}{
+		"its node is back":                  {"c", found.NodeID, cluster.OutcomeRefused},
+		"its node is back, asked for by ID": {found.ID.String(), found.NodeID, cluster.OutcomeRefused},
+		"an unknown node has its name":      {"c", "", cluster.OutcomeRefused},
+		"another node has its name":         {"c", "other", cluster.OutcomeRemoved},
+	} {
+		t.Run(name, func(t *testing.T) {
+			o := Observation{Survey: &Survey{}}
+			o.View.Members = cluster.Roster{{ID: 4, Name: "c", NodeID: tt.node}}
+			o.View.Records = []cluster.NodeRecord{found.Record(cluster.DepartureRemoved)}
+			d := Decide(cluster.Request{Op: cluster.OpRemove, Target: tt.target, Found: found, Force: true}, o)
+			if d.Answer == nil || d.Answer.Outcome != tt.want {
+				t.Fatalf("decides %+v, with the answer %+v", d, d.Answer)
+			}
+		})
+	}
+}
