@@ -31,10 +31,14 @@ func (s *site) startAPIServer(nodes []*node) apiServer {
 		"--cert-dir="+filepath.Join(s.root, "kube"), "--token-auth-file="+s.write(filepath.Join(s.root, "users"), "kube,admin,1,system:masters\n"),
 		"--service-account-key-file="+files.Cert, "--service-account-signing-key-file="+files.Key, "--service-account-issuer=https://localhost",
 		"--service-cluster-ip-range=10.79.0.0/24")
-	s.eventually("kube-apiserver", func() error {
-		_, err := k.call(http.MethodGet, "/api/v1/namespaces/default", "")
-		return err
-	})
+	// It serves before its start-up hooks are done, and exits if a request of
+	// theirs fails. /readyz waits for them.
+	for _, path := range []string{"/readyz", "/api/v1/namespaces/default"} {
+		s.eventually("kube-apiserver's "+path, func() error {
+			_, err := k.call(http.MethodGet, path, "")
+			return err
+		})
+	}
 	return k
 }
 
