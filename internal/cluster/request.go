@@ -65,7 +65,6 @@ type Answer struct {
 	ClusterID ID       `json:"clusterID,omitempty"`
 	Member    Member   `json:"member,omitzero"`
 	Members   Roster   `json:"members,omitempty"`
-	Changed   bool     `json:"changed,omitempty"`
 	Problem   *Problem `json:"problem,omitempty"`
 }
 

@@ -15,6 +15,8 @@ type Command struct {
 	Recovery Recovery
 }
 
+func (i Intent) leaves() bool { return i == IntentLeave || i == IntentPurge }
+
 // Verdict ends a command, with a result or a refusal.
 type Verdict struct {
 	cluster.Result
@@ -91,7 +93,7 @@ func takeRejoin(r Record, o Observation, quorum bool) Decision {
 		return removed(r, o)
 	case r.Phase == cluster.PhaseRemoved && (!c.Force || !foreign(r, o)):
 		return rejoin(r, o, aside)
-	case r.Intent == IntentLeave || r.Intent == IntentPurge:
+	case r.Intent.leaves():
 		r.Intent, r.Actor = "", ""
 		return save(r, "called off leaving").with(done("this node no longer tries to leave"))
 	case !c.Force && (!r.Phase.IsMember() || damage(r, o) == ""):

@@ -277,7 +277,7 @@ func (r *Runner) card() cluster.Card {
 	c, rec := r.cfg.Card, r.record
 	c.NodeID, c.Name, c.Phase, c.ClusterID, c.MemberID = rec.NodeID, rec.Name, rec.Phase, rec.ClusterID, rec.MemberID
 	c.Unsettled = rec.unsettled(c.PeerURL, r.cfg.NodeIP) || r.cloned != nil
-	c.Leaving = rec.Intent == IntentLeave || rec.Intent == IntentPurge
+	c.Leaving = rec.Intent.leaves()
 	if !r.stored && rec.Phase == cluster.PhaseDiscovering {
 		c.Phase = cluster.PhaseStarting
 	}

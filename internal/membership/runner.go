@@ -116,7 +116,6 @@ func (r *Runner) lead(ctx context.Context, req *cluster.Request) (*cluster.Answe
 	}
 	var surveyed *Survey
 	var basis cluster.Roster
-	changed := false
 	for range maxRounds {
 		view, err := r.cfg.Etcd.View(ctx, subject(req))
 		if err != nil {
@@ -136,14 +135,12 @@ func (r *Runner) lead(ctx context.Context, req *cluster.Request) (*cluster.Answe
 		}
 		switch {
 		case d.Answer != nil:
-			d.Answer.Changed = changed
 			r.auditRefusal(req, d.Answer)
 			return d.Answer, 0
 		case d.Survey:
 			surveyed, basis = r.survey(ctx, req, o), o.View.Members
 		case d.Record != nil:
 			if req != nil && !o.View.Members.Has(d.Record.MemberID) {
-				changed = true
 				logging.Audit(r.cfg.Log, "member-remove", r.actor(req), d.Record.Name, logging.Done).Msg("a node that was already evicted now stays out")
 			}
 			r.memory.wrote(*d.Record, r.cfg.Etcd.Record(ctx, *d.Record), r.cfg.Now())
@@ -156,7 +153,7 @@ func (r *Runner) lead(ctx context.Context, req *cluster.Request) (*cluster.Answe
 			if err := r.change(ctx, req, d, view); err != nil {
 				return new(r.failed(err)), 0
 			}
-			changed, surveyed = true, nil
+			surveyed = nil
 		default:
 			return nil, 0
 		}

@@ -154,13 +154,19 @@ func (w *world) checkChange(g *raftGroup, c cluster.Change) {
 	}
 }
 
+// commanded reports whether an operator's command is at work on a machine that
+// has a record. It may be a rejoin, which overrides a removal.
+func (m *machine) commanded() bool {
+	return m.disk.record.Actor != "" || m.p != nil && m.p.verdict != nil
+}
+
 // noteRemoval holds the cluster to an operator's removal from the moment that it
 // commits, whether or not the operator hears of it.
 func (w *world) noteRemoval(c cluster.Change) {
 	for _, m := range w.machines {
 		r := m.disk.record
 		if c.Kind == cluster.ChangeRemove && w.serving != nil && w.serving.Op == cluster.OpRemove &&
-			r != nil && r.MemberID == c.Member.ID && r.Actor == "" && (m.p == nil || m.p.verdict == nil) {
+			r != nil && r.MemberID == c.Member.ID && !m.commanded() {
 			m.banned = true
 		}
 	}

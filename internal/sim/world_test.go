@@ -173,8 +173,7 @@ func (w *world) remove(through, m *machine) {
 		answer = w.serve(context.Background(), through.p, req)
 	}
 	w.tell(through, "member remove %s: %s", m.name, describe(string(answer.Outcome), answer.Problem))
-	if r := m.disk.record; answer.Outcome == cluster.OutcomeRemoved && r != nil && r.NodeID == answer.Member.NodeID && r.Actor == "" && r.Phase != cluster.PhaseDiscovering &&
-		(m.p == nil || m.p.verdict == nil) {
+	if r := m.disk.record; answer.Outcome == cluster.OutcomeRemoved && r != nil && r.NodeID == answer.Member.NodeID && !m.commanded() && r.Phase != cluster.PhaseDiscovering {
 		m.banned = r.MemberID == answer.Member.ID || r.Former == answer.Member.ID
 	}
 }
