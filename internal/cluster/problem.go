@@ -52,6 +52,11 @@ const (
 	MemberUnreachable Reason = "MemberUnreachable"
 )
 
+// Reasons about the machine and the settings.
+const (
+	DataDirUnavailable Reason = "DataDirUnavailable"
+)
+
 // Reasons about upkeep.
 const (
 	QuotaLow            Reason = "QuotaLow"
