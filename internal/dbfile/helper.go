@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 )
 
 // Command is the hidden first argument that makes the binary a helper.
@@ -82,6 +83,7 @@ func run[T any](ctx context.Context, j job) (none T, _ error) {
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, "/proc/self/exe", Command)
 	cmd.Args[0], cmd.Env, cmd.Stdout, cmd.Stderr = os.Args[0], []string{}, &stdout, &stderr
+	datadir.PassTo(cmd)
 	stdin, err := cmd.StdinPipe()
 	if err = cmp.Or(err, cmd.Start()); err != nil {
 		return none, fmt.Errorf("start a helper process: %w", err)
@@ -89,14 +91,17 @@ func run[T any](ctx context.Context, j job) (none T, _ error) {
 	_ = json.NewEncoder(stdin).Encode(j) // A helper that has died says so below.
 	var out outcome[T]
 	if err := cmd.Wait(); err != nil || json.Unmarshal(stdout.Bytes(), &out) != nil {
-		first, _, _ := strings.Cut(stderr.String(), "\n")
+		first, _, _ := strings.Cut(datadir.Readable(stderr.String()), "\n")
 		return none, cmp.Or(ctx.Err(), fmt.Errorf("etcd's storage code gave up: %s", cmp.Or(first, fmt.Sprint(err))))
 	}
 	switch {
 	case out.Problem != nil:
+		out.Problem.Message = datadir.Readable(out.Problem.Message)
+		out.Problem.Cause = datadir.Readable(out.Problem.Cause)
+		out.Problem.Hint = datadir.Readable(out.Problem.Hint)
 		return none, out.Problem
 	case out.Error != "":
-		return none, errors.New(out.Error)
+		return none, errors.New(datadir.Readable(out.Error))
 	}
 	return out.Value, nil
 }

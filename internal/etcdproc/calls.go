@@ -141,5 +141,5 @@ func (m *Manager) post(ctx context.Context, path string, body []byte) (*http.Res
 	}
 	defer func() { _ = resp.Body.Close() }()
 	text, _ := io.ReadAll(resp.Body)
-	return nil, errors.New(string(bytes.TrimSpace(text)))
+	return nil, errors.New(datadir.Readable(string(bytes.TrimSpace(text))))
 }

@@ -42,7 +42,7 @@ func Inspect(dir datadir.Dir) (cluster.Data, error) {
 	if err := readHead(first, &data); err != nil {
 		data.Committed = true
 		if data.MemberID == 0 {
-			data.Damage = fmt.Sprintf("read %s: %v", segments[0], err)
+			data.Damage = datadir.Readable(fmt.Sprintf("read %s: %v", segments[0], err))
 		}
 	}
 	data.Committed = data.Committed || len(segments) > 1
@@ -94,7 +94,7 @@ func checkRoom(dir datadir.Dir) error {
 // each other; and it leaves no moment at which to record that the ID is in use.
 func Prepare(dir datadir.Dir, clusterID, memberID cluster.ID) error {
 	if data, err := Inspect(dir); err != nil || data.Present {
-		return errors.Join(err, fmt.Errorf("%s is not empty", dir.Etcd()))
+		return errors.Join(err, fmt.Errorf("%s is not empty", datadir.Readable(dir.Etcd())))
 	}
 	if err := checkRoom(dir); err != nil {
 		return err

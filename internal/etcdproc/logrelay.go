@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 )
 
 // repeatAfter is how long a warning that etcd keeps giving stays at debug level.
@@ -65,11 +67,15 @@ func (r *logRelay) copy(from io.Reader) (fatal string) {
 func (r *logRelay) relay(line string) (fatal string) {
 	var fields map[string]json.RawMessage
 	if json.Unmarshal([]byte(line), &fields) != nil {
+		line = datadir.Readable(line)
 		r.log.Debug().Msg(line) // Go's own report of a crash, with its stack.
 		if strings.HasPrefix(line, "panic: ") || strings.HasPrefix(line, "fatal error: ") {
 			return line
 		}
 		return ""
+	}
+	for key, value := range fields {
+		fields[key] = readableField(value)
 	}
 	text := func(key string) (s string) {
 		_ = json.Unmarshal(fields[key], &s)
@@ -95,6 +101,21 @@ func (r *logRelay) relay(line string) (fatal string) {
 	}
 	event.Msg(message)
 	return fatal
+}
+
+// readableField puts the data directory's usual path into a field that is a string.
+// The string is decoded first, because the path may need escaping.
+func readableField(value json.RawMessage) json.RawMessage {
+	var text string
+	if json.Unmarshal(value, &text) != nil {
+		return value
+	}
+	readable := datadir.Readable(text)
+	if readable == text {
+		return value
+	}
+	encoded, _ := json.Marshal(readable) // A string always encodes.
+	return encoded
 }
 
 func (r *logRelay) unlessRepeated(level zerolog.Level, message string) zerolog.Level {

@@ -20,6 +20,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc/child"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 )
@@ -197,6 +198,7 @@ func (m *Manager) supervise(p *process) {
 
 func (m *Manager) finish(p *process, end ending) {
 	m.client.CloseIdleConnections()
+	end.cause = datadir.Readable(end.cause)
 	free, freeErr := m.cfg.Spec.Dir.FreeBytes()
 	m.edit(func(s *cluster.EtcdStatus) {
 		previous := s.Exit

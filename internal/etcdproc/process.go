@@ -16,6 +16,7 @@ import (
 	"syscall"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc/child"
 )
 
@@ -44,6 +45,7 @@ func spawn(spec child.Spec) (*process, error) {
 	cmd := exec.Command("/proc/self/exe", child.Command) //nolint:noctx,gosec // Stop ends it, and the command is a constant.
 	cmd.Args[0] = os.Args[0]
 	cmd.Env = childEnvironment(os.Environ())
+	datadir.PassTo(cmd)
 	// Its own group keeps a terminal's Ctrl-C for the parent, which stops things
 	// in order. The death signal reaches even a child that is frozen.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
