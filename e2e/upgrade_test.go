@@ -10,61 +10,71 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/joinflow"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
-func TestRollingUpgradeLosesNoWrite(t *testing.T) {
-	s := newSite(t)
-	newer := filepath.Join(s.root, "newer")
-	if out, err := exec.Command("go", "build", "-tags", "testhooks", "-ldflags", "-s -X main.version=99.0.0", "-o", newer, "../cmd/supervisor").CombinedOutput(); err != nil {
-		t.Fatal(err, string(out))
+// writeThrough keeps writing through all the nodes. The returned function stops
+// that, and checks that every acknowledged write is there.
+func (s *site) writeThrough(nodes ...*node) (stop func()) {
+	var endpoints []string
+	for _, n := range nodes {
+		endpoints = append(endpoints, n.ClientURL())
 	}
-	nodes := s.formEqual(3, 0)
-	client := nodes[0].etcd(nodes[0].ClientURL(), nodes[1].ClientURL(), nodes[2].ClientURL())
-	var acknowledged sync.Map
-	next := 0
+	client := nodes[0].etcd(endpoints...)
+	acknowledged := map[string]bool{}
+	attempts := 0
 	// A request to the very node that stops may fail; one that succeeds must last.
-	stop := s.repeat(time.Millisecond, func(ctx context.Context) error {
-		next++
-		if _, err := client.Put(ctx, fmt.Sprint("/written/", next), ""); err == nil {
-			acknowledged.Store(fmt.Sprint("/written/", next), true)
+	stopWriter := s.repeat(time.Millisecond, func(ctx context.Context) error {
+		attempts++
+		key := fmt.Sprint("/written/", attempts)
+		if _, err := client.Put(ctx, key, ""); err == nil {
+			acknowledged[key] = true
 		}
 		return nil
 	})
+	return func() {
+		s.Helper()
+		stopWriter()
+		if len(acknowledged) == 0 {
+			s.Error("nothing was written")
+		}
+		for _, kv := range must(client.Get(s.briefly(), "/written/", withPrefix, clientv3.WithKeysOnly())).Kvs {
+			delete(acknowledged, string(kv.Key))
+		}
+		for key := range acknowledged {
+			s.Error("lost", key)
+		}
+	}
+}
+
+// restartOn takes one step of a rolling restart, as the docs describe it.
+func (n *node) restartOn(program string) {
+	n.Helper()
+	id := n.record().MemberID
+	n.want(n.cli("wait", "--safe-to-stop"), 0)
+	n.stop().Command = []string{program}
+	n.want(n.start().cli("wait"), 0)
+	n.wantSame(id)
+}
+
+// The upgrade from the released binary is among the system tests, as it needs git.
+func TestRollingRestartLosesNoWrite(t *testing.T) {
+	s := newSite(t)
+	nodes := s.formEqual(3, 0)
+	stopWriting := s.writeThrough(nodes...)
 	for _, n := range nodes {
-		id := n.record().MemberID
-		s.want(n.cli("wait", "--safe-to-stop"), 0)
-		n.stop().Command = []string{newer}
-		s.want(n.start().cli("wait"), 0)
-		n.wantSame(id)
+		n.restartOn(binary)
 	}
-	stop()
-	nodes[0].waitInfo("the new version", func(info cluster.Info) bool {
-		return !slices.ContainsFunc(info.Members, func(m cluster.MemberInfo) bool { return m.Version != "99.0.0" })
-	})
-	stored := must(client.Get(s.briefly(), "/written/", withPrefix, clientv3.WithKeysOnly())).Kvs
-	for _, kv := range stored {
-		acknowledged.Delete(string(kv.Key))
-	}
-	for key := range acknowledged.Range {
-		t.Error("lost", key)
-	}
-	if len(stored) == 0 {
-		t.Error("nothing was written")
-	}
+	stopWriting()
 }
 
 var addFixture = flag.Bool("add-fixture", false, "store a data directory of the current format in testdata, unless there is one")

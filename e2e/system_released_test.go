@@ -1,0 +1,98 @@
+//go:build system
+
+package e2e
+
+import (
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+)
+
+const (
+	// releasedCommit is the newest release, whose nodes must work beside today's.
+	releasedCommit  = "fc7dcec"
+	releasedVersion = "released-" + releasedCommit
+)
+
+// buildReleased builds the released commit from the repository's history.
+func (s *site) buildReleased() string {
+	s.Helper()
+	source, released := filepath.Join(s.root, "source"), filepath.Join(s.root, "released")
+	s.sh("mkdir %[1]s; git -C .. archive -o %[1]s.tar %[2]s; tar -xf %[1]s.tar -C %[1]s", source, releasedCommit)
+	build := exec.Command("go", "build", "-C", source, "-ldflags", "-X main.version="+releasedVersion, "-o", released, "./cmd/supervisor")
+	s.want(s.execute(build), 0)
+	return released
+}
+
+// wantReleased waits until just so many members run the release, with no problem.
+func wantReleased(count int, nodes []*node) {
+	for _, n := range nodes {
+		n.Helper()
+		n.waitInfo(fmt.Sprint(count, " released members and no problem"), func(info cluster.Info) bool {
+			released := slices.DeleteFunc(slices.Clone(info.Members), func(m cluster.MemberInfo) bool { return m.Version != releasedVersion })
+			return len(released) == count && len(info.Problems) == 0
+		})
+	}
+}
+
+// formReleased brings up three nodes of the release.
+func (s *site) formReleased(released string) []*node {
+	s.Helper()
+	nodes := s.defineEqual(3)
+	for _, n := range nodes {
+		n.Command = []string{released}
+	}
+	startAll(nodes...)
+	s.waitFormed(nodes...)
+	wantReleased(3, nodes)
+	nodes[0].fill(200)
+	return nodes
+}
+
+func TestSystemUpgradeFromTheReleaseAndBack(t *testing.T) {
+	s := newSite(t)
+	released := s.buildReleased()
+	nodes := s.formReleased(released)
+	stopWriting := s.writeThrough(nodes...)
+
+	for i, n := range nodes {
+		n.restartOn(binary)
+		wantReleased(2-i, nodes)
+		// Until its restart, a node is asked by the other release's commands.
+		s.want(nodes[2].cli("status"), 0)
+		s.want(s.execute(exec.Command(released, "status", "--data-dir", string(n.Dir))), 0)
+	}
+	for i, n := range nodes {
+		n.restartOn(released)
+		wantReleased(i+1, nodes)
+	}
+
+	stopWriting()
+	wantKeys(200, nodes...)
+}
+
+func TestSystemMixedReleasesHealAndRecover(t *testing.T) {
+	s := newSite(t)
+	released := s.buildReleased()
+	nodes := s.formReleased(released)
+	a, b, c := nodes[0], nodes[1], nodes[2]
+	releasedSnapshot := a.save()
+
+	// A new node is admitted by a released leader.
+	c.wipe().Command = []string{binary}
+	s.waitFormed(a, b, c.start())
+	wantKeys(200, c)
+
+	// Released nodes follow a new one, and are admitted by it.
+	s.waitSuccessor(c.restore(releasedSnapshot), nodes...)
+	wantKeys(200, nodes...)
+
+	// A new node follows a released one, which reads its snapshot.
+	s.waitSuccessor(a.restore(c.save()), nodes...)
+	wantKeys(200, nodes...)
+	wantReleased(2, nodes)
+}
