@@ -12,7 +12,6 @@ import (
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-	"go.etcd.io/etcd/server/v3/storage"
 	"go.etcd.io/etcd/server/v3/storage/mvcc"
 	"go.etcd.io/etcd/server/v3/storage/schema"
 
@@ -23,7 +22,7 @@ func (m *member) gauges() cluster.EtcdGauges {
 	applied, kv, be := m.server.AppliedIndex(), m.server.KV(), m.server.Backend()
 	g := cluster.EtcdGauges{
 		Applied: applied, Revision: kv.Rev(), Compacted: max(0, kv.FirstRev()), DBSize: be.Size(), DBInUse: be.SizeInUse(),
-		Quota: max(0, cmp.Or(m.server.Cfg.QuotaBackendBytes, storage.DefaultQuotaBytes)),
+		Quota: effectiveQuota(m.server.Cfg.QuotaBackendBytes),
 	}
 	g.Packed = m.packedAt.Load() > g.Compacted
 	if digest := m.digest.Load(); digest != nil {
