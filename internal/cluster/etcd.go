@@ -29,6 +29,9 @@ type EtcdSummary struct {
 	Quorum bool `json:"quorum,omitempty"`
 	// Defragmenting makes the member's clients wait.
 	Defragmenting bool `json:"defragmenting,omitempty"`
+	// RefusesClients means that the client port turns a valid client away. The
+	// supervisor finds that out, not the child. Raft may work all the same.
+	RefusesClients bool `json:"refusesClients,omitempty"`
 }
 
 // Serving reports whether clients get answers from this member.
@@ -154,6 +157,8 @@ type Data struct {
 	Committed bool
 	// Damage is why the WAL could not be read.
 	Damage string
+	// DBSize is the size of the database file, or zero without one.
+	DBSize int64
 }
 
 // ChangeKind is one of the things that the leader can do to the cluster.

@@ -30,6 +30,10 @@ func Inspect(dir datadir.Dir) (cluster.Data, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return data, err
 	}
+	database, err := os.Stat(etcddir.ToBackendFileName(dir.Etcd()))
+	if err == nil {
+		data.DBSize = database.Size()
+	}
 	segments, err := walfile.Segments(dir)
 	if err != nil || len(segments) == 0 {
 		return data, err

@@ -21,6 +21,10 @@ import (
 // repeatAfter is how long a warning that etcd keeps giving stays at debug level.
 const repeatAfter = 10 * time.Minute
 
+// hangUp matches the errors of a connection that the client itself has ended.
+// Health checks do that all the time, the supervisor's own among them.
+var hangUp = regexp.MustCompile(`EOF$|connection reset by peer|broken pipe|use of closed network connection`)
+
 // logRelay sends the child's log through the parent's. It outlives each child,
 // so that a crash loop is as quiet as a single crash.
 type logRelay struct {
@@ -31,6 +35,8 @@ type logRelay struct {
 	covered *regexp.Regexp
 	// noSpace is the latest line that spoke of a full disk.
 	noSpace atomic.Pointer[complaint]
+	// clientRefusal is the latest line that spoke of a client that was not let in.
+	clientRefusal atomic.Pointer[complaint]
 }
 
 type complaint struct {
@@ -85,7 +91,16 @@ func (r *logRelay) relay(line string) (fatal string) {
 	if strings.Contains(text("error"), syscall.ENOSPC.Error()) {
 		r.noSpace.Store(&complaint{message + ": " + text("error"), time.Now()})
 	}
-	switch text("level") {
+	rejected := strings.HasPrefix(message, "rejected connection on client")
+	hungUp := rejected && hangUp.MatchString(text("error"))
+	if rejected && !hungUp || strings.Contains(text("error"), "accept tcp") {
+		r.clientRefusal.Store(&complaint{message + ": " + text("error"), time.Now()})
+	}
+	etcdLevel := text("level")
+	if hungUp {
+		etcdLevel = "debug"
+	}
+	switch etcdLevel {
 	case "panic", "fatal": // Logged by the manager, as the cause of the exit.
 		fatal = strings.TrimSuffix(message+": "+text("error"), ": ")
 	case "error":

@@ -178,6 +178,7 @@ func (m *Manager) supervise(p *process) {
 				if status.Exit = s.Exit; serving >= stableAfter {
 					status.Exit = nil
 				}
+				status.RefusesClients = s.RefusesClients
 				*s = status
 			})
 		case <-ticker.C:
@@ -198,6 +199,7 @@ func (m *Manager) supervise(p *process) {
 
 func (m *Manager) finish(p *process, end ending) {
 	m.client.CloseIdleConnections()
+	m.relay.clientRefusal.Store(nil)
 	end.cause = datadir.Readable(end.cause)
 	free, freeErr := m.cfg.Spec.Dir.FreeBytes()
 	m.edit(func(s *cluster.EtcdStatus) {
