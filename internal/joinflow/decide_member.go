@@ -47,6 +47,10 @@ func member(r Record, o Observation) Decision {
 		return save(r, "")
 	case !o.Etcd.Ready:
 		return idle(nil)
+	case self.Learner && self.ClientURL == "":
+		// The list was read just before etcd became ready. The next one has the URL,
+		// and is recorded first: it is the lasting proof that this learner caught up.
+		return idle(nil)
 	case self.PeerURL != o.Self.PeerURL:
 		return ask(o, cluster.OpMove)
 	case self.Learner:
@@ -64,6 +68,11 @@ func Known(r Record, o Observation) cluster.Roster {
 	}
 	members = members.Filled(o.Near, r.ClusterID, r.Members)
 	for i, m := range members {
+		// etcd does not sync how far its log is committed. After a crash it is
+		// therefore behind the record, until a leader tells it again.
+		if recorded, _ := r.Members.Find(m.ID); m.ClientURL == "" {
+			members[i].ClientURL = recorded.ClientURL
+		}
 		if m.ID == r.MemberID && o.Self.SupervisorURL != "" && !r.unsettled(o.Self.PeerURL, o.NodeIP) {
 			members[i].NodeID, members[i].SupervisorURL = r.NodeID, o.Self.SupervisorURL
 		}
