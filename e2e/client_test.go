@@ -163,6 +163,9 @@ func (s *site) execute(cmd *exec.Cmd) result {
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		s.Fatal(err)
 	}
+	if output := stdout.String() + stderr.String(); strings.Contains(output, pinnedName) {
+		s.Errorf("%v names a file in a way that nobody can follow:\n%s", cmd.Args, output)
+	}
 	return result{cmd.ProcessState.ExitCode(), stdout.String(), stderr.String()}
 }
 

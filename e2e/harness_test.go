@@ -24,6 +24,8 @@ import (
 
 const (
 	secret = "a-secret-for-these-tests-only"
+	// pinnedName is how the daemon reaches its data directory. People must never see it.
+	pinnedName = "/proc/self/fd/"
 	// patience bounds every wait. It is not a measure of speed.
 	patience = 60 * time.Second
 )
@@ -67,6 +69,9 @@ func newSerialSite(t *testing.T) *site {
 		for _, n := range s.nodes {
 			if log := n.log(); strings.Contains(log, "DATA RACE") || strings.Contains(log, secret) || strings.Contains(log, "PRIVATE KEY") {
 				t.Errorf("the log of %s shows a data race or a secret", n.Name)
+			}
+			if n.countLog(pinnedName) > 0 {
+				t.Errorf("the log of %s names a file in a way that nobody can follow", n.Name)
 			}
 		}
 		for _, n := range s.nodes {

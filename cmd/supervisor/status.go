@@ -44,7 +44,9 @@ func (a *app) report(ctx context.Context, printInfo func(cluster.Info)) (cluster
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	info, err := httpapi.NewClient(dir).Info(ctx)
+	client := httpapi.NewClient(dir)
+	info, err := client.Info(ctx)
+	err = client.Explain(ctx, err)
 	failure, running := errors.AsType[*cluster.Failure](err)
 	switch {
 	case err == nil && a.json():

@@ -37,6 +37,9 @@ func (a *app) authority() (datadir.Dir, *tlsutil.Authority, error) {
 	}
 	authority, err := tlsutil.LoadAuthority(dir)
 	if errors.Is(err, fs.ErrNotExist) {
+		if problem := datadir.Absent(string(dir)); problem != nil {
+			return "", nil, problem
+		}
 		return "", nil, cluster.Problemf(cluster.NotFound, "the node in %s has not joined a cluster", dir).
 			Hintf("`supervisor wait` returns once it has; for another node, give its --data-dir")
 	} else if err != nil {

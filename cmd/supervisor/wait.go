@@ -60,7 +60,7 @@ func (a *app) await(ctx context.Context, g goal) (cluster.Info, error) {
 		if err == nil || errors.Is(err, fs.ErrPermission) {
 			return info, err
 		}
-		failure := httpapi.AsFailure(advise(err))
+		failure := httpapi.AsFailure(advise(client.Explain(ctx, err)))
 		waited := time.Since(began)
 		if g.timeout > 0 && waited >= g.timeout || ctx.Err() != nil {
 			failure.Message = fmt.Sprintf("gave up after %s: %s: %s", waited.Round(100*time.Millisecond), failure.Reason, failure.Problems[0].Message)

@@ -227,12 +227,25 @@ func (s *Settings) readToken(all entries, environ []string) error {
 	if path == "" {
 		return nil
 	}
-	text, err := readText(path)
+	s.tokenFile, s.tokenSource = path, where
+	return s.readTokenFile()
+}
+
+// RetryToken reads a token-file that was not there before. It may be on the data
+// directory's disk, and have arrived with it.
+func (s *Settings) RetryToken() {
+	if s.TokenFault != nil {
+		s.TokenFault = s.readTokenFile()
+	}
+}
+
+func (s *Settings) readTokenFile() error {
+	text, err := readText(s.tokenFile)
 	if err == nil {
 		s.Token, err = tlsutil.ParseToken(text)
 	}
 	if err != nil {
-		return &Error{where, fmt.Errorf("token-file %s: %w", path, err)}
+		return &Error{s.tokenSource, fmt.Errorf("token-file %s: %w", s.tokenFile, err)}
 	}
 	return nil
 }
@@ -240,6 +253,9 @@ func (s *Settings) readToken(all entries, environ []string) error {
 // CheckNew says whether a node with no history could do anything with these
 // settings. A member needs none of them.
 func (s *Settings) CheckNew() error {
+	if err := s.DataDir.CheckForeign(); err != nil {
+		return &Error{nameDataDir, err}
+	}
 	joins := len(s.Servers) > 0 || len(s.InitialServers) > 0
 	switch {
 	case s.TokenFault != nil:

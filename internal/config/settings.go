@@ -7,6 +7,7 @@ package config
 
 import (
 	"net/netip"
+	"path/filepath"
 	"time"
 
 	"github.com/robfig/cron/v3"
@@ -55,9 +56,22 @@ type Settings struct {
 	// TokenOverridden means that a flag or a variable gives the token.
 	TokenOverridden bool
 
-	tokenFile string
+	tokenFile, tokenSource string
 	// Effective lists every setting with its value and origin, secrets masked.
 	Effective []Effective
+}
+
+// Pinned returns the settings for the holder of the data directory's lock, with
+// every path into that directory going through the lock.
+func (s *Settings) Pinned(lock *datadir.Lock) *Settings {
+	pinned := *s
+	pinned.DataDir = lock.Dir
+	if snapshots := s.DataDir.Snapshots(s.Snapshots.Dir); datadir.Within(string(s.DataDir), snapshots) {
+		pinned.Snapshots.Dir, _ = filepath.Rel(string(s.DataDir), snapshots)
+	} else {
+		pinned.Snapshots.Dir = snapshots
+	}
+	return &pinned
 }
 
 // Snapshots are the settings of snapshots.

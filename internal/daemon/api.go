@@ -25,7 +25,7 @@ const (
 
 func (n *node) facts() health.Facts {
 	return health.Facts{
-		Self: n.flow.Self(), Etcd: n.etcd.Status(), Near: n.peers.Neighbours(),
+		Self: n.flow.Self(), Etcd: n.etcd.Status(), Near: n.peers.Neighbours(), Machine: n.machine.Load(),
 		Chores: slices.Concat(n.etcd.Problems(), n.store.Problems(), n.snapshots.Problems(), n.certs.Problems()),
 	}
 }
@@ -37,7 +37,7 @@ func (n *node) Live() bool {
 
 // Ready reports whether the node is a voter with quorum.
 func (n *node) Ready() bool {
-	return health.Facts{Self: n.flow.Self(), Etcd: n.etcd.Status()}.Serving()
+	return health.Facts{Self: n.flow.Self(), Etcd: n.etcd.Status(), Machine: n.machine.Load()}.Serving()
 }
 
 // Info builds /db/info from a quorum read that begins now.

@@ -3,7 +3,8 @@
 // cluster itself.
 //
 // Everything that can be wrong with the settings or the machine is found before
-// anything is written. After that, only a signal ends the process.
+// anything is written. After that, only a signal ends the process: if the data
+// directory or the address changes, the node is stopped and built again.
 package daemon
 
 import (
@@ -13,10 +14,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"net/http"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -41,13 +40,29 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/upkeep"
 )
 
-// node is one running supervisor.
-type node struct {
+// options are what a node is built from.
+type options struct {
 	settings *config.Settings
+	version  string
+	log      zerolog.Logger
+	board    *health.Board
+	// offline marks a command that stands in for the daemon; see Visit.
+	offline bool
+	// lostCluster is the cluster of an earlier node of this process, if any.
+	lostCluster cluster.ID
+}
+
+// node is one supervisor on one data directory, at one address.
+type node struct {
+	// settings reach the data directory through lock.
+	settings *config.Settings
+	lock     *datadir.Lock
 	network  config.Network
 	log      zerolog.Logger
 	// events fires at any change that a loop may observe.
 	events *notify.Notifier
+	// pulses fires once a second, together with an event.
+	pulses *notify.Notifier
 
 	keys   *tlsutil.Keyring
 	etcd   *etcdproc.Manager
@@ -66,6 +81,9 @@ type node struct {
 	// flowEnded closes when the join loop has taken its last step.
 	flowEnded chan struct{}
 
+	// machine is what watchMachine has found wrong with the data directory or the address.
+	machine atomic.Pointer[cluster.Problem]
+
 	// flowTurned and leaderTurned are when those loops last completed a step.
 	flowTurned, leaderTurned atomic.Pointer[time.Time]
 }
@@ -75,59 +93,44 @@ func Versions(supervisor string) cluster.Versions {
 	return cluster.Versions{Supervisor: supervisor, Etcd: testhook.EtcdVersion(etcdversion.Version), Protocol: cluster.Protocol}
 }
 
-// Run runs the daemon until ctx ends.
-func Run(ctx context.Context, s *config.Settings, version string, log zerolog.Logger) (err error) {
-	if _, statErr := os.Stat(string(s.DataDir)); errors.Is(statErr, fs.ErrNotExist) {
-		if err := s.CheckNew(); err != nil {
-			return err
-		}
-		defer func() {
-			if err != nil {
-				_ = os.Remove(string(s.DataDir)) // Only if it is still empty.
-			}
-		}()
-	}
-	n, unlock, err := open(ctx, s, version, log, false)
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	listeners, err := n.listen(ctx)
-	if err != nil {
-		return err
-	}
-	n.announce()
-	n.run(ctx, listeners)
-	return nil
-}
-
 // open takes the data directory, and builds a node that has not started anything.
-func open(ctx context.Context, s *config.Settings, version string, log zerolog.Logger, offline bool) (n *node, unlock func(), err error) {
-	if err := s.DataDir.BecomeOwner(); err != nil {
-		return nil, nil, err
+// The caller releases the node's lock.
+func open(ctx context.Context, o options) (*node, error) {
+	if err := o.settings.DataDir.BecomeOwner(); err != nil {
+		return nil, err
 	}
-	if unlock, err = s.DataDir.Lock(); err != nil {
-		return nil, nil, err
+	lock, err := o.settings.DataDir.Lock()
+	if err != nil {
+		return nil, err
 	}
-	if err = s.DataDir.CheckLayout(); err != nil {
-		err = &config.Error{Where: "data-dir", Err: err}
-	} else if n, err = build(ctx, s, version, log, offline); err == nil {
-		return n, unlock, nil
+	n, err := build(ctx, o, lock)
+	if err != nil {
+		lock.Release()
+		return nil, datadir.ReadableError(err)
 	}
-	unlock()
-	return nil, nil, err
+	return n, nil
 }
 
-func build(ctx context.Context, s *config.Settings, version string, log zerolog.Logger, offline bool) (*node, error) {
+func build(ctx context.Context, o options, lock *datadir.Lock) (*node, error) {
+	s, log, offline := o.settings.Pinned(lock), o.log, o.offline
+	if err := s.DataDir.CheckLayout(); err != nil {
+		return nil, &config.Error{Where: "data-dir", Err: err}
+	}
 	record, stored, err := loadRecord(s, log, offline)
 	if err != nil {
+		return nil, err
+	}
+	if err := lock.Tidy(); err != nil {
 		return nil, err
 	}
 	if !offline {
 		auditUnlogged(log, record)
 	}
 	backup.SweepWorkshops(s.DataDir, record.Install)
-	n := &node{settings: s, log: log, offline: offline, events: notify.NewNotifier(), board: health.NewBoard(log), flowEnded: make(chan struct{})}
+	n := &node{
+		settings: s, lock: lock, log: log, offline: offline,
+		events: notify.NewNotifier(), pulses: notify.NewNotifier(), board: o.board, flowEnded: make(chan struct{}),
+	}
 	if offline { // A command need not have the daemon's flags, so the address stays as it is.
 		n.network.PeerURL, n.network.NodeIP = record.PeerURL, record.NodeIP
 	} else if n.network, err = s.Network(ctx, record.Name, record.NodeIP); err != nil {
@@ -151,8 +154,8 @@ func build(ctx context.Context, s *config.Settings, version string, log zerolog.
 	})
 	n.flow = joinflow.New(joinflow.Config{
 		Record: record, Stored: stored, Held: offline, NodeIP: n.network.NodeIP,
-		Settings: joinflow.Settings{ClusterInit: s.ClusterInit, Servers: s.Servers, InitialServers: s.InitialServers},
-		Card:     cluster.Card{Instance: cluster.Instance(rand.Text()), Endpoints: n.network.Endpoints, Versions: Versions(version)},
+		Settings: joinflow.Settings{ClusterInit: s.ClusterInit, Servers: s.Servers, InitialServers: s.InitialServers, LostCluster: o.lostCluster},
+		Card:     cluster.Card{Instance: cluster.Instance(rand.Text()), Endpoints: n.network.Endpoints, Versions: Versions(o.version)},
 		Disk:     n.disk, Etcd: flowEtcd{n.etcd, n}, Peers: flowPeers{n},
 		Now: testhook.Now, NewID: newID, Changed: n.events.Notify, Log: log,
 	})
@@ -182,30 +185,46 @@ func newID() cluster.ID {
 	return cluster.ID(binary.BigEndian.Uint64(b[:]) | 1<<63)
 }
 
-func (n *node) listen(ctx context.Context) (listeners []net.Listener, err error) {
-	defer func() {
-		for i := 0; err != nil && i < len(listeners); i++ {
-			_ = listeners[i].Close()
-		}
-	}()
-	for _, address := range n.network.APIListen {
-		l, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-		if err != nil {
-			return listeners, etcdproc.ListenProblem(address, "port", err)
-		}
-		listeners = append(listeners, tls.NewListener(l, n.keys.APIConfig()))
+// listen opens the API's ports and the socket for commands.
+func (n *node) listen(ctx context.Context) ([]net.Listener, error) {
+	listeners, err := listenTLS(ctx, n.network.APIListen, n.keys)
+	if err != nil {
+		return nil, err
 	}
 	socket, err := datadir.Listen(ctx, n.settings.DataDir.APISocket())
 	if err != nil {
-		return listeners, fmt.Errorf("open the socket for commands: %w", err)
+		closeAll(listeners)
+		return nil, fmt.Errorf("open the socket for commands: %w", datadir.ReadableError(err))
 	}
 	return append(listeners, socket), nil
+}
+
+func listenTLS(ctx context.Context, addresses []string, keys *tlsutil.Keyring) ([]net.Listener, error) {
+	var listeners []net.Listener
+	for _, address := range addresses {
+		l, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+		if err != nil {
+			closeAll(listeners)
+			return nil, etcdproc.ListenProblem(address, "port", err)
+		}
+		listeners = append(listeners, tls.NewListener(l, keys.APIConfig()))
+	}
+	return listeners, nil
+}
+
+func closeAll(listeners []net.Listener) {
+	for _, l := range listeners {
+		_ = l.Close()
+	}
 }
 
 func (n *node) announce() {
 	self, s := n.flow.Self(), n.settings
 	n.log.Info().Str("name", self.Name).Str("version", self.Versions.Supervisor).Str("phase", string(self.Phase)).
-		Str("url", self.SupervisorURL).Str("data-dir", string(s.DataDir)).Msg("supervisor started")
+		Str("url", self.SupervisorURL).Stringer("data-dir", s.DataDir).Msg("supervisor started")
+	if s.DataDir.CheckForeign() != nil {
+		n.log.Warn().Msg("the data directory also holds the member/ of a plain etcd; this node neither serves nor touches it")
+	}
 	switch {
 	case s.TokenFault != nil:
 		n.log.Warn().Err(s.TokenFault).Msg("cannot read the token; a member does not need it, but would after losing its disk")
@@ -216,9 +235,12 @@ func (n *node) announce() {
 	}
 }
 
-// run starts the loops and, once ctx ends, stops etcd before the API, so that
-// the node can be asked until the last.
-func (n *node) run(ctx context.Context, listeners []net.Listener) {
+// run starts the loops. Once the process is told to end, or the machine changes
+// under the node, it stops etcd before the API, so that the node can be asked
+// until the last.
+func (n *node) run(process context.Context, listeners []net.Listener, service *service) {
+	ctx, stop := context.WithCancel(process)
+	defer stop()
 	server := httpapi.NewServer(n.services(), n.log)
 	var serving, loops sync.WaitGroup
 	for _, l := range listeners {
@@ -241,11 +263,16 @@ func (n *node) run(ctx context.Context, listeners []net.Listener) {
 		})
 	})
 	loops.Go(func() { n.onEvents(ctx, func() { n.route(ctx) }) })
-	service := newService(n.log)
+	loops.Go(func() {
+		n.watchMachine(ctx)
+		stop()
+	})
 	loops.Go(func() { n.onEvents(ctx, func() { n.report(service) }) })
 
 	<-ctx.Done()
-	service.stopping()
+	if process.Err() != nil {
+		service.stopping()
+	}
 	loops.Wait()
 	if n.etcd.Status().Leading() {
 		n.peers.PauseVoters(context.WithoutCancel(ctx))
@@ -254,7 +281,6 @@ func (n *node) run(ctx context.Context, listeners []net.Listener) {
 	_ = server.Close()
 	n.recoveries.close()
 	serving.Wait()
-	n.log.Info().Msg("supervisor stopped")
 }
 
 func (n *node) runFlow(ctx context.Context) {
@@ -268,6 +294,7 @@ func (n *node) pulse(ctx context.Context) {
 	for tick := time.Tick(time.Second); ; n.events.Notify() {
 		select {
 		case <-tick:
+			n.pulses.Notify()
 		case <-ctx.Done():
 			return
 		}

@@ -20,11 +20,11 @@ import (
 func ReadRecord(dir datadir.Dir) (joinflow.Record, error) {
 	text, err := os.ReadFile(dir.State())
 	if err != nil {
-		return joinflow.Record{}, err
+		return joinflow.Record{}, datadir.ReadableError(err)
 	}
 	record, err := joinflow.ParseRecord(text)
 	if err != nil {
-		return joinflow.Record{}, fmt.Errorf("%s: %w", dir.State(), err)
+		return joinflow.Record{}, fmt.Errorf("%s: %w", datadir.Readable(dir.State()), err)
 	}
 	return record, nil
 }
@@ -69,13 +69,18 @@ func deriveRecord(s *config.Settings) (joinflow.Record, error) {
 	if data.MemberID != 0 {
 		traces.Members = etcdproc.StoredRoster(s.DataDir)
 	}
-	name := s.NodeName
-	if name == "" {
-		name, _ = os.Hostname()
-	}
-	record := joinflow.Derive(cluster.NodeID(rand.Text()), name, traces)
+	record := joinflow.Derive(cluster.NodeID(rand.Text()), configuredName(s), traces)
 	if err := cluster.CheckName(record.Name); err != nil {
 		return record, &config.Error{Where: "host name", Err: fmt.Errorf("%w; set node-name", err)}
 	}
 	return record, nil
+}
+
+// configuredName is the name of a node that has stored none.
+func configuredName(s *config.Settings) string {
+	if s.NodeName != "" {
+		return s.NodeName
+	}
+	name, _ := os.Hostname()
+	return name
 }

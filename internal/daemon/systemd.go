@@ -16,17 +16,20 @@ type service struct {
 	log      zerolog.Logger
 	watchdog bool
 	status   string
-	// served is whether this process has been a voter with quorum.
+	// served is whether the current node has been a voter with quorum.
 	served bool
 }
 
-// newService reports readiness, which means that the API listens and no more.
-// Waiting for quorum would deadlock nodes that are started one after another.
 func newService(log zerolog.Logger) *service {
 	interval, _ := sd.SdWatchdogEnabled(false)
-	s := &service{log: log, watchdog: interval > 0}
+	return &service{log: log, watchdog: interval > 0}
+}
+
+// started reports readiness, which means that the API listens and no more.
+// Waiting for quorum would deadlock nodes that are started one after another.
+func (s *service) started() {
+	s.served = false
 	s.notify(sd.SdNotifyReady)
-	return s
 }
 
 func (s *service) update(status string, live bool) {

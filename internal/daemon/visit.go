@@ -2,8 +2,6 @@ package daemon
 
 import (
 	"context"
-	"errors"
-	"io/fs"
 	"os"
 	"sync"
 
@@ -11,6 +9,7 @@ import (
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
 )
 
@@ -18,15 +17,17 @@ import (
 // serves recoveries on the socket for commands and does nothing else: it opens no
 // port, starts no etcd and writes nothing unasked.
 func Visit(ctx context.Context, s *config.Settings, version string, log zerolog.Logger, use func() error) error {
-	if _, err := os.Stat(string(s.DataDir)); errors.Is(err, fs.ErrNotExist) {
-		defer func() { _ = os.Remove(string(s.DataDir)) }() // Only if it is still empty.
+	// A daemon that waits for its disk holds no lock, and may know more than the system.
+	if failure := httpapi.AskStandby(ctx, s.DataDir); failure != nil {
+		return failure
 	}
-	n, unlock, err := open(ctx, s, version, log, true)
+	n, err := open(ctx, options{settings: s, version: version, log: log, board: health.NewBoard(log), offline: true})
 	if err != nil {
 		return err
 	}
-	defer unlock()
-	socket, err := datadir.Listen(ctx, s.DataDir.APISocket())
+	defer n.lock.Release()
+	socketPath := n.settings.DataDir.APISocket()
+	socket, err := datadir.Listen(ctx, socketPath)
 	if err != nil {
 		return err
 	}
@@ -41,7 +42,7 @@ func Visit(ctx context.Context, s *config.Settings, version string, log zerolog.
 		n.recoveries.close()
 		stop()
 		running.Wait()
-		_ = os.Remove(s.DataDir.APISocket())
+		_ = os.Remove(socketPath)
 	}()
 	return use()
 }

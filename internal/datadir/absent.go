@@ -63,6 +63,38 @@ func (plan mountPlan) absent(path string) *cluster.Problem {
 	return nil
 }
 
+// diskOf returns the mount point under which a path lies, unless that is the root.
+func diskOf(path string) string {
+	_, resolved, _ := deepestExisting(path)
+	mounts, _ := mountinfo.GetMounts(nil)
+	for folder := resolved; filepath.IsAbs(folder) && folder != "/"; folder = filepath.Dir(folder) {
+		if hasOwnMount(mounts, folder) {
+			return folder
+		}
+	}
+	return ""
+}
+
+// Unmounted reports that the directory's disk, which was mounted at disk, has gone
+// and has left no node's data behind. The system need not know of that disk.
+func (d Dir) Unmounted(disk string) *cluster.Problem {
+	if disk == "" || d.WasUsed() {
+		return nil
+	}
+	_, resolved, _ := deepestExisting(string(d))
+	if !Within(disk, resolved) || Within(disk, diskOf(string(d))) {
+		return nil
+	}
+	return cluster.Problemf(cluster.DataDirUnavailable, "the disk that held this node's data is no longer mounted at %s", disk).
+		Hintf("mount it again; the node then carries on by itself. To go on without that disk, restart the service")
+}
+
+// Within reports whether path is the folder or lies in it, going by the names alone.
+func Within(folder, path string) bool {
+	relative, err := filepath.Rel(folder, path)
+	return err == nil && filepath.IsLocal(relative)
+}
+
 // deepestExisting returns the longest part of a path that exists, and the whole
 // path without links. For a link that leads nowhere the error is fs.ErrNotExist.
 func deepestExisting(path string) (existing, resolved string, err error) {

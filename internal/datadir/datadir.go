@@ -6,16 +6,15 @@
 package datadir
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 
-	"github.com/gofrs/flock"
 	"golang.org/x/sys/unix"
 )
 
-// Dir is the absolute path of a data directory.
+// Dir is the absolute path of a data directory, or the pinned name of one that
+// this process has locked.
 type Dir string
 
 func (d Dir) join(parts ...string) string {
@@ -30,6 +29,9 @@ func (d Dir) Token() string { return d.join("token") }
 
 // Etcd is etcd's own data directory.
 func (d Dir) Etcd() string { return d.join("etcd") }
+
+// EtcdStaging is where a joiner's empty log is made, before it becomes Etcd.
+func (d Dir) EtcdStaging() string { return d.join("etcd.new") }
 
 // TLS is a file for applications. People mount this folder into pods, so no CA
 // key may be in it.
@@ -61,53 +63,41 @@ func (d Dir) APISocket() string { return d.join("supervisor.sock") }
 // ChildSocket is where the daemon finds its child.
 func (d Dir) ChildSocket() string { return d.join("child.sock") }
 
-// Lock creates the directory if need be, and takes it for this process until
-// the returned function is called or the process ends.
-func (d Dir) Lock() (unlock func(), err error) {
-	if err := MakeDir(string(d)); err != nil {
-		return nil, fmt.Errorf("create the data directory: %w", err)
-	}
-	// The directory itself is locked: a lock file could be deleted from under
-	// its holder, and cannot be created on a full disk.
-	lock := flock.New(string(d), flock.SetFlag(os.O_RDONLY))
-	switch held, err := lock.TryLock(); {
-	case err != nil:
-		return nil, fmt.Errorf("lock the data directory %s: %w", d, err)
-	case !held:
-		return nil, fmt.Errorf("%w: %s", ErrLocked, d)
-	}
-	unlock = func() { _ = lock.Unlock() }
-	if err := os.Chmod(string(d), 0o700); err != nil { //nolint:gosec // It is a directory.
-		unlock()
-		return nil, fmt.Errorf("make the data directory private: %w", err)
-	}
-	d.sweepTemporaries()
-	return unlock, nil
-}
-
 // CheckLayout refuses an etcd directory that cannot be renamed whole, which is
 // how data is put in place and set aside.
 func (d Dir) CheckLayout() error {
 	var st unix.Statx_t
 	if unix.Statx(unix.AT_FDCWD, d.Etcd(), unix.AT_SYMLINK_NOFOLLOW, unix.STATX_TYPE, &st) == nil &&
 		(st.Mode&unix.S_IFMT != unix.S_IFDIR || st.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0) {
-		return fmt.Errorf("%s must be a plain directory, not a link or a mount point; to give etcd its own disk, put all of %s on it", d.Etcd(), d)
+		return fmt.Errorf("%s must be a plain directory, not a link or a mount point; to give etcd its own disk, put all of %s on it", Readable(d.Etcd()), d)
 	}
 	return nil
 }
 
-// ErrLocked means that another daemon has the directory.
-var ErrLocked = errors.New("another supervisor is running on this data directory")
-
-// sweepTemporaries deletes what a crash inside WriteFile left, which may be a key.
-func (d Dir) sweepTemporaries() {
-	for _, path := range []string{d.State(), d.Token(), d.TLS("*"), d.PKI("*")} {
-		folder := filepath.Dir(path)
-		entries, _ := os.ReadDir(folder)
-		for _, e := range entries {
-			if match, _ := filepath.Match("."+filepath.Base(path)+"*[0-9]", e.Name()); match {
-				_ = os.Remove(filepath.Join(folder, e.Name()))
-			}
+// CheckForeign refuses a directory that holds a plain etcd's data. Whoever points
+// a new node at it expects that data to be served, and would get an empty cluster.
+func (d Dir) CheckForeign() error {
+	// Debian keeps a member in default/, and etcd itself in NAME.etcd/.
+	candidates := []string{string(d)}
+	entries, _ := os.ReadDir(string(d))
+	for _, entry := range entries {
+		folder := d.join(entry.Name())
+		if folder != d.Etcd() && folder != d.EtcdStaging() {
+			candidates = append(candidates, folder)
 		}
 	}
+	for _, folder := range candidates {
+		member := filepath.Join(folder, "member")
+		if isFolder(filepath.Join(member, "wal")) || isFolder(filepath.Join(member, "snap")) {
+			return fmt.Errorf("%s is the data of a plain etcd, which this node would not serve. "+
+				"Give the node a data-dir of its own. To bring the data along, take `etcdctl snapshot save FILE` "+
+				"and run `supervisor snapshot restore FILE` before the first start", Readable(member))
+		}
+	}
+	return nil
+}
+
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"os"
-	"path/filepath"
 	"syscall"
 )
 
@@ -31,7 +30,7 @@ func (d Dir) BecomeOwner() error {
 
 // BecomeOwnerFor does the same, if path is inside the directory.
 func (d Dir) BecomeOwnerFor(path string) error {
-	if relative, err := filepath.Rel(string(d), path); err == nil && filepath.IsLocal(relative) {
+	if Within(string(d), path) {
 		return d.BecomeOwner()
 	}
 	return nil

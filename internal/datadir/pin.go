@@ -101,3 +101,16 @@ func Readable(text string) string {
 
 // String is for messages. The path to use is string(d).
 func (d Dir) String() string { return Readable(string(d)) }
+
+// ReadableError is Readable for an error's text. The result still matches err.
+func ReadableError(err error) error {
+	if err == nil {
+		return nil
+	}
+	return readableError{err}
+}
+
+type readableError struct{ cause error }
+
+func (e readableError) Error() string { return Readable(e.cause.Error()) }
+func (e readableError) Unwrap() error { return e.cause }

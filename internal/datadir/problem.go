@@ -13,12 +13,12 @@ func Explain(doing string, err error) *cluster.Problem {
 		return p
 	}
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
-		return cluster.DiskFullProblem(err.Error())
+		return cluster.DiskFullProblem(Readable(err.Error()))
 	}
 	root := err
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		root = errno // The full text has the random name of a temporary file.
 	}
-	return cluster.Problemf(cluster.EtcdFailed, "cannot %s: %v", doing, root).Because(err.Error()).
+	return cluster.Problemf(cluster.EtcdFailed, "cannot %s: %s", doing, Readable(root.Error())).Because(Readable(err.Error())).
 		Hintf("check that the data directory is writable and belongs to the daemon's user; the node keeps trying")
 }

@@ -37,6 +37,6 @@ func (d Dir) CheckRoom(folder string, bytes int64) error {
 	if free >= need {
 		return nil
 	}
-	return cluster.Problemf(cluster.DiskFull, "there is not enough room in %s for a copy of the database", folder).
+	return cluster.Problemf(cluster.DiskFull, "there is not enough room in %s for a copy of the database", Readable(folder)).
 		Because(fmt.Sprintf("%s are free and %s needed%s", humanize.Bytes(free), humanize.Bytes(need), why)).Hintf("free space there")
 }

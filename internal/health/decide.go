@@ -19,6 +19,8 @@ type Facts struct {
 	Self cluster.Self
 	Etcd cluster.EtcdStatus
 	Near cluster.Neighbours
+	// Machine is what is wrong with the data directory or the address, if anything.
+	Machine *cluster.Problem
 	// Chores are the problems of background work.
 	Chores []cluster.Problem
 }
@@ -32,7 +34,7 @@ func (f Facts) ReadFailed(err error) Facts {
 // Serving reports whether the node is a voter with quorum.
 func (f Facts) Serving() bool {
 	self, listed := f.Etcd.Members.Find(f.Self.MemberID)
-	return f.Self.Phase == cluster.PhaseVoter && f.Etcd.Serving() && listed && !self.Learner
+	return f.Machine == nil && f.Self.Phase == cluster.PhaseVoter && f.Etcd.Serving() && listed && !self.Learner
 }
 
 // Problems returns all current problems. If the node is not serving, the first
@@ -73,6 +75,8 @@ func Obstacle(f Facts) *cluster.Problem {
 	exit := f.Etcd.Exit
 	full := slices.IndexFunc(f.Chores, func(p cluster.Problem) bool { return p.Reason == cluster.DiskFull })
 	switch {
+	case f.Machine != nil:
+		return f.Machine
 	case f.Self.Problem != nil:
 		return f.Self.Problem
 	case full >= 0 && f.Self.Phase == cluster.PhaseLearner:

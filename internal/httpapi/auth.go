@@ -40,17 +40,31 @@ type connection struct {
 
 func withConnection(ctx context.Context, conn net.Conn) context.Context {
 	c := new(connection)
-	if unix, ok := conn.(*net.UnixConn); ok {
+	if _, local := conn.(*net.UnixConn); local {
 		c.local = "local user"
-		if raw, err := unix.SyscallConn(); err == nil {
-			_ = raw.Control(func(fd uintptr) {
-				if cred, err := syscall.GetsockoptUcred(int(fd), syscall.SOL_SOCKET, syscall.SO_PEERCRED); err == nil {
-					c.local = fmt.Sprintf("local uid %d", cred.Uid)
-				}
-			})
+		if uid, known := peerUser(conn); known {
+			c.local = fmt.Sprintf("local uid %d", uid)
 		}
 	}
 	return context.WithValue(ctx, connectionKey{}, c)
+}
+
+// peerUser returns the user at the other end of a unix socket.
+func peerUser(conn net.Conn) (uid int, known bool) {
+	socket, local := conn.(*net.UnixConn)
+	if !local {
+		return 0, false
+	}
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return 0, false
+	}
+	_ = raw.Control(func(fd uintptr) {
+		if peer, err := syscall.GetsockoptUcred(int(fd), syscall.SOL_SOCKET, syscall.SO_PEERCRED); err == nil {
+			uid, known = int(peer.Uid), true
+		}
+	})
+	return uid, known
 }
 
 // require lets through the callers that have one of the roles.

@@ -35,7 +35,7 @@ func probe(good func() bool, reason cluster.Reason, otherwise string) handler {
 	}
 }
 
-func (a *API) info(survey bool) handler {
+func info(reporter Reporter, survey bool) handler {
 	type reply struct {
 		body    []byte
 		failure *cluster.Failure
@@ -43,7 +43,7 @@ func (a *API) info(survey bool) handler {
 	var reads shared[reply]
 	return func(w http.ResponseWriter, r *http.Request) error {
 		got := reads.do(func() reply {
-			info, failure := a.Node.Info(context.WithoutCancel(r.Context()), survey) // Others wait for it too.
+			info, failure := reporter.Info(context.WithoutCancel(r.Context()), survey) // Others wait for it too.
 			return reply{encode(info), failure}
 		})
 		if got.failure != nil {
@@ -53,14 +53,16 @@ func (a *API) info(survey bool) handler {
 	}
 }
 
-func (a *API) metrics(w http.ResponseWriter, r *http.Request) error {
-	var text bytes.Buffer
-	if err := a.Node.Metrics(r.Context(), &text); err != nil {
-		return err
+func metrics(reporter Reporter) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		var text bytes.Buffer
+		if err := reporter.Metrics(r.Context(), &text); err != nil {
+			return err
+		}
+		w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+		_, _ = text.WriteTo(w)
+		return nil
 	}
-	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-	_, _ = text.WriteTo(w)
-	return nil
 }
 
 // registration is the body of a POST to PathCertificates.

@@ -23,6 +23,7 @@ import (
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/peer"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
@@ -54,14 +55,19 @@ const (
 	pathLocalRecovery = pathLocal + "recovery"
 )
 
-// Node is the running daemon, as the API sees it.
-type Node interface {
+// Reporter says how a daemon is. One that has no node yet can do that too.
+type Reporter interface {
 	Live() bool
 	Ready() bool
 	// Info returns one of the two bodies of /db/info. With survey it first calls
 	// every member, so that reachability is as current as the list.
 	Info(ctx context.Context, survey bool) (*cluster.Info, *cluster.Failure)
 	Metrics(context.Context, io.Writer) error
+}
+
+// Node is the running daemon, as the API sees it.
+type Node interface {
+	Reporter
 	Membership(context.Context, cluster.Request) cluster.Answer
 	Remove(ctx context.Context, target string, force bool, actor string) (cluster.Result, error)
 	Leave(ctx context.Context, purge bool, actor string) (cluster.Result, error)
@@ -100,19 +106,21 @@ type API struct {
 // NewServer returns a server for any number of TLS and unix listeners.
 func NewServer(services Services, logger zerolog.Logger) *http.Server {
 	api := &API{Services: services, failures: newLimiter(), log: logger}
+	return newServer(api.routes(), logger)
+}
+
+func newServer(routes http.Handler, logger zerolog.Logger) *http.Server {
 	return &http.Server{
-		Handler: api.routes(), ConnContext: withConnection,
+		Handler: routes, ConnContext: withConnection,
 		MaxHeaderBytes: MaxHeaders, ReadHeaderTimeout: HeaderTimeout, IdleTimeout: IdleTimeout,
 		ErrorLog: log.New(debugWriter{logger}, "", 0), // Failed handshakes, from any stranger.
 	}
 }
 
-func (a *API) routes() http.Handler {
+// reportRoutes are the routes that only read, and need no node.
+func (a *API) reportRoutes(reporter Reporter) chi.Router {
 	r := chi.NewRouter()
 	r.Use(limitBody)
-	r.NotFound(handle(func(http.ResponseWriter, *http.Request) error {
-		return cluster.Problemf(cluster.NotFound, "there is no such route")
-	}))
 	r.MethodNotAllowed(handle(func(http.ResponseWriter, *http.Request) error {
 		return cluster.NewFailure(http.StatusMethodNotAllowed, cluster.Problemf(cluster.BadRequest, "this route does not take that method"))
 	}))
@@ -122,15 +130,23 @@ func (a *API) routes() http.Handler {
 	}
 	get(r, "/ping", a.ping)
 	get(r, "/cacerts", a.caCerts)
-	get(r, "/livez", probe(a.Node.Live, cluster.EtcdFailed, "not live"))
-	get(r, "/readyz", probe(a.Node.Ready, cluster.NoQuorum, "not ready"))
-	r.Post(peer.PathClaim, handle(a.claim))
-	r.Post(peer.PathGreet, handle(a.greet))
+	get(r, "/livez", probe(reporter.Live, cluster.EtcdFailed, "not live"))
+	get(r, "/readyz", probe(reporter.Ready, cluster.NoQuorum, "not ready"))
 
 	readers := r.With(a.require(tlsutil.RoleMonitor, tlsutil.RoleAdmin, tlsutil.RoleMember))
-	get(readers, PathInfo, a.info(false))
-	get(readers, PathSurvey, a.info(true))
-	get(readers, "/metrics", a.metrics)
+	get(readers, PathInfo, info(reporter, false))
+	get(readers, PathSurvey, info(reporter, true))
+	get(readers, "/metrics", metrics(reporter))
+	return r
+}
+
+func (a *API) routes() http.Handler {
+	r := a.reportRoutes(a.Node)
+	r.NotFound(handle(func(http.ResponseWriter, *http.Request) error {
+		return cluster.Problemf(cluster.NotFound, "there is no such route")
+	}))
+	r.Post(peer.PathClaim, handle(a.claim))
+	r.Post(peer.PathGreet, handle(a.greet))
 
 	admins := r.With(a.require(tlsutil.RoleAdmin, tlsutil.RoleMember))
 	admins.Delete(PathMembers+"{member}", handle(a.remove))
@@ -193,7 +209,7 @@ func AsFailure(err error) *cluster.Failure {
 	if failure, ok := errors.AsType[*cluster.Failure](err); ok {
 		return failure
 	}
-	p := cluster.AsProblem(err, cluster.EtcdFailed)
+	p := cluster.AsProblem(datadir.ReadableError(err), cluster.EtcdFailed)
 	code := http.StatusServiceUnavailable
 	switch p.Reason {
 	case cluster.Unauthorized, cluster.TokenRejected:

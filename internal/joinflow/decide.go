@@ -13,6 +13,9 @@ type Settings struct {
 	Servers     []string
 	// InitialServers is sorted.
 	InitialServers []string
+	// LostCluster is the cluster that this process belonged to before its data
+	// directory was replaced. An empty directory is then no reason to found one.
+	LostCluster cluster.ID
 }
 
 // Credentials says how much of a cluster's trust the node holds.

@@ -10,7 +10,7 @@ import (
 
 // founds reports whether the settings allow founding at all.
 func (s Settings) founds() bool {
-	return len(s.Servers) == 0 && (s.ClusterInit || len(s.InitialServers) > 0)
+	return len(s.Servers) == 0 && s.LostCluster == 0 && (s.ClusterInit || len(s.InitialServers) > 0)
 }
 
 // listenFor is how long a would-be founder listens for a cluster that lists its
@@ -157,12 +157,27 @@ func nowhereToAsk(r Record, o Observation) *cluster.Problem {
 		return lostTrust()
 	case len(o.Near.Claims) > 0:
 		return claimed(o)
+	case dataVanished(r, o):
+		return vanished(o)
 	case o.Has == NoToken:
 		return cluster.Problemf(cluster.ClusterExists, "this node has belonged to a cluster, so it will not found one, and it has no token to join with").
 			Hintf("set token and server, and restart")
 	}
 	return cluster.Problemf(cluster.ClusterExists, "this node's token or data directory belongs to an existing cluster, so it will not found one; it waits for a member to call").
 		Hintf("set server to a member's URL and restart; a new cluster needs a bare token and an empty data directory")
+}
+
+// dataVanished reports whether an empty directory has taken the place of the one
+// that this process ran on.
+func dataVanished(r Record, o Observation) bool {
+	return o.Settings.LostCluster != 0 && !r.NeverFound
+}
+
+func vanished(o Observation) *cluster.Problem {
+	return cluster.Problemf(cluster.DataDirUnavailable,
+		"the data directory became empty while this node was in cluster %s, and no member of that cluster answers", o.Settings.LostCluster).
+		Hintf("put the data back, or start a member; the node then carries on by itself. " +
+			"If the data is lost, run `supervisor snapshot restore`. To start with no data, restart the service")
 }
 
 func claimed(o Observation) *cluster.Problem {
@@ -197,6 +212,8 @@ func whyNoTrust(r Record, o Observation) *cluster.Problem {
 	switch {
 	case r.Phase.IsMember():
 		return lostTrust().Because(cause).Hintf("start another member; this node then fetches them")
+	case dataVanished(r, o):
+		return vanished(o).Because(cause)
 	case MayFound(r, o) && len(dissent(o)) > 0:
 		return cluster.Problemf(cluster.WaitingForServers, "a cluster is founded once all initial servers agree; %s", strings.Join(dissent(o), "; ")).
 			Because(cause).Hintf("start every node in initial-servers, with the same list and token")

@@ -1,0 +1,88 @@
+package e2e
+
+import (
+	"errors"
+	"net/http"
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/daemon"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+)
+
+func TestDataDirIsReplacedUnderARunningNode(t *testing.T) {
+	s := newSite(t)
+	a := s.alone().fill(20).stop()
+	wanted, ca := a.record(), s.read(a.Dir.TLS("ca.crt"))
+	path := string(a.Dir)
+	disk, hidden := path+"-disk", path+"-hidden"
+	s.must(os.Rename(path, disk))
+
+	// Without its disk it founds an empty cluster, which the disk then covers.
+	mistaken := a.start().waitVoter().record()
+	a.Signal(syscall.SIGSTOP)
+	s.must(errors.Join(os.Rename(path, hidden), os.Rename(disk, path)))
+	a.Signal(syscall.SIGCONT)
+
+	a.waitInfo("the disk's cluster", func(info cluster.Info) bool { return info.ClusterID == wanted.ClusterID })
+	a.waitLog(`"reason":"DataDirUnavailable"`, path)
+	a.wantSame(wanted.MemberID)
+	wantKeys(20, a)
+	if s.read(a.Dir.TLS("ca.crt")) != ca {
+		t.Error("the disk's CA was replaced")
+	}
+	if kept := must(daemon.ReadRecord(datadir.Dir(hidden))); kept.ClusterID != mistaken.ClusterID {
+		t.Errorf("the covered directory now holds %+v", kept)
+	}
+
+	// Nor is an empty directory a reason to found a cluster.
+	s.must(os.Rename(path, disk))
+	a.waitFailure(cluster.DataDirUnavailable, "became empty", wanted.ClusterID.String())
+	a.Signal(syscall.SIGSTOP)
+	s.must(errors.Join(os.RemoveAll(path), os.Rename(disk, path)))
+	a.Signal(syscall.SIGCONT)
+	wantKeys(20, a.waitVoter())
+}
+
+func TestDataDirIsALinkToAVolumeThatIsLate(t *testing.T) {
+	s := newSite(t)
+	a := s.alone().fill(20).stop()
+	id := a.record().MemberID
+	volume := filepath.Join(s.root, "volume")
+	s.must(errors.Join(os.Rename(string(a.Dir), volume+"-late"), os.Symlink(volume, string(a.Dir))))
+	s.want(a.cli("status"), 1, "DataDirUnavailable", "is a link to "+volume)
+	s.want(a.cli("force-quorum", "--yes"), 1, "is a link to "+volume)
+
+	for range 2 {
+		a.stop().start()
+		s.eventually("the API to say why it waits", func() error {
+			resp, err := a.request(http.MethodGet, "/db/info", "", basic(secret))
+			return errors.Join(err, containsAll(resp.body, `"reason":"DataDirUnavailable"`, volume))
+		})
+	}
+	s.want(a.cli("wait", "--timeout", "1ms"), 1, "DataDirUnavailable")
+	s.must(containsAll(a.get("/metrics", basic(secret)).body, `problems{reason="DataDirUnavailable",severity="critical"} 1`))
+	if ready, stranger := a.get("/readyz", nil), a.get("/db/info", nil); ready.code != 503 || stranger.code != 401 {
+		t.Errorf("/readyz is %d, and /db/info without credentials %d", ready.code, stranger.code)
+	}
+
+	s.must(os.Rename(volume+"-late", volume))
+	wantKeys(20, a.waitVoter())
+	a.wantSame(id)
+}
+
+func TestAPlainEtcdsDirectoryIsRefused(t *testing.T) {
+	s := newSite(t)
+	for _, member := range []string{"member", "default/member"} {
+		a := s.founder()
+		s.must(os.MkdirAll(filepath.Join(string(a.Dir), member, "wal"), 0o755))
+		s.want(s.supervisor(a.ServerArgs()...), 78, member+" is the data of a plain etcd", "snapshot restore")
+		s.want(a.cli("config", "check", "--config", os.DevNull, "--cluster-init"), 78, "plain etcd")
+		if entries := must(os.ReadDir(string(a.Dir))); len(entries) != 1 || must(os.Stat(string(a.Dir))).Mode().Perm() == 0o700 {
+			t.Errorf("the directory was changed, and holds %v", entries)
+		}
+	}
+}

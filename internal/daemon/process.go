@@ -1,0 +1,123 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
+)
+
+// retryStartEvery is how often a process without a node tries to start one.
+const retryStartEvery = 500 * time.Millisecond
+
+// process is the daemon. It runs one node at a time, and a new one whenever the
+// data directory or the address has changed.
+type process struct {
+	options
+	service *service
+	// previous is the node that ran last, if any has.
+	previous *node
+	// standby answers in the node's place while there is none.
+	standby *standby
+}
+
+// Run runs the daemon until ctx ends.
+func Run(ctx context.Context, s *config.Settings, version string, log zerolog.Logger) error {
+	p := &process{
+		options: options{settings: s, version: version, log: log, board: health.NewBoard(log)},
+		service: newService(log),
+	}
+	defer p.closeStandby()
+	for ctx.Err() == nil {
+		err := p.runNode(ctx)
+		if err == nil {
+			continue
+		}
+		if !p.outlasts(err) {
+			return err
+		}
+		if err := p.standBy(ctx, whyNoNode(err)); err != nil {
+			return err
+		}
+	}
+	log.Info().Msg("supervisor stopped")
+	return nil
+}
+
+// runNode runs a node until it stops. An error means that none could be started.
+func (p *process) runNode(ctx context.Context) error {
+	if p.previous != nil {
+		if problem := p.settings.DataDir.Unmounted(p.previous.lock.Disk); problem != nil {
+			return problem
+		}
+	}
+	p.settings.RetryToken()
+	n, err := open(ctx, p.options)
+	if err != nil {
+		return err
+	}
+	defer n.lock.Release()
+
+	p.closeStandby()
+	listeners, err := n.listen(ctx)
+	if err != nil {
+		return err
+	}
+	n.announce()
+	p.service.started()
+	n.run(ctx, listeners, p.service)
+
+	p.previous = n
+	if id := n.flow.Self().ClusterID; id != 0 {
+		p.lostCluster = id
+	}
+	return nil
+}
+
+// outlasts reports whether the process waits for a failure to pass. At the first
+// start it waits only for a disk: anything else is better told to whoever has just
+// started the service.
+func (p *process) outlasts(err error) bool {
+	problem, explained := errors.AsType[*cluster.Problem](err)
+	return p.previous != nil || explained && problem.Reason == cluster.DataDirUnavailable
+}
+
+func whyNoNode(err error) *cluster.Problem {
+	if problem, explained := errors.AsType[*cluster.Problem](err); explained {
+		return problem
+	}
+	return cluster.Problemf(cluster.DataDirUnavailable, "the node cannot start from what is in its data directory now").
+		Because(err.Error()).
+		Hintf("put its data back, or fix the cause; the node then carries on by itself")
+}
+
+// standBy reports a problem until it is time to try again.
+func (p *process) standBy(ctx context.Context, problem *cluster.Problem) error {
+	if p.standby == nil {
+		standby, err := openStandby(ctx, p.options, p.previous)
+		if err != nil {
+			return err
+		}
+		p.standby = standby
+		p.service.started()
+	}
+	facts := p.standby.report(problem)
+	p.service.update(statusLine(facts, health.Problems(facts)), true)
+	select {
+	case <-time.After(retryStartEvery):
+	case <-ctx.Done():
+	}
+	return nil
+}
+
+func (p *process) closeStandby() {
+	if p.standby != nil {
+		p.standby.close()
+		p.standby = nil
+	}
+}
