@@ -72,6 +72,9 @@ func (k *Keeper) Open(ctx context.Context) (Live, error) {
 func (k *Keeper) write(ctx context.Context, kind Kind, report Report) (saved Saved, err error) {
 	k.writing.Lock()
 	defer k.writing.Unlock()
+	if err := checkDisk(k.folder()); err != nil {
+		return saved, Failed("save a snapshot in "+k.folder(), err)
+	}
 	self := k.Self()
 	sweepFolder(k.folder(), self.Name)
 	saved.Location = filepath.Join(k.folder(), nameFor(kind, self.Card, testhook.Now()))
@@ -93,6 +96,8 @@ func Failed(doing string, err error) *cluster.Problem {
 	if inner, ok := errors.AsType[*cluster.Problem](err); ok {
 		p.Message, p.Cause, p.Hint = p.Message+": "+inner.Message, inner.Cause, inner.Hint
 	}
+	p.Message = datadir.Readable(p.Message)
+	p.Cause = datadir.Readable(p.Cause)
 	return p
 }
 
@@ -105,7 +110,9 @@ func (k *Keeper) Save(ctx context.Context, object, actor string, report Report) 
 		return saved, err
 	}
 	file := saved.Location
-	if saved.Message = "saved " + file; !keep {
+	saved.Location = datadir.Readable(file)
+	saved.Message = "saved " + saved.Location
+	if !keep {
 		defer func() { _ = removeFile(file) }()
 		saved.Location, saved.Message = object, "saved "+object
 	} else if s3.Bucket != "" {
@@ -119,7 +126,7 @@ func (k *Keeper) Save(ctx context.Context, object, actor string, report Report) 
 			err = b.upload(ctx, file, key, report)
 		}
 		if err != nil && keep {
-			return saved, s3Problem("upload the snapshot, which is saved as "+file, err)
+			return saved, s3Problem("upload the snapshot, which is saved as "+saved.Location, err)
 		} else if err != nil {
 			return saved, s3Problem("upload "+object, err)
 		}
@@ -138,7 +145,8 @@ func (k *Keeper) scheduled(ctx context.Context) (Entry, error) {
 	if err != nil {
 		return Entry{}, err
 	}
-	k.Log.Info().Str("file", saved.Location).Int64("revision", saved.Revision).Int64("bytes", saved.Size).Msg("saved a scheduled snapshot")
+	k.Log.Info().Str("file", datadir.Readable(saved.Location)).
+		Int64("revision", saved.Revision).Int64("bytes", saved.Size).Msg("saved a scheduled snapshot")
 	newest, _ := describe(filepath.Base(saved.Location), saved.Location, saved.Size, time.Time{})
 	return newest, nil
 }

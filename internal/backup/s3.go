@@ -20,6 +20,7 @@ import (
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 )
 
 // S3Scheme begins the location of an object.
@@ -206,32 +207,6 @@ func missing(err error) bool { return minio.ToErrorResponse(err).Code == minio.N
 
 func s3Problem(doing string, err error) *cluster.Problem {
 	cause := cluster.AsProblem(err, cluster.SnapshotFailed)
-	return cluster.Problemf(cluster.SnapshotFailed, "cannot %s", doing).Because(cause.Message).
+	return cluster.Problemf(cluster.SnapshotFailed, "cannot %s", doing).Because(datadir.Readable(cause.Message)).
 		Hintf("%s", cmp.Or(cause.Hint, "check the S3 server, the s3- settings and the credentials"))
-}
-
-// Listing is the result of `snapshot list`.
-type Listing struct {
-	Snapshots []Entry `json:"snapshots"`
-	// Problem is why those in S3 are missing from it.
-	Problem *cluster.Problem `json:"problem,omitempty"`
-}
-
-// List returns the snapshots in snapshot-dir and then those in S3, oldest first.
-func List(ctx context.Context, s *config.Settings) (l Listing, err error) {
-	s3 := s.Snapshots.S3
-	if l.Snapshots, err = ListFolder(s.DataDir.Snapshots(s.Snapshots.Dir)); err != nil || s3.Bucket == "" {
-		return l, err
-	}
-	b, err := openBucket(s3, s3.Bucket)
-	if err == nil {
-		defer b.close()
-		var remote []Entry
-		remote, _, err = b.list(ctx, s3.Folder)
-		l.Snapshots = append(l.Snapshots, remote...)
-	}
-	if err != nil {
-		l.Problem = s3Problem("list "+S3Scheme+path.Join(s3.Bucket, s3.Folder), err)
-	}
-	return l, nil
 }

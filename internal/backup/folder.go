@@ -1,0 +1,16 @@
+package backup
+
+import (
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+)
+
+// checkDisk refuses a folder whose disk is not there. A snapshot written to it
+// would fill the wrong disk, and be hidden once the right one arrives.
+func checkDisk(folder string) error {
+	absent := datadir.Absent(folder)
+	if absent == nil {
+		return nil
+	}
+	return cluster.Problemf(cluster.SnapshotFailed, "its disk is not there").Because(absent.Message).Hintf("%s", absent.Hint)
+}

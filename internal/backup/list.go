@@ -1,0 +1,59 @@
+package backup
+
+import (
+	"cmp"
+	"context"
+	"path"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+)
+
+// Listing is the result of `snapshot list`.
+type Listing struct {
+	Snapshots []Entry `json:"snapshots"`
+	// Problem is why some are missing from it.
+	Problem *cluster.Problem `json:"problem,omitempty"`
+}
+
+// List returns the snapshots in snapshot-dir and then those in S3, oldest first.
+// If the folder's disk is gone, those in S3 are what the operator needs, so that
+// is a problem of the listing and no error.
+func List(ctx context.Context, s *config.Settings) (Listing, error) {
+	listing := Listing{Snapshots: []Entry{}}
+	folder := s.DataDir.Snapshots(s.Snapshots.Dir)
+	if err := checkDisk(folder); err != nil {
+		listing.Problem = Failed("list the snapshots in "+folder, err)
+	}
+	local, err := ListFolder(folder)
+	if err != nil {
+		return listing, datadir.ReadableError(err)
+	}
+	for _, entry := range local {
+		entry.Location = datadir.Readable(entry.Location)
+		listing.Snapshots = append(listing.Snapshots, entry)
+	}
+
+	remote, problem := listS3(ctx, s.Snapshots.S3)
+	listing.Snapshots = append(listing.Snapshots, remote...)
+	listing.Problem = cmp.Or(listing.Problem, problem)
+	return listing, nil
+}
+
+func listS3(ctx context.Context, s3 config.S3) ([]Entry, *cluster.Problem) {
+	if s3.Bucket == "" {
+		return nil, nil
+	}
+	doing := "list " + S3Scheme + path.Join(s3.Bucket, s3.Folder)
+	b, err := openBucket(s3, s3.Bucket)
+	if err != nil {
+		return nil, s3Problem(doing, err)
+	}
+	defer b.close()
+	entries, _, err := b.list(ctx, s3.Folder)
+	if err != nil {
+		return nil, s3Problem(doing, err)
+	}
+	return entries, nil
+}
