@@ -2,9 +2,11 @@ package e2e
 
 import (
 	"errors"
+	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"testing"
 
@@ -84,5 +86,47 @@ func TestAPlainEtcdsDirectoryIsRefused(t *testing.T) {
 		if entries := must(os.ReadDir(string(a.Dir))); len(entries) != 1 || must(os.Stat(string(a.Dir))).Mode().Perm() == 0o700 {
 			t.Errorf("the directory was changed, and holds %v", entries)
 		}
+	}
+}
+
+// filesIn lists the files and links under a node's data directory, but for sockets.
+func (n *node) filesIn() (names []string) {
+	n.must(fs.WalkDir(os.DirFS(string(n.Dir)), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() && entry.Type() != fs.ModeSocket {
+			names = append(names, name)
+		}
+		return err
+	}))
+	return names
+}
+
+func TestPeoplesFilesOutlastAStartAndAPurge(t *testing.T) {
+	s := newSite(t)
+	elsewhere := t.TempDir()
+	a := s.alone()
+	b := s.joiner("b", a, "--snapshot-dir", "backups/etcd").start()
+	c := s.joiner("c", a, "--snapshot-dir", elsewhere).start()
+	s.waitFormed(a, b, c)
+	theirs := []string{"backups/notes.db", "pki/own.key", "recovery/old/etcd.db", "recovery/runbook.txt", "set-aside/my-auto-copy/db", "tls/own.crt"}
+	abandoned := filepath.Join("recovery", datadir.NewWorkshopName(), "received")
+	for _, name := range append(theirs, abandoned) {
+		s.must(datadir.WriteFile(filepath.Join(string(b.Dir), name), []byte("text"), 0o600))
+	}
+	s.waitFormed(a, b.stop().start(), c)
+	if slices.Contains(b.filesIn(), abandoned) {
+		t.Error("what a recovery left was not swept")
+	}
+
+	s.want(b.cli("snapshot", "save"), 0)
+	s.want(b.cli("snapshot", "save", "--out", filepath.Join(string(b.Dir), "backups/etcd/named")), 0)
+	s.want(b.cli("leave", "--purge", "--yes"), 0, "deleted", "still holds backups, pki, recovery, set-aside, tls")
+	if left := slices.DeleteFunc(b.filesIn(), func(name string) bool { return name == "state.json" }); !slices.Equal(left, theirs) {
+		t.Errorf("the purge left %v, want %v", left, theirs)
+	}
+
+	s.want(c.cli("snapshot", "save"), 0)
+	s.want(c.cli("leave", "--purge", "--yes"), 0, "snapshots in "+elsewhere+" are kept")
+	if kept := must(os.ReadDir(elsewhere)); len(kept) != 2 {
+		t.Errorf("the snapshot-dir outside holds %v", kept)
 	}
 }

@@ -2,7 +2,6 @@ package backup
 
 import (
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"io/fs"
@@ -28,7 +27,7 @@ type Workshop struct {
 
 // NewWorkshop makes an empty one.
 func NewWorkshop(dir datadir.Dir) (*Workshop, error) {
-	w := &Workshop{Dir: dir, Folder: rand.Text()}
+	w := &Workshop{Dir: dir, Folder: datadir.NewWorkshopName()}
 	return w, datadir.MakeDir(w.path(""))
 }
 
@@ -111,15 +110,5 @@ func (w *Workshop) Install(keys *tlsutil.Keyring) error {
 // Discard deletes the workshop.
 func (w *Workshop) Discard() {
 	_ = os.RemoveAll(w.path(""))
-	_ = os.Remove(w.Dir.Recovery("")) // Only if it is empty.
-}
-
-// SweepWorkshops deletes those that a crash has left, but for the named one.
-func SweepWorkshops(dir datadir.Dir, but string) {
-	folders, _ := os.ReadDir(dir.Recovery(""))
-	for _, f := range folders {
-		if f.Name() != but {
-			(&Workshop{Dir: dir, Folder: f.Name()}).Discard()
-		}
-	}
+	datadir.RemoveIfEmpty(w.Dir.Recovery(""))
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/joinflow"
@@ -145,7 +146,17 @@ func (n *node) Leave(ctx context.Context, purge bool, actor string) (cluster.Res
 	if purge {
 		c.Intent = joinflow.IntentPurge
 	}
-	return n.command(ctx, c)
+	result, err := n.command(ctx, c)
+	if err != nil || !purge {
+		return result, err
+	}
+	if kept := backup.Kept(n.settings.DataDir, n.settings.Snapshots.Dir); kept != "" {
+		result.Message += "; " + kept
+	}
+	if bucket := n.settings.Snapshots.S3.Bucket; bucket != "" {
+		result.Message += "; any snapshots in " + backup.S3Scheme + bucket + " are kept"
+	}
+	return result, nil
 }
 
 // Rejoin serves `rejoin`.

@@ -126,7 +126,7 @@ func build(ctx context.Context, o options, lock *datadir.Lock) (*node, error) {
 	if !offline {
 		auditUnlogged(log, record)
 	}
-	backup.SweepWorkshops(s.DataDir, record.Install)
+	_ = s.DataDir.SweepWorkshops(record.Install) // What stays takes only space.
 	n := &node{
 		settings: s, lock: lock, log: log, offline: offline,
 		events: notify.NewNotifier(), pulses: notify.NewNotifier(), board: o.board, flowEnded: make(chan struct{}),
@@ -143,7 +143,7 @@ func build(ctx context.Context, o options, lock *datadir.Lock) (*node, error) {
 		return nil, err
 	}
 	n.certs = &upkeep.Certificates{Keys: n.keys, Lifetime: s.NodeCertLifetime, Dir: s.DataDir}
-	n.disk, n.recoveries = &disk{dir: s.DataDir, keys: n.keys}, &recoveries{node: n}
+	n.disk, n.recoveries = &disk{dir: s.DataDir, snapshotDir: s.Snapshots.Dir, keys: n.keys}, &recoveries{node: n}
 	n.etcd = etcdproc.New(etcdproc.Config{
 		HangTimeout: s.HangTimeout, Log: log, Changed: n.events.Notify,
 		Spec: child.Spec{

@@ -16,8 +16,9 @@ import (
 
 // disk is the join loop's view of the data directory.
 type disk struct {
-	dir  datadir.Dir
-	keys *tlsutil.Keyring
+	dir         datadir.Dir
+	snapshotDir string
+	keys        *tlsutil.Keyring
 	// measuring excuses the join loop's long step to the watchdog.
 	measuring atomic.Bool
 }
@@ -74,7 +75,13 @@ func (d *disk) SetAside(aside joinflow.SetAside) error {
 	return explain("set data aside", move())
 }
 
-func (d *disk) Purge() error { return explain("delete data and keys", d.keys.Drop(d.dir.Purge)) }
+func (d *disk) Purge() error {
+	if err := backup.Purge(d.dir, d.snapshotDir); err != nil {
+		return explain("delete the snapshots", err)
+	}
+	purge := func() error { return d.dir.Purge(tlsutil.OwnFiles(d.dir)) }
+	return explain("delete data and keys", d.keys.Drop(purge))
+}
 
 func (d *disk) Install(folder string) error {
 	return explain("put the new cluster in place", (&backup.Workshop{Dir: d.dir, Folder: folder}).Install(d.keys))

@@ -1,6 +1,7 @@
 package datadir
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -38,16 +39,20 @@ func TestUnchangedFileIsNotRewritten(t *testing.T) {
 
 func TestSetAsideKeepsThreeAutomaticCopiesAndAllOthers(t *testing.T) {
 	d := Dir(t.TempDir())
+	at := func(second int, rest string) string { return fmt.Sprintf("20300101T00000%d.000Z-%s", second, rest) }
 	// The last is made by a clock that has gone backwards.
-	for _, name := range []string{"1-operator-rejoin", "2-auto-x", "3-auto-x", "4-auto-x", "5-auto-x", "0-auto-x"} {
+	for _, name := range []string{
+		at(1, "operator-rejoin"), at(1, "auto-x.keep"), at(2, "auto-x"), at(3, "auto-x"), at(4, "auto-x"), at(5, "auto-x"), at(0, "auto-x"),
+	} {
 		check(t, WriteFile(filepath.Join(d.Etcd(), "db"), []byte(name), 0o600))
 		check(t, d.SetAside(name, false))
 		check(t, d.SetAside(name, false))
 	}
-	if got, want := names(d.SetAsideRoot()), []string{"0-auto-x", "1-operator-rejoin", "4-auto-x", "5-auto-x"}; !slices.Equal(got, want) {
+	want := []string{at(0, "auto-x"), at(1, "auto-x.keep"), at(1, "operator-rejoin"), at(4, "auto-x"), at(5, "auto-x")}
+	if got := names(d.SetAsideRoot()); !slices.Equal(got, want) {
 		t.Fatalf("got %v, want %v", got, want)
 	}
-	if text, _ := os.ReadFile(filepath.Join(d.SetAsideRoot(), "4-auto-x", "etcd", "db")); string(text) != "4-auto-x" || exists(d.Etcd()) {
+	if text, _ := os.ReadFile(filepath.Join(d.SetAsideRoot(), at(4, "auto-x"), "etcd", "db")); string(text) != at(4, "auto-x") || exists(d.Etcd()) {
 		t.Fatalf("the copy holds %q", text)
 	}
 }

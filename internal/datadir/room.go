@@ -29,9 +29,8 @@ func (d Dir) CheckRoom(folder string, bytes int64) error {
 	if err != nil {
 		return err
 	}
-	var ours, theirs syscall.Stat_t
 	need, why := uint64(max(bytes, 0)), ""
-	if syscall.Stat(string(d), &ours) == nil && syscall.Stat(folder, &theirs) == nil && ours.Dev == theirs.Dev {
+	if sameDisk(string(d), folder) {
 		need, why = need+Reserve, ", of which "+humanize.Bytes(Reserve)+" stay free for etcd"
 	}
 	if free >= need {
@@ -39,4 +38,9 @@ func (d Dir) CheckRoom(folder string, bytes int64) error {
 	}
 	return cluster.Problemf(cluster.DiskFull, "there is not enough room in %s for a copy of the database", Readable(folder)).
 		Because(fmt.Sprintf("%s are free and %s needed%s", humanize.Bytes(free), humanize.Bytes(need), why)).Hintf("free space there")
+}
+
+func sameDisk(one, other string) bool {
+	var a, b syscall.Stat_t
+	return syscall.Stat(one, &a) == nil && syscall.Stat(other, &b) == nil && a.Dev == b.Dev
 }

@@ -4,14 +4,21 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
+	"time"
 )
 
-// AutomaticMark is in the name of every copy that may be pruned.
-const AutomaticMark = "-auto-"
+// setAsideName matches the folders that the join loop makes under set-aside/: a
+// time, who decided, and why. Anything else there is somebody's own, such as a
+// copy that was renamed to keep it.
+var setAsideName = regexp.MustCompile(`^\d{8}T\d{6}\.\d{3}Z-(auto|operator)-[a-z]+$`)
+
+// isAutomatic reports whether a folder under set-aside/ may be pruned.
+func isAutomatic(name string) bool {
+	return setAsideName.MatchString(name) && strings.Contains(name, "-auto-")
+}
 
 const keptAutomatic = 3
 
@@ -56,7 +63,7 @@ func (d Dir) prune(newest string) error {
 	var older []string
 	for _, e := range entries {
 		switch {
-		case !strings.Contains(e.Name(), AutomaticMark):
+		case !isAutomatic(e.Name()):
 		case e.Name() == newest:
 			keep--
 		default:
@@ -70,17 +77,10 @@ func (d Dir) prune(newest string) error {
 	return err
 }
 
-// Purge deletes the keys, the token and all etcd data. It leaves state.json,
-// which is what keeps a retired machine from joining or founding again.
-func (d Dir) Purge() error {
-	return testhook.Around("purge", func() error {
-		for _, path := range append(d.trust(), d.Etcd(), d.SetAsideRoot(), d.Recovery(""), d.Snapshots(DefaultSnapshots)) {
-			if err := os.RemoveAll(path); err != nil {
-				return err
-			}
-		}
-		return syncDir(string(d))
-	})
+// KeepKeys stores CAs that are about to be replaced, as an operator's copy.
+func (d Dir) KeepKeys(trust []byte, now time.Time) (path string, err error) {
+	path = filepath.Join(d.SetAsideRoot(), now.UTC().Format("20060102T150405.000Z")+"-operator-keys", "authority.json")
+	return Readable(path), WriteFile(path, trust, 0o600)
 }
 
 // WasUsed reports whether the directory shows any trace of an earlier cluster.

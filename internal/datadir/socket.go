@@ -16,6 +16,10 @@ const maxSocketPath = 107
 // Listen opens a unix socket, replacing a stale one. The caller holds the
 // directory's lock, and the directory's mode is the socket's access control.
 func Listen(ctx context.Context, path string) (net.Listener, error) {
+	// A backup tool may bring a socket back as an empty file.
+	if info, err := os.Lstat(path); err == nil && info.Mode().Type() != fs.ModeSocket && info.Size() > 0 {
+		return nil, fmt.Errorf("%s is not a socket; move it away", path)
+	}
 	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}

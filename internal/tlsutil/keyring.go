@@ -1,6 +1,7 @@
 package tlsutil
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/rand"
 	"crypto/tls"
@@ -10,6 +11,8 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -44,6 +47,21 @@ func ClientFiles(d datadir.Dir) Files {
 // A cluster of one node has nowhere else to fetch it from.
 func authorityFiles(d datadir.Dir) []string {
 	return []string{d.PKI("authority.json"), d.PKI("authority.copy.json")}
+}
+
+// OwnFiles lists every file that a Keyring makes, but for the token.
+func OwnFiles(d datadir.Dir) []string {
+	paths := authorityFiles(d)
+	for _, files := range []Files{ServingFiles(d), PeerFiles(d), ClientFiles(d)} {
+		paths = append(paths, files.Cert, files.Key, files.CA)
+	}
+	notes, _ := os.ReadDir(d.PKI("issued"))
+	for _, note := range notes {
+		if strings.HasSuffix(note.Name(), ".crt") {
+			paths = append(paths, filepath.Join(d.PKI("issued"), note.Name()))
+		}
+	}
+	return paths
 }
 
 // LoadAuthority reads the first intact copy in the data directory.
@@ -166,10 +184,29 @@ func (k *Keyring) Install(trust cluster.Trust) error {
 	k.writing.Lock()
 	defer k.writing.Unlock()
 	// The CA is on disk before anything is signed with it.
-	if err := datadir.WriteFile(authorityFiles(k.cfg.Dir)[0], trust, 0o600); err != nil {
+	if err := k.storeAuthority(authorityFiles(k.cfg.Dir)[0], authority); err != nil {
 		return err
 	}
 	return k.refresh(authority)
+}
+
+// storeAuthority writes one copy of the CAs. If another cluster's are there, as
+// when files are copied in under a running node, they may be the only ones left of
+// that cluster, and are kept.
+func (k *Keyring) storeAuthority(path string, authority *Authority) error {
+	found, _ := os.ReadFile(path)
+	if bytes.Equal(found, authority.Trust()) {
+		return nil
+	}
+	if other, err := ParseAuthority(found); err == nil && other.CAHash() != authority.CAHash() {
+		kept, err := k.cfg.Dir.KeepKeys(found, testhook.Now())
+		if err != nil {
+			return err
+		}
+		logging.Audit(k.cfg.Log, "set-aside", k.cfg.Name, k.cfg.Name, logging.Done).
+			Msgf("%s held another cluster's CAs; they are kept as %s", datadir.Readable(path), kept)
+	}
+	return datadir.WriteFile(path, authority.Trust(), 0o600)
 }
 
 // Refresh renews the certificates that are due and derives again any file that
@@ -190,7 +227,7 @@ func (k *Keyring) refresh(authority *Authority) error {
 	}
 	dir := k.cfg.Dir
 	for _, path := range authorityFiles(dir) {
-		err = cmp.Or(err, datadir.WriteFile(path, authority.Trust(), 0o600))
+		err = cmp.Or(err, k.storeAuthority(path, authority))
 	}
 	err = cmp.Or(err,
 		datadir.WriteFile(dir.Token(), []byte(authority.token.Reveal()+"\n"), 0o600),
