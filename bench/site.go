@@ -127,8 +127,9 @@ func (s *site) found(nodes []*node) {
 		list = append(list, map[side]string{ours: n.URL(), plain: n.Name + "=" + n.PeerURL()}[s.side])
 	}
 	for i, n := range nodes {
-		if n.Args = []string{"--initial-servers", strings.Join(list, ",")}; s.side == plain {
-			n.Args[0] = "--initial-cluster"
+		n.Args = []string{"--initial-servers", strings.Join(list, ","), "--founding-wait", "0s"}
+		if s.side == plain {
+			n.Args = []string{"--initial-cluster", strings.Join(list, ",")}
 			if i > 0 {
 				time.Sleep(50 * time.Millisecond) // Started together, they stall each other for seconds.
 			}

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"crypto/tls"
 	"fmt"
 	"io"
 	"net"
@@ -161,4 +162,19 @@ func TestJoinThroughLoadBalancer(t *testing.T) {
 	if slices.ContainsFunc(a.record().Members, func(m cluster.Member) bool { return m.SupervisorURL == url }) {
 		t.Fatal("the balancer is taken for a member")
 	}
+}
+
+func TestFoundingWaitsForACallerToSayWhoItIs(t *testing.T) {
+	s := newSite(t)
+	a := s.founder("--founding-wait", "3s").start()
+	var conn *tls.Conn
+	s.eventually("the API to listen", func() (err error) {
+		conn, err = tls.Dial("tcp", cluster.HostPort(a.URL()), &tls.Config{InsecureSkipVerify: true})
+		return err
+	})
+	defer conn.Close()
+	a.waitFailure(cluster.WaitingForServers, "a caller has not said yet who it is")
+	claim := fmt.Sprintf(`{"clusterID":"abc","from":%q}`, cluster.URL(s.ip, 29999))
+	must(fmt.Fprintf(conn, "POST /claim HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n%s", len(claim), claim))
+	a.waitFailure(cluster.ServerUnreachable, "29999")
 }

@@ -53,6 +53,8 @@ type node struct {
 	logPath string
 	// revives means that a crash is expected, and followed by a restart.
 	revives atomic.Bool
+	// started means that it has run before.
+	started bool
 }
 
 func newSite(t *testing.T) *site {
@@ -234,6 +236,14 @@ func stopAll(nodes ...*node) {
 
 func (n *node) start() *node {
 	n.Helper()
+	// A first start has no cluster to overlook, and need not wait for one. Later
+	// starts have the default. The released binary does not know the setting.
+	if !n.started && slices.Contains(n.Command, binary) {
+		usual := n.Env
+		defer func() { n.Env = usual }()
+		n.Env = slices.Concat([]string{"ETCD_SUPERVISOR_FOUNDING_WAIT=0s"}, usual)
+	}
+	n.started = true
 	n.must(n.Start())
 	return n
 }

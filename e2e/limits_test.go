@@ -2,8 +2,10 @@ package e2e
 
 import (
 	"crypto/tls"
+	"errors"
 	"io"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -39,6 +41,24 @@ func TestRequestLimits(t *testing.T) {
 			t.Errorf("a stalled request is not dropped: %v", err)
 		}
 	}
+}
+
+func TestIdleConnectionsLockOutNobody(t *testing.T) {
+	s := newSite(t)
+	a := s.form(1, 0)[0]
+	var idle []*tls.Conn
+	// After a request the server would keep each of them for a minute.
+	for range httpapi.MaxConnections + 1 {
+		conn := must(tls.Dial("tcp", cluster.HostPort(a.URL()), &tls.Config{InsecureSkipVerify: true}))
+		defer conn.Close()
+		must(io.WriteString(conn, "GET /ping HTTP/1.1\r\nHost: x\r\n\r\n"))
+		idle = append(idle, conn)
+	}
+	s.must(idle[0].SetDeadline(time.Now().Add(httpapi.IdleTimeout / 4)))
+	if _, err := io.ReadAll(idle[0]); errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Error("the oldest connection is still open")
+	}
+	s.waitFormed(a, s.joiner("b", a).start())
 }
 
 func TestWrongTokensLockOutNoMember(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -106,6 +107,37 @@ func (l *lan) partition(some, others []*node) {
 	}
 	drop(some, others)
 	drop(others, some)
+}
+
+// slow delays a host's packets by so many milliseconds each way, and loses a
+// percentage of them. The kernel may lack netem, so a user-space wire does it.
+func (l *lan) slow(n *node, milliseconds, lossPercent int) {
+	l.Helper()
+	ns := l.hosts[n]
+	l.sh(`ip tuntap add %[1]sa mode tap; ip tuntap add %[1]sb mode tap; ip link add %[1]sw type bridge
+		ip link set %[1]s master %[1]sw; ip link set %[1]sa master %[1]sw up; ip link set %[1]sw up
+		ip link set %[1]sb master br%[2]d up`, ns, l.id)
+	hub := filepath.Join(l.root, ns)
+	l.background("vde_switch", "--hub", "--tap", ns+"a", "--sock", hub)
+	l.eventually("the hub to listen", func() error {
+		_, err := os.Stat(filepath.Join(hub, "ctl"))
+		return err
+	})
+	l.background("wirefilter", "-v", hub+":tap://"+ns+"b", "-d", fmt.Sprint(milliseconds), "-l", fmt.Sprint(lossPercent))
+}
+
+// background runs a program until the test ends. Its input stays open, since
+// some programs end with it.
+func (s *site) background(program string, args ...string) {
+	s.Helper()
+	cmd := exec.Command(program, args...)
+	_, err := cmd.StdinPipe()
+	s.must(err)
+	s.must(cmd.Start())
+	s.Cleanup(func() {
+		_ = cmd.Process.Kill()
+		_ = cmd.Wait()
+	})
 }
 
 func (l *lan) mend() {

@@ -9,6 +9,8 @@
 #server: [a.example, b.example]
 # Found a cluster alone:
 #cluster-init: true
+# How long to listen for an existing cluster before founding one:
+#founding-wait: 3s
 
 # The same on every node. `openssl rand -hex 16` makes a good one.
 #token: ""

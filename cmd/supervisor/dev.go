@@ -66,7 +66,9 @@ func (a *app) runDev(ctx context.Context, root string, count, port int) error {
 		name := string(rune('a' + i))
 		nodes[i] = &devcluster.Node{
 			Command: []string{binary}, Name: name, Dir: datadir.Dir(filepath.Join(root, name)),
-			IP: "127.0.0.1", Port: port + i*devcluster.PortsPerNode, Env: []string{"ETCD_SUPERVISOR_TOKEN=" + token},
+			IP: "127.0.0.1", Port: port + i*devcluster.PortsPerNode,
+			// The token is new, so there is no cluster to listen for.
+			Env: []string{"ETCD_SUPERVISOR_TOKEN=" + token, "ETCD_SUPERVISOR_FOUNDING_WAIT=0s"},
 		}
 		urls[i] = nodes[i].URL()
 	}

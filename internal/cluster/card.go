@@ -151,6 +151,9 @@ type Neighbours struct {
 	// Claims holds every claim since this process started; Fresh, those that
 	// are still being repeated.
 	Claims, Fresh []Claim
+	// Unidentified is how long ago the earliest caller arrived that has not said yet
+	// who it is, or zero. It is known only while the node has no cluster.
+	Unidentified time.Duration
 }
 
 // Cards returns the card of every node in touch, in either direction.

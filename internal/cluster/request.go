@@ -81,9 +81,11 @@ type Introduction struct {
 	// MayFound and InitialServers let new nodes agree that no cluster exists.
 	MayFound       bool     `json:"mayFound,omitempty"`
 	InitialServers []string `json:"initialServers,omitempty"`
-	Members        Roster   `json:"members,omitempty"`
-	Lineage        Lineage  `json:"lineage,omitempty"`
-	Trust          Trust    `json:"trust,omitempty"`
+	// Unidentified is that of the node's Neighbours.
+	Unidentified time.Duration `json:"unidentified,omitempty"`
+	Members      Roster        `json:"members,omitempty"`
+	Lineage      Lineage       `json:"lineage,omitempty"`
+	Trust        Trust         `json:"trust,omitempty"`
 }
 
 // Greeting is the result of first contact with one URL.

@@ -31,6 +31,7 @@ type Settings struct {
 	ClusterInit    bool
 	Servers        []string
 	InitialServers []string
+	FoundingWait   time.Duration
 	Token          tlsutil.Token
 
 	NodeName            string
@@ -129,6 +130,7 @@ func table(s *Settings) []setting {
 		{"cluster-init", "false", "found a cluster, unless server is set or this node belongs to one", boolean, into(&s.ClusterInit, parseBool)},
 		{"server", "", "`URL` of a member or load balancer to join through", list, onto(&s.Servers, parseServer)},
 		{"initial-servers", "", "`URLs` of all first nodes, the same on each; they found one cluster", list, onto(&s.InitialServers, parseServer)},
+		{"founding-wait", "3s", "`duration` for which a node listens for an existing cluster before it founds one", scalar, into(&s.FoundingWait, duration(0))},
 		{nameToken, "", "shared `secret`, or a full K10 token", scalar, into(&s.Token, tlsutil.ParseToken)},
 		{nameTokenFile, "", "`file` that holds the token", scalar, into(&s.tokenFile, parseText)},
 		{"node-name", "", "`name`, unique in the cluster (default: the host name at first start)", scalar, into(&s.NodeName, parseName)},

@@ -71,6 +71,8 @@ type node struct {
 	leader *membership.Runner
 	certs  *upkeep.Certificates
 	board  *health.Board
+	// connections are those of the API.
+	connections *httpapi.Connections
 
 	disk       *disk
 	store      *upkeep.Store
@@ -130,6 +132,7 @@ func build(ctx context.Context, o options, lock *datadir.Lock) (*node, error) {
 	n := &node{
 		settings: s, lock: lock, log: log, offline: offline,
 		events: notify.NewNotifier(), pulses: notify.NewNotifier(), board: o.board, flowEnded: make(chan struct{}),
+		connections: httpapi.NewConnections(),
 	}
 	if offline { // A command need not have the daemon's flags, so the address stays as it is.
 		n.network.PeerURL, n.network.NodeIP = record.PeerURL, record.NodeIP
@@ -154,14 +157,17 @@ func build(ctx context.Context, o options, lock *datadir.Lock) (*node, error) {
 	})
 	n.flow = joinflow.New(joinflow.Config{
 		Record: record, Stored: stored, Held: offline, NodeIP: n.network.NodeIP,
-		Settings: joinflow.Settings{ClusterInit: s.ClusterInit, Servers: s.Servers, InitialServers: s.InitialServers, LostCluster: o.lostCluster},
-		Card:     cluster.Card{Instance: cluster.Instance(rand.Text()), Endpoints: n.network.Endpoints, Versions: Versions(o.version)},
-		Disk:     n.disk, Etcd: flowEtcd{n.etcd, n}, Peers: flowPeers{n},
+		Settings: joinflow.Settings{
+			ClusterInit: s.ClusterInit, Servers: s.Servers, InitialServers: s.InitialServers,
+			FoundingWait: s.FoundingWait, LostCluster: o.lostCluster,
+		},
+		Card: cluster.Card{Instance: cluster.Instance(rand.Text()), Endpoints: n.network.Endpoints, Versions: Versions(o.version)},
+		Disk: n.disk, Etcd: flowEtcd{n.etcd, n}, Peers: flowPeers{n},
 		Now: testhook.Now, NewID: newID, Changed: n.events.Notify, Log: log,
 	})
 	n.peers = peer.New(peer.Config{
 		Self: n.flow.Self, Etcd: n.etcd, Keys: n.keys, Servers: s.Servers, InitialServers: s.InitialServers,
-		Changed: n.events.Notify, NextEvent: n.events.Receive,
+		Unidentified: n.connections.LongestUnidentified, Changed: n.events.Notify, NextEvent: n.events.Receive,
 	})
 	n.leader = membership.New(membership.Config{
 		Policy: membership.Policy{EvictLearnerAfter: s.EvictLearnerAfter, EvictVoterAfter: s.EvictVoterAfter},
@@ -187,7 +193,7 @@ func newID() cluster.ID {
 
 // listen opens the API's ports and the socket for commands.
 func (n *node) listen(ctx context.Context) ([]net.Listener, error) {
-	listeners, err := listenTLS(ctx, n.network.APIListen, n.keys)
+	listeners, err := listenTLS(ctx, n.network.APIListen, n.keys, n.connections)
 	if err != nil {
 		return nil, err
 	}
@@ -199,7 +205,7 @@ func (n *node) listen(ctx context.Context) ([]net.Listener, error) {
 	return append(listeners, socket), nil
 }
 
-func listenTLS(ctx context.Context, addresses []string, keys *tlsutil.Keyring) ([]net.Listener, error) {
+func listenTLS(ctx context.Context, addresses []string, keys *tlsutil.Keyring, connections *httpapi.Connections) ([]net.Listener, error) {
 	var listeners []net.Listener
 	for _, address := range addresses {
 		l, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
@@ -207,7 +213,7 @@ func listenTLS(ctx context.Context, addresses []string, keys *tlsutil.Keyring) (
 			closeAll(listeners)
 			return nil, etcdproc.ListenProblem(address, "port", err)
 		}
-		listeners = append(listeners, tls.NewListener(l, keys.APIConfig()))
+		listeners = append(listeners, tls.NewListener(connections.Track(l), keys.APIConfig()))
 	}
 	return listeners, nil
 }

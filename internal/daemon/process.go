@@ -29,7 +29,7 @@ type process struct {
 // Run runs the daemon until ctx ends.
 func Run(ctx context.Context, s *config.Settings, version string, log zerolog.Logger) error {
 	p := &process{
-		options: options{settings: s, version: version, log: log, board: health.NewBoard(log)},
+		options: options{settings: s, version: version, log: log, board: health.NewBoard(log, s.FoundingWait)},
 		service: newService(log),
 	}
 	defer p.closeStandby()

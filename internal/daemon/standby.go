@@ -48,7 +48,7 @@ func openStandby(ctx context.Context, o options, previous *node) (*standby, erro
 		// With the node's own certificate, monitoring goes on trusting this port.
 		s.self.Name, keys = previous.flow.Self().Name, previous.keys
 		// A port that cannot be had may be the very problem. The log still tells it.
-		s.listeners, _ = listenTLS(ctx, previous.network.APIListen, keys)
+		s.listeners, _ = listenTLS(ctx, previous.network.APIListen, keys, httpapi.NewConnections())
 	}
 	if socket, err := httpapi.ListenForStatus(ctx, o.settings.DataDir); err == nil {
 		s.listeners = append(s.listeners, socket)
@@ -71,7 +71,7 @@ func listenWithoutData(ctx context.Context, o options) (*tlsutil.Keyring, []net.
 	if err != nil {
 		return nil, nil, err
 	}
-	listeners, err := listenTLS(ctx, network.APIListen, keys)
+	listeners, err := listenTLS(ctx, network.APIListen, keys, httpapi.NewConnections())
 	return keys, listeners, err
 }
 

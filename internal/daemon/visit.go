@@ -21,7 +21,7 @@ func Visit(ctx context.Context, s *config.Settings, version string, log zerolog.
 	if failure := httpapi.AskStandby(ctx, s.DataDir); failure != nil {
 		return failure
 	}
-	n, err := open(ctx, options{settings: s, version: version, log: log, board: health.NewBoard(log), offline: true})
+	n, err := open(ctx, options{settings: s, version: version, log: log, board: health.NewBoard(log, s.FoundingWait), offline: true})
 	if err != nil {
 		return err
 	}

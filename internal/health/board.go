@@ -15,7 +15,10 @@ const Settle = 2 * time.Second
 
 // Board remembers when each problem began and what has been logged of it.
 type Board struct {
-	log     zerolog.Logger
+	log zerolog.Logger
+	// foundingWait is how much longer a healthy founding waits for servers.
+	foundingWait time.Duration
+
 	mu      sync.Mutex
 	entries map[key]*entry
 }
@@ -34,7 +37,9 @@ type entry struct {
 }
 
 // NewBoard returns an empty Board.
-func NewBoard(log zerolog.Logger) *Board { return &Board{log: log, entries: map[key]*entry{}} }
+func NewBoard(log zerolog.Logger, foundingWait time.Duration) *Board {
+	return &Board{log: log, foundingWait: foundingWait, entries: map[key]*entry{}}
+}
 
 // Stamp fills in since when each problem has stood.
 func (b *Board) Stamp(problems []cluster.Problem, now time.Time) []cluster.Problem {
@@ -63,6 +68,9 @@ func (b *Board) Update(problems []cluster.Problem, now time.Time) {
 			e.message, e.steady = p.Message, now
 		}
 		due := now.Sub(e.steady) >= Settle || e.logged == "" && (now.Sub(e.since) >= Settle || conclusive(p.Reason))
+		if p.Reason == cluster.WaitingForServers && now.Sub(e.since) < Settle+b.foundingWait {
+			due = false
+		}
 		if e.logged == p.Message || !due {
 			continue
 		}

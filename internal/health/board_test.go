@@ -12,7 +12,7 @@ import (
 
 func TestProblemIsLoggedWhenItAppearsChangesAndClears(t *testing.T) {
 	var out bytes.Buffer
-	board, now := NewBoard(zerolog.New(&out)), time.Unix(0, 0)
+	board, now := NewBoard(zerolog.New(&out), 0), time.Unix(0, 0)
 	lasts := func(seconds int, problems ...cluster.Problem) {
 		for range seconds {
 			now = now.Add(time.Second)

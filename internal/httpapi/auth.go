@@ -31,6 +31,8 @@ type (
 type connection struct {
 	// local names the user at the other end of the unix socket.
 	local string
+	// tracked is nil on the unix socket.
+	tracked *trackedConn
 
 	mu sync.Mutex
 	// role is that of the client certificate, as verified against authority.
@@ -39,7 +41,7 @@ type connection struct {
 }
 
 func withConnection(ctx context.Context, conn net.Conn) context.Context {
-	c := new(connection)
+	c := &connection{tracked: trackedUnder(conn)}
 	if _, local := conn.(*net.UnixConn); local {
 		c.local = "local user"
 		if uid, known := peerUser(conn); known {
@@ -47,6 +49,27 @@ func withConnection(ctx context.Context, conn net.Conn) context.Context {
 		}
 	}
 	return context.WithValue(ctx, connectionKey{}, c)
+}
+
+func connectionOf(r *http.Request) *connection {
+	conn, _ := r.Context().Value(connectionKey{}).(*connection)
+	return conn
+}
+
+// noteRequests marks each caller that has said what it wants. A claim has said so
+// only once it is stored, or a founding could begin in between.
+func noteRequests(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		tracked := connectionOf(r).tracked
+		switch {
+		case tracked == nil:
+		case r.URL.Path == peer.PathClaim:
+			defer tracked.identified.Store(true)
+		default:
+			tracked.identified.Store(true)
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 // peerUser returns the user at the other end of a unix socket.
@@ -78,6 +101,9 @@ func (a *API) require(roles ...tlsutil.Role) func(http.Handler) http.Handler {
 			if !slices.Contains(roles, role) {
 				return cluster.Problemf(cluster.Forbidden, "the role %s does not open this route", role)
 			}
+			if tracked := connectionOf(r).tracked; tracked != nil {
+				tracked.all.trust(tracked)
+			}
 			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), actorKey{}, actor)))
 			return nil
 		})
@@ -102,7 +128,7 @@ func actorOf(r *http.Request) string {
 // identify tries the certificate before the token, so that no number of wrong
 // tokens from an address can lock out the member there.
 func (a *API) identify(r *http.Request, wanted []tlsutil.Role) (role tlsutil.Role, actor string, err error) {
-	conn, _ := r.Context().Value(connectionKey{}).(*connection)
+	conn := connectionOf(r)
 	if conn.local != "" {
 		return tlsutil.RoleAdmin, conn.local, nil
 	}

@@ -111,7 +111,7 @@ func NewServer(services Services, logger zerolog.Logger) *http.Server {
 
 func newServer(routes http.Handler, logger zerolog.Logger) *http.Server {
 	return &http.Server{
-		Handler: routes, ConnContext: withConnection,
+		Handler: noteRequests(routes), ConnContext: withConnection,
 		MaxHeaderBytes: MaxHeaders, ReadHeaderTimeout: HeaderTimeout, IdleTimeout: IdleTimeout,
 		ErrorLog: log.New(debugWriter{logger}, "", 0), // Failed handshakes, from any stranger.
 	}
@@ -128,7 +128,7 @@ func (a *API) reportRoutes(reporter Reporter) chi.Router {
 		r.Get(path, handle(h))
 		r.Head(path, handle(h))
 	}
-	get(r, "/ping", a.ping)
+	get(r, peer.PathPing, a.ping)
 	get(r, "/cacerts", a.caCerts)
 	get(r, "/livez", probe(reporter.Live, cluster.EtcdFailed, "not live"))
 	get(r, "/readyz", probe(reporter.Ready, cluster.NoQuorum, "not ready"))

@@ -13,6 +13,8 @@ type Settings struct {
 	Servers     []string
 	// InitialServers is sorted.
 	InitialServers []string
+	// FoundingWait is how long to listen for an existing cluster before founding one.
+	FoundingWait time.Duration
 	// LostCluster is the cluster that this process belonged to before its data
 	// directory was replaced. An empty directory is then no reason to found one.
 	LostCluster cluster.ID
@@ -54,6 +56,8 @@ type Observation struct {
 	Did       Act
 	Greetings []cluster.Greeting
 	Answer    *cluster.Answer
+	// Agreement counts only if Greetings still bear it out.
+	Agreement Agreement
 	// Command is an operator's command that awaits a verdict.
 	Command *Command
 	// Cloned is set from the moment this process finds that its disk is a copy.
@@ -169,9 +173,12 @@ func founding(r Record, o Observation) Decision {
 		// and wait for ever.
 		r.SetAside = setAside(o, automatic, "unfounded")
 		return save(r, "")
-	case o.Uptime < o.Settings.listenFor():
-		return idleFor(o.Settings.listenFor()-o.Uptime, nil)
-	case o.Has != Trusted:
+	}
+	// After a restart in this phase, the node has forgotten who called it.
+	if d, waiting := keepListening(o, o.Uptime); waiting {
+		return d
+	}
+	if o.Has != Trusted {
 		return Decision{Act: ActCreateTrust}
 	}
 	return start(o, ActFound, nil)

@@ -3,31 +3,9 @@ package joinflow
 import (
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 )
-
-// founds reports whether the settings allow founding at all.
-func (s Settings) founds() bool {
-	return len(s.Servers) == 0 && s.LostCluster == 0 && (s.ClusterInit || len(s.InitialServers) > 0)
-}
-
-// listenFor is how long a would-be founder listens for a cluster that lists its
-// address, whose members call every 250 ms. With initial-servers the other
-// nodes' word is the main safeguard, and one missed call is margin enough.
-func (s Settings) listenFor() time.Duration {
-	if len(s.InitialServers) > 0 {
-		return 300 * time.Millisecond
-	}
-	return time.Second
-}
-
-// MayFound reports whether nothing that this node knows speaks of a cluster.
-func MayFound(r Record, o Observation) bool {
-	return r.Phase == cluster.PhaseDiscovering && !r.NeverFound && o.Has <= BareToken && o.Settings.founds() &&
-		len(o.Near.Claims) == 0 && !o.Data.Present
-}
 
 // discovering finds the cluster to join, or makes sure that there is none.
 func discovering(r Record, o Observation) Decision {
@@ -37,56 +15,21 @@ func discovering(r Record, o Observation) Decision {
 	if !MayFound(r, o) {
 		return seekTrust(r, o)
 	}
-	if len(o.Settings.InitialServers) > 0 && !chosen(o) {
-		return seekTrust(r, o)
+	listened := o.Uptime
+	if len(o.Settings.InitialServers) > 0 {
+		if !chosen(o) {
+			return seekTrust(r, o)
+		}
+		listened = o.Agreement.Lasted
 	}
-	if wait := o.Settings.listenFor() - o.Uptime; wait > 0 {
-		return idleFor(wait, nil)
+	if d, waiting := keepListening(o, listened); waiting {
+		return d
 	}
 	if o.Ports != nil {
 		return retry(o.Ports)
 	}
 	r.Phase = cluster.PhaseFounding
 	return save(r, "")
-}
-
-// chosen reports whether all initial servers have just agreed that no cluster
-// exists, and this node has the lowest URL. Only one node can see that.
-func chosen(o Observation) bool {
-	if len(dissent(o)) > 0 {
-		return false
-	}
-	return slices.ContainsFunc(o.Greetings, func(g cluster.Greeting) bool { return g.Self && g.URL == o.Settings.InitialServers[0] })
-}
-
-// dissent says, for each initial server that stands in the way of founding, how.
-func dissent(o Observation) (reasons []string) {
-	seen := map[cluster.NodeID]string{}
-	for _, url := range o.Settings.InitialServers {
-		i := slices.IndexFunc(o.Greetings, func(g cluster.Greeting) bool { return g.URL == url })
-		if i < 0 {
-			reasons = append(reasons, url+": not asked yet")
-			continue
-		}
-		g := o.Greetings[i]
-		if g.Self {
-			g.Card, g.MayFound, g.InitialServers = o.Self, true, o.Settings.InitialServers
-		}
-		switch {
-		case g.Fault != nil:
-			reasons = append(reasons, url+": "+g.Fault.Message)
-		case seen[g.Card.NodeID] != "":
-			reasons = append(reasons, url+": the same node as "+seen[g.Card.NodeID])
-		case !slices.Equal(g.InitialServers, o.Settings.InitialServers):
-			reasons = append(reasons, url+": its initial-servers differ ("+strings.Join(g.InitialServers, ", ")+")")
-		case g.Card.Phase == cluster.PhaseFounding:
-			reasons = append(reasons, url+": founding")
-		case !g.MayFound:
-			reasons = append(reasons, url+": knows of a cluster, or is told only to join one")
-		}
-		seen[g.Card.NodeID] = url
-	}
-	return reasons
 }
 
 // seekTrust proves the token to every node that this one knows of, until one
@@ -217,6 +160,10 @@ func whyNoTrust(r Record, o Observation) *cluster.Problem {
 	case MayFound(r, o) && len(dissent(o)) > 0:
 		return cluster.Problemf(cluster.WaitingForServers, "a cluster is founded once all initial servers agree; %s", strings.Join(dissent(o), "; ")).
 			Because(cause).Hintf("start every node in initial-servers, with the same list and token")
+	case MayFound(r, o) && len(o.Settings.InitialServers) > 0:
+		return cluster.Problemf(cluster.WaitingForServers,
+			"all initial servers agree that there is no cluster; %s founds one after its founding-wait", o.Settings.InitialServers[0]).
+			Hintf("`supervisor status` on that node says what it waits for")
 	case waiting != nil:
 		return waiting.Hintf("`supervisor status` on that node says what it waits for")
 	case len(silent) > 0:

@@ -81,14 +81,15 @@ type Runner struct {
 	started time.Time
 
 	// These belong to the stepping goroutine.
-	record   Record
-	applied  cluster.Roster
-	stored   bool
-	last     outcome
-	problem  *cluster.Problem
-	cloned   *cluster.Problem
-	position *cluster.Position
-	quorumAt time.Time
+	record    Record
+	applied   cluster.Roster
+	stored    bool
+	last      outcome
+	problem   *cluster.Problem
+	cloned    *cluster.Problem
+	position  *cluster.Position
+	quorumAt  time.Time
+	agreement Agreement
 
 	held    atomic.Bool
 	mu      sync.Mutex
@@ -100,6 +101,8 @@ type Runner struct {
 type outcome struct {
 	did       Act
 	greetings []cluster.Greeting
+	// greetedAt is when the greetings were sent.
+	greetedAt time.Time
 	answer    *cluster.Answer
 }
 
@@ -156,6 +159,10 @@ func (r *Runner) observe(ctx context.Context) (o Observation, err error) {
 		Position: r.position,
 	}
 	o.Held = r.held.Load() // Read after the command, which Hold submits last.
+	if o.Did == ActGreet && len(o.Settings.InitialServers) > 0 {
+		r.agreement = r.agreement.after(o, r.last.greetedAt)
+	}
+	o.Agreement = r.agreement
 	r.last = outcome{}
 	if o.Etcd.Quorum {
 		r.quorumAt = now
@@ -236,6 +243,7 @@ func (r *Runner) act(ctx context.Context, d Decision) error {
 	disk := r.cfg.Disk
 	switch d.Act {
 	case ActGreet:
+		r.last.greetedAt = r.cfg.Now()
 		r.last.greetings = r.cfg.Peers.Greet(ctx, d.URLs)
 	case ActAsk:
 		request := cluster.Request{Op: d.Op, From: r.Self().Card, Former: r.record.Former, Actor: r.record.Actor}

@@ -26,6 +26,7 @@ import (
 
 // The routes between supervisors.
 const (
+	PathPing       = "/ping"
 	PathClaim      = "/claim"
 	PathGreet      = "/v1/greet"
 	PathHello      = "/v1/hello"

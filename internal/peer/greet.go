@@ -8,6 +8,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"slices"
 
@@ -86,6 +87,10 @@ func (w *Watcher) exchangeProofs(ctx context.Context, url string) (none cluster.
 	defer func() { _ = conn.Close() }()
 	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(testhook.Now().AddDate(-100, 0, 0)) })()
 	state := conn.(*tls.Conn).ConnectionState() //nolint:forcetypeassert // tls.Dialer says so.
+	if w.cfg.Keys.IsOwn(&state) {
+		sayGoodbye(ctx, conn, url)
+		return none, tlsutil.ErrSelf
+	}
 	proof, err := key.CallerProof(&state)
 	if err != nil {
 		return none, err
@@ -120,6 +125,15 @@ func (w *Watcher) exchangeProofs(ctx context.Context, url string) (none cluster.
 	return reply.Introduction, nil
 }
 
+// sayGoodbye ends a call to this node itself with a request. A caller that hangs
+// up without one may be a member of some cluster, and would hold up the founding.
+func sayGoodbye(ctx context.Context, conn net.Conn, url string) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url+PathPing, http.NoBody)
+	if err == nil && req.Write(conn) == nil {
+		_, _ = conn.Read(make([]byte, 1))
+	}
+}
+
 // awaitFounding holds a greeting while this node is about to found the cluster.
 // The caller then learns of it at once, without a handshake for every poll.
 func (w *Watcher) awaitFounding(ctx context.Context) {
@@ -141,10 +155,11 @@ func (w *Watcher) awaitFounding(ctx context.Context) {
 // Introduce answers a caller that has proved the token on this connection.
 func (w *Watcher) Introduce(ctx context.Context, conn *tls.ConnectionState) (reply GreetReply, err error) {
 	w.awaitFounding(ctx)
-	self, caHash := w.cfg.Self(), ""
+	self, near := w.cfg.Self(), w.Neighbours()
+	caHash := ""
 	reply.Introduction = cluster.Introduction{
 		Card: self.Card, Time: testhook.Now(), InitialServers: w.cfg.InitialServers, Lineage: self.Lineage,
-		MayFound: self.MayFound && len(w.Neighbours().Claims) == 0,
+		MayFound: self.MayFound && len(near.Claims) == 0, Unidentified: near.Unidentified,
 	}
 	// A founder keeps its CAs to itself until it is sure to stay one.
 	if authority := w.cfg.Keys.Authority(); authority != nil && (self.Phase.IsMember() || self.Phase == cluster.PhaseJoining) {

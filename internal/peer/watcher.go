@@ -36,6 +36,8 @@ type Config struct {
 	Keys *tlsutil.Keyring
 	// Servers and InitialServers are the join settings.
 	Servers, InitialServers []string
+	// Unidentified gives the field of that name in Neighbours.
+	Unidentified func() time.Duration
 	// Changed is called whenever Neighbours would differ in substance.
 	Changed func()
 	// NextEvent returns a channel that closes at the next change of anything.
@@ -76,10 +78,17 @@ func New(cfg Config) *Watcher {
 // Neighbours returns what is known now.
 func (w *Watcher) Neighbours() cluster.Neighbours {
 	self := w.cfg.Self()
+	// A caller counts as unidentified until its claim is stored. Reading that before
+	// the claims means that it cannot be missing from both.
+	var unidentified time.Duration
+	if self.ClusterID == 0 {
+		unidentified = w.cfg.Unidentified()
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	now := testhook.Now()
 	near := cluster.Neighbours{AllTried: w.planned.Instance != "" && w.planned.ClusterID == self.ClusterID}
+	near.Unidentified = unidentified
 	for _, url := range slices.Sorted(maps.Keys(w.probes)) {
 		if p := w.probes[url]; !p.last.At.IsZero() {
 			near.Sightings = append(near.Sightings, p.sighting())
@@ -163,7 +172,7 @@ func (w *Watcher) heard(card cluster.Card, gauges cluster.EtcdGauges) {
 }
 
 // hungUp calls a supervisor again as soon as its connection ends. A wiped
-// founder listens for only a second, which must not fall between two probes.
+// founder may listen only briefly, which must not fall between two probes.
 func (w *Watcher) hungUp(address string) {
 	w.mu.Lock()
 	if p := w.probes["https://"+address]; p != nil && p.last.Answered() {

@@ -13,6 +13,10 @@ import (
 
 const maxMachines = 8
 
+// foundingWait spans two rounds of calls. The default would leave a schedule few
+// rounds for anything else.
+const foundingWait = 500 * time.Millisecond
+
 type world struct {
 	rand     *rand.Rand
 	now      time.Time
@@ -78,6 +82,7 @@ func (w *world) define(count int, equals bool) {
 		urls = append(urls, w.add(string(rune('a'+i))).endpoints.SupervisorURL)
 	}
 	for i, m := range w.machines {
+		m.settings.FoundingWait = foundingWait
 		switch {
 		case equals:
 			m.settings.InitialServers = urls

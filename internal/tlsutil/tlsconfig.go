@@ -75,9 +75,7 @@ func (k *Keyring) GreetingConfig() *tls.Config {
 	return unverified(func(leaf *x509.Certificate, conn *tls.ConnectionState) error {
 		c := k.current.Load()
 		switch {
-		case bytes.Equal(leaf.Raw, k.throwAway.Certificate[0]):
-			return ErrSelf
-		case !c.token.IsFull():
+		case k.IsOwn(conn), !c.token.IsFull():
 			return nil
 		case leaf.Subject.CommonName == throwAwayName:
 			return ErrNotJoined
@@ -89,6 +87,11 @@ func (k *Keyring) GreetingConfig() *tls.Config {
 		// Dates are left to the comparison of clocks, which explains itself.
 		return (&CA{pool: poolOf(ca)}).Verify(leaf, x509.ExtKeyUsageServerAuth, leaf.NotBefore)
 	})
+}
+
+// IsOwn reports whether the server on a connection is this process, before it has CAs.
+func (k *Keyring) IsOwn(conn *tls.ConnectionState) bool {
+	return bytes.Equal(conn.PeerCertificates[0].Raw, k.throwAway.Certificate[0])
 }
 
 // ClaimConfig calls a stranger, to whom nothing secret is said.
