@@ -24,7 +24,9 @@ type app struct {
 	yes    bool
 	flags  *pflag.FlagSet
 	// running means that the command line was understood.
-	running  bool
+	running bool
+	// isDaemon means that the command is `server`, whose output may have no reader.
+	isDaemon bool
 	progress progress
 }
 

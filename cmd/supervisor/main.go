@@ -9,7 +9,9 @@ import (
 	"io/fs"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -19,6 +21,7 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/dbfile"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc/child"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
 )
 
 const (
@@ -84,20 +87,35 @@ func advise(err error) error {
 	return p
 }
 
-// explain prints the error that ends a command.
+// explain prints the error that ends a command. A daemon must end even if nobody
+// reads that, or it would never be restarted.
 func (a *app) explain(err error) {
-	failure := httpapi.AsFailure(err)
-	if a.json() {
-		_ = printJSON(failure)
+	printed := make(chan struct{})
+	go func() {
+		defer close(printed)
+		failure := httpapi.AsFailure(err)
+		if a.json() {
+			_ = printJSON(failure)
+		}
+		printError(failure.Message, failure.Problems)
+	}()
+	var timeUp <-chan time.Time
+	if a.isDaemon {
+		timeUp = time.After(logging.ExitWait)
 	}
-	printError(failure.Message, failure.Problems)
+	select {
+	case <-printed:
+	case <-timeUp:
+	}
 }
 
 func printError(message string, problems []cluster.Problem) {
-	fmt.Fprintln(os.Stderr, "supervisor:", printable(message))
+	var text strings.Builder
+	fmt.Fprintln(&text, "supervisor:", printable(message))
 	if len(problems) > 0 {
-		printDetails(os.Stderr, problems[0])
+		printDetails(&text, problems[0])
 	}
+	logging.PrintError(os.Stderr, text.String())
 }
 
 func (a *app) root() *cobra.Command {

@@ -42,7 +42,8 @@ func (a *app) recoverFrom(ctx context.Context, settings *config.Settings, source
 	err := client.Ping(ctx)
 	if errors.Is(err, httpapi.ErrNotRunning) {
 		log := logging.New(os.Stderr, zerolog.WarnLevel, settings.LogFormat)
-		if err := daemon.Visit(ctx, settings, buildVersion(), log, carry); err != nil {
+		defer log.Flush()
+		if err := daemon.Visit(ctx, settings, buildVersion(), log.Logger, carry); err != nil {
 			return err
 		}
 		result.Message += "; start its service, and then that of the other nodes"

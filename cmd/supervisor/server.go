@@ -2,6 +2,8 @@ package main
 
 import (
 	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -23,6 +25,9 @@ Each flag is also a key in the settings file (node-ip) and a variable
   supervisor server --server a.example --token-file token`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			a.isDaemon = true
+			// Go ends a process whose standard error is a closed pipe, unless told otherwise.
+			signal.Ignore(syscall.SIGPIPE)
 			settings, err := config.Load(cmd.Flags(), os.Environ())
 			if err != nil {
 				return err
@@ -30,7 +35,10 @@ Each flag is also a key in the settings file (node-ip) and a variable
 			if a.json() && settings.LogFormat == logging.Auto {
 				settings.LogFormat = logging.JSON
 			}
-			return daemon.Run(cmd.Context(), settings, buildVersion(), logging.New(os.Stderr, settings.LogLevel, settings.LogFormat))
+			log := logging.New(os.Stderr, settings.LogLevel, settings.LogFormat)
+			defer log.Flush()
+			log.CaptureStandard()
+			return daemon.Run(cmd.Context(), settings, buildVersion(), log.Logger)
 		},
 	}
 	config.AddFlags(cmd.Flags())

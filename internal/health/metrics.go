@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/common/expfmt"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
@@ -28,6 +29,11 @@ func WriteMetrics(w io.Writer, f Facts, figures Figures) error {
 		vec := prometheus.NewGaugeVec(prometheus.GaugeOpts{Namespace: "etcd_supervisor", Name: name, Help: help}, labels)
 		registry.MustRegister(vec)
 		return vec
+	}
+	counter := func(name, help string) prometheus.Counter {
+		c := prometheus.NewCounter(prometheus.CounterOpts{Namespace: "etcd_supervisor", Name: name, Help: help})
+		registry.MustRegister(c)
+		return c
 	}
 	number := map[bool]float64{true: 1}
 
@@ -54,9 +60,9 @@ func WriteMetrics(w io.Writer, f Facts, figures Figures) error {
 			WithLabelValues().Set(testhook.Now().Sub(figures.Snapshot).Seconds())
 		gauge("snapshot_due_timestamp_seconds", "When the next scheduled snapshot is, or was, due.").WithLabelValues().Set(float64(figures.NextSnapshot.Unix()))
 	}
-	restarts := prometheus.NewCounter(prometheus.CounterOpts{Name: "etcd_supervisor_etcd_restarts_total", Help: "Times that etcd ended without being asked to."})
-	restarts.Add(float64(figures.Restarts))
-	registry.MustRegister(restarts)
+	counter("etcd_restarts_total", "Times that etcd ended without being asked to.").Add(float64(figures.Restarts))
+	counter("log_lines_dropped_total", "Log lines lost because the log was not read or could not be written.").
+		Add(float64(logging.Dropped()))
 
 	families, err := registry.Gather()
 	for i := 0; err == nil && i < len(families); i++ {
