@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"errors"
 	"os"
+	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
@@ -73,4 +74,26 @@ func TestClosedLogStopsNothing(t *testing.T) {
 		t.Error("the dropped lines are not counted")
 	}
 	a.stop()
+}
+
+func TestHangUpStopsNeitherTheDaemonNorACommandUnderNohup(t *testing.T) {
+	s := newSite(t)
+	a := s.defineEqual(1)[0]
+	waiting := exec.CommandContext(s.Context(), "nohup", binary, "wait", "--data-dir", string(a.Dir))
+	progress, err := waiting.StderrPipe()
+	s.must(err)
+	s.must(waiting.Start())
+	_, err = bufio.NewReader(progress).ReadString('\n') // By its first line it has set up its signals.
+	s.must(err)
+	s.must(waiting.Process.Signal(syscall.SIGHUP))
+	a.start().waitVoter()
+	s.must(waiting.Wait())
+
+	a.Signal(syscall.SIGHUP)
+	etcd := a.signalChild(syscall.SIGHUP)
+	s.want(a.cli("snapshot", "save"), 0)
+	if a.ChildPID() != etcd {
+		t.Error("etcd did not outlast the signal")
+	}
+	a.wantEtcdRestarted()
 }

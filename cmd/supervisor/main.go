@@ -47,7 +47,7 @@ func main() {
 }
 
 func run() int {
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	ctx, stop := signal.NotifyContext(context.Background(), endingSignals()...)
 	defer stop()
 	app := new(app)
 	cmd, err := app.root().ExecuteContextC(ctx)
@@ -68,6 +68,16 @@ func run() int {
 	}
 	app.explain(advise(err))
 	return exitFailed
+}
+
+// endingSignals are those that end a command in order. Asking for SIGHUP would
+// undo nohup, which starts a process with that signal ignored.
+func endingSignals() []os.Signal {
+	signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) {
+		signals = append(signals, syscall.SIGHUP)
+	}
+	return signals
 }
 
 // advise adds the next step to an error that has none.

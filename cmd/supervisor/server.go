@@ -16,7 +16,7 @@ func (a *app) server() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "server",
 		Short: "Run the daemon in the foreground",
-		Long: `Run the daemon in the foreground, until SIGTERM.
+		Long: `Run the daemon in the foreground, until SIGTERM or Ctrl-C. SIGHUP is ignored.
 
 Each flag is also a key in the settings file (node-ip) and a variable
 (ETCD_SUPERVISOR_NODE_IP). A flag beats a variable, which beats the files.`,
@@ -26,8 +26,9 @@ Each flag is also a key in the settings file (node-ip) and a variable
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			a.isDaemon = true
-			// Go ends a process whose standard error is a closed pipe, unless told otherwise.
-			signal.Ignore(syscall.SIGPIPE)
+			// Neither a closed log pipe nor a closed terminal may take a voter down.
+			// etcd and the helpers inherit that SIGHUP is ignored.
+			signal.Ignore(syscall.SIGPIPE, syscall.SIGHUP)
 			settings, err := config.Load(cmd.Flags(), os.Environ())
 			if err != nil {
 				return err
