@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
@@ -21,16 +21,18 @@ import (
 func (a *app) cert() *cobra.Command {
 	var role, out string
 	var lifetime time.Duration
+	var force bool
 	issue := &cobra.Command{
 		Use:   "issue NAME --role client|monitor|admin --out DIR",
 		Short: "Write ca.crt, NAME.crt and NAME.key for an application",
 		Long: `Write ca.crt, NAME.crt and NAME.key for an application. Run again, it renews the
-certificate once a third of its life remains, and keeps the key.
+certificate once a third of its life remains, and keeps the key. It does not
+replace a file that no supervisor made, unless --force is given.
 
   client   opens etcd only, as the etcd user NAME
   monitor  opens the read-only routes of the API only
   admin    opens etcd, and all of the API but joining`,
-		Example: "  supervisor cert issue kube-apiserver --role client --out /etc/kubernetes/pki/etcd",
+		Example: "  supervisor cert issue kube-apiserver --role client --out /etc/kubernetes/pki/etcd-supervisor",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			folder, err := filepath.Abs(out)
@@ -47,7 +49,7 @@ certificate once a third of its life remains, and keeps the key.
 			case out == "" || lifetime <= 0:
 				err = errors.New("--out is needed, and --lifetime must be positive")
 			default:
-				return a.issue(cmd.Context(), leaf)
+				return a.issue(cmd.Context(), leaf, force)
 			}
 			return usageError{err}
 		},
@@ -55,6 +57,7 @@ certificate once a third of its life remains, and keeps the key.
 	issue.Flags().StringVar(&role, "role", "", "`role`: client, monitor or admin")
 	issue.Flags().StringVar(&out, "out", "", "`directory` for the three files")
 	issue.Flags().DurationVar(&lifetime, "lifetime", 8760*time.Hour, "`duration` for which it is valid; it cannot be revoked")
+	issue.Flags().BoolVar(&force, "force", false, "replace files that no supervisor made, and keep a copy of each")
 	list := &cobra.Command{
 		Use:     "list",
 		Short:   "List this node's certificates, and those issued on it",
@@ -95,7 +98,7 @@ certificate once a third of its life remains, and keeps the key.
 	return group("cert", "Issue and list certificates", issue, list, forget)
 }
 
-func (a *app) issue(ctx context.Context, leaf tlsutil.Leaf) error {
+func (a *app) issue(ctx context.Context, leaf tlsutil.Leaf, force bool) error {
 	dir, authority, err := a.authority()
 	if err != nil {
 		return err
@@ -111,6 +114,15 @@ func (a *app) issue(ctx context.Context, leaf tlsutil.Leaf) error {
 	if err != nil {
 		return err
 	}
+	delivery, err := authority.Serving.PlanDelivery(issued)
+	if err != nil {
+		return fmt.Errorf("check the files in %s: %w", folder, err)
+	}
+	if len(delivery.Foreign) > 0 && !force {
+		return cluster.Problemf(cluster.BadRequest, "nothing was written, because it would replace what `cert issue` did not make: %s",
+			strings.Join(delivery.Foreign, ", ")).
+			Hintf("give --out a folder of its own; or add --force, which replaces each such file and keeps a copy beside it")
+	}
 	// The daemon is told first, so that no certificate exists without its audit line.
 	if _, err := httpapi.NewClient(dir).Register(ctx, issued.PEM()); err != nil {
 		return err
@@ -118,13 +130,24 @@ func (a *app) issue(ctx context.Context, leaf tlsutil.Leaf) error {
 	if err := dir.BecomeOwnerFor(folder); err != nil {
 		return err
 	}
-	if err := cmp.Or(datadir.WriteFile(filepath.Join(folder, "ca.crt"), authority.Serving.PEM(), 0o644), issued.Store()); err != nil {
+	copies, err := delivery.Store()
+	if err != nil {
 		return fmt.Errorf("write to %s: %w", folder, err)
 	}
-	result := cluster.Result{Changed: issued.New, Message: "kept"}
+	result := issueResult{Result: cluster.Result{Changed: delivery.Changes(), Message: "kept"}, Copies: copies}
 	if issued.New {
 		result.Message = "wrote"
 	}
 	result.Message += fmt.Sprintf(" %s (role %s), valid until %s", leaf.CertFile, leaf.Role, issued.Leaf.NotAfter.Local().Format(time.DateTime))
-	return show(a, result, result.Message)
+	if len(copies) > 0 {
+		result.Message += "; what it replaced is kept as " + strings.Join(copies, ", ")
+	}
+	return show(a, result, printable(result.Message))
+}
+
+// issueResult is the result of `cert issue`.
+type issueResult struct {
+	cluster.Result
+	// Copies are where the replaced files of another program or cluster are kept.
+	Copies []string `json:"copies,omitempty"`
 }

@@ -96,7 +96,7 @@ func (s storedAuthority) sum() string {
 func NewTrust(t Token) (cluster.Trust, error) { return newTrust(t.secret, deriveProofKey(t.secret)) }
 
 func newTrust(secret string, key ProofKey) (cluster.Trust, error) {
-	serving, err1 := newCA("etcd-supervisor CA")
+	serving, err1 := newCA(servingCAName)
 	peer, err2 := newCA("etcd-supervisor peer CA")
 	if err := errors.Join(err1, err2); err != nil {
 		return nil, err
