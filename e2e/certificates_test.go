@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -157,13 +158,17 @@ func TestCertificateExpiring(t *testing.T) {
 	s := newSite(t)
 	a := s.alone()
 	a.issue("far", tlsutil.RoleClient, "--lifetime", "750h")
-	a.issue("near", tlsutil.RoleClient, "--lifetime", "700h")
-	a.issue("retired", tlsutil.RoleMonitor, "--lifetime", "1h")
-	if info := a.waitProblem(cluster.CertificateExpiring, "near expires", "cert issue near --role client"); len(info.Problems) != 2 {
+	a.issue("near", tlsutil.RoleClient, "--lifetime", "168h")
+	a.issue("retired", tlsutil.RoleMonitor, "--lifetime", "160h")
+	a.waitInfo("no problem", func(info cluster.Info) bool { return len(info.Problems) == 0 })
+	later := testhook.EnvClock + "=150h"
+	a.stop().startWith(later).waitVoter()
+	const renew = "cert issue near --role client --lifetime 168h0m0s --out"
+	if info := a.waitProblem(cluster.CertificateExpiring, "near expires", renew); len(info.Problems) != 2 {
 		t.Fatal("the problems are", info.Problems)
 	}
 	s.want(a.cli("status"), 0, "retired expires")
-	a.issue("near", tlsutil.RoleClient)
+	s.want(s.execute(a.command([]string{later}, append(strings.Fields(renew), filepath.Join(s.root, "certs"))...)), 0, "wrote")
 	s.want(a.cli("cert", "forget", "retired", "--output", "json"), 0, `"changed": true`)
 	s.want(a.cli("cert", "forget", "retired", "--output", "json"), 0, `"changed": false`)
 	a.waitInfo("no problem", func(info cluster.Info) bool { return len(info.Problems) == 0 })

@@ -32,10 +32,15 @@ groups:
         annotations:
           summary: "etcd on {{ $labels.instance }} keeps stopping; the journal says why."
       - alert: EtcdSupervisorCertificateExpiring
-        expr: etcd_supervisor_certificate_expiry_timestamp_seconds{kind="issued"} - time() < 7 * 86400
+        # In its last week or its last eighth, whichever is shorter. A node that
+        # is too old to export the lifetime gets the week.
+        expr: |
+          etcd_supervisor_certificate_expiry_timestamp_seconds{kind="issued"} - time() < 7 * 86400
+          unless
+          etcd_supervisor_certificate_expiry_timestamp_seconds - time() > etcd_supervisor_certificate_lifetime_seconds / 8
         labels: {severity: critical}
         annotations:
-          summary: "The certificate {{ $labels.name }}, issued on {{ $labels.instance }}, has under a week left; run `supervisor cert issue` again."
+          summary: "The certificate {{ $labels.name }}, issued on {{ $labels.instance }}, is about to expire or has expired; run `supervisor cert issue` again."
       - alert: EtcdSupervisorSnapshotOverdue
         expr: etcd_supervisor_snapshot_age_seconds and (time() - etcd_supervisor_snapshot_due_timestamp_seconds > 900)
         labels: {severity: warning}

@@ -41,3 +41,20 @@ tests:
           - {labels: '{alertname="EtcdSupervisorEtcdRestarting",instance="c"}', value: 1}
           - {labels: '{alertname="EtcdSupervisorCertificateExpiring",instance="a"}', value: 1}
           - {labels: '{alertname="EtcdSupervisorSnapshotOverdue",instance="a"}', value: 1}
+  - name: a certificate is judged by its lifetime
+    interval: 1m
+    input_series:
+      - {series: 'etcd_supervisor_certificate_expiry_timestamp_seconds{kind="issued",name="week-2-days-left"}', values: 172800x5}
+      - {series: 'etcd_supervisor_certificate_lifetime_seconds{kind="issued",name="week-2-days-left"}', values: 604800x5}
+      - {series: 'etcd_supervisor_certificate_expiry_timestamp_seconds{kind="issued",name="week-12-hours-left"}', values: 43200x5}
+      - {series: 'etcd_supervisor_certificate_lifetime_seconds{kind="issued",name="week-12-hours-left"}', values: 604800x5}
+      - {series: 'etcd_supervisor_certificate_expiry_timestamp_seconds{kind="issued",name="year-8-days-left"}', values: 691200x5}
+      - {series: 'etcd_supervisor_certificate_lifetime_seconds{kind="issued",name="year-8-days-left"}', values: 31536000x5}
+      - {series: 'etcd_supervisor_certificate_expiry_timestamp_seconds{kind="issued",name="year-6-days-left"}', values: 518400x5}
+      - {series: 'etcd_supervisor_certificate_lifetime_seconds{kind="issued",name="year-6-days-left"}', values: 31536000x5}
+    promql_expr_test:
+      - expr: sum by (name) (ALERTS{alertstate="firing"})
+        eval_time: 5m
+        exp_samples:
+          - {labels: '{name="week-12-hours-left"}', value: 1}
+          - {labels: '{name="year-6-days-left"}', value: 1}

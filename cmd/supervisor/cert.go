@@ -56,7 +56,7 @@ replace a file that no supervisor made, unless --force is given.
 	}
 	issue.Flags().StringVar(&role, "role", "", "`role`: client, monitor or admin")
 	issue.Flags().StringVar(&out, "out", "", "`directory` for the three files")
-	issue.Flags().DurationVar(&lifetime, "lifetime", 8760*time.Hour, "`duration` for which it is valid; it cannot be revoked")
+	issue.Flags().DurationVar(&lifetime, "lifetime", tlsutil.DefaultLifetime, "`duration` for which it is valid; it cannot be revoked")
 	issue.Flags().BoolVar(&force, "force", false, "replace files that no supervisor made, and keep a copy of each")
 	list := &cobra.Command{
 		Use:     "list",

@@ -52,7 +52,9 @@ func WriteMetrics(w io.Writer, f Facts, figures Figures) error {
 		gauge("failure_tolerance", "How many more voters may fail. Absent without quorum.").WithLabelValues().Set(float64(f.Tolerance()))
 	}
 	expiry := gauge("certificate_expiry_timestamp_seconds", "When a certificate expires.", "name", "kind")
+	lifetime := gauge("certificate_lifetime_seconds", "How long a certificate was issued for.", "name", "kind")
 	for _, c := range figures.Certificates {
+		lifetime.WithLabelValues(c.Name, string(c.Kind)).Set(c.Lifetime.Seconds())
 		expiry.WithLabelValues(c.Name, string(c.Kind)).Set(float64(c.NotAfter.Unix()))
 	}
 	if !figures.Snapshot.IsZero() {

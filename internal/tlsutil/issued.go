@@ -32,6 +32,9 @@ const (
 	KindIssued Kind = "issued"
 )
 
+// DefaultLifetime is that of `cert issue`.
+const DefaultLifetime = 8760 * time.Hour
+
 // Listed is one line of `cert list`.
 type Listed struct {
 	Name     string    `json:"name"`
@@ -39,6 +42,8 @@ type Listed struct {
 	Role     Role      `json:"role,omitempty"`
 	NotAfter time.Time `json:"notAfter"`
 	File     string    `json:"file"`
+	// Lifetime is what it was issued for.
+	Lifetime time.Duration `json:"-"`
 }
 
 func issuedFile(d datadir.Dir, name string) string {
@@ -53,7 +58,10 @@ func List(d datadir.Dir) []Listed {
 		text, _ := os.ReadFile(path)
 		if cert, err := parseCert(text); err == nil {
 			name := strings.TrimSuffix(filepath.Base(path), ".crt")
-			list = append(list, Listed{Name: name, Kind: kind, Role: RoleOf(cert), NotAfter: cert.NotAfter, File: path})
+			list = append(list, Listed{
+				Name: name, Kind: kind, Role: RoleOf(cert), NotAfter: cert.NotAfter, File: path,
+				Lifetime: cert.NotAfter.Sub(cert.NotBefore.Add(backdate)),
+			})
 		}
 	}
 	for _, files := range []Files{ServingFiles(d), PeerFiles(d), ClientFiles(d)} {

@@ -6,6 +6,7 @@ package upkeep
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -27,8 +28,11 @@ type Certificates struct {
 	expiring atomic.Pointer[[]cluster.Problem]
 }
 
-// warnAhead is long, since an application notices only at its next reconnect.
-const warnAhead = 30 * 24 * time.Hour
+// warnAhead returns how long before its end a certificate is warned of. That is
+// long, since an application notices only at its next reconnect. But `cert issue`
+// renews only in the last third of a lifetime, so the warning comes after that:
+// its hint then works, and a timer that renews in time never sets it off.
+func warnAhead(lifetime time.Duration) time.Duration { return min(lifetime/4, 30*24*time.Hour) }
 
 // Run works until ctx ends.
 func (c *Certificates) Run(ctx context.Context) {
@@ -56,18 +60,31 @@ func (c *Certificates) Run(ctx context.Context) {
 func (c *Certificates) Review() {
 	var expiring []cluster.Problem
 	for _, cert := range tlsutil.List(c.Dir) {
-		left, verb := cert.NotAfter.Sub(testhook.Now()), "expires"
-		if cert.Kind != tlsutil.KindIssued || left > warnAhead {
-			continue
-		} else if left < 0 {
-			verb = "expired"
+		if p := expiryProblem(cert, testhook.Now()); p != nil {
+			expiring = append(expiring, *p)
 		}
-		p := cluster.Problemf(cluster.CertificateExpiring, "the certificate %s %s at %s", cert.Name, verb, cert.NotAfter.UTC().Format(time.RFC3339)).
-			Hintf("run `supervisor cert issue %s --role %s --out DIR` here again; if it is no longer used, `supervisor cert forget %[1]s`", cert.Name, cert.Role)
-		p.Certificate = cert.Name
-		expiring = append(expiring, *p)
 	}
 	c.expiring.Store(&expiring)
+}
+
+func expiryProblem(cert tlsutil.Listed, now time.Time) *cluster.Problem {
+	left := cert.NotAfter.Sub(now)
+	if cert.Kind != tlsutil.KindIssued || left > warnAhead(cert.Lifetime) {
+		return nil
+	}
+	verb := "expires"
+	if left < 0 {
+		verb = "expired"
+	}
+	renew := fmt.Sprintf("supervisor cert issue %s --role %s", cert.Name, cert.Role)
+	if cert.Lifetime != tlsutil.DefaultLifetime {
+		// Without the flag, following the hint would make it valid for a year.
+		renew += " --lifetime " + cert.Lifetime.String()
+	}
+	p := cluster.Problemf(cluster.CertificateExpiring, "the certificate %s %s at %s", cert.Name, verb, cert.NotAfter.UTC().Format(time.RFC3339)).
+		Hintf("run `%s --out DIR` here again; if it is no longer used, `supervisor cert forget %s`", renew, cert.Name)
+	p.Certificate = cert.Name
+	return p
 }
 
 // Problems returns the expiring certificates, and why the latest renewal failed.

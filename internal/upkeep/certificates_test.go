@@ -1,0 +1,31 @@
+package upkeep
+
+import (
+	"testing"
+	"time"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
+)
+
+func TestWarningFollowsTheLifetime(t *testing.T) {
+	const day = 24 * time.Hour
+	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	for _, c := range []struct {
+		lifetime, left time.Duration
+		warns          bool
+	}{
+		{7 * day, 7 * day, false},
+		{7 * day, 2 * day, false}, // A timer has had no more than eight hours to renew it.
+		{7 * day, day, true},
+		{7 * day, -day, true},
+		{time.Hour, time.Hour, false},
+		{time.Hour, 10 * time.Minute, true},
+		{365 * day, 31 * day, false},
+		{365 * day, 29 * day, true},
+	} {
+		cert := tlsutil.Listed{Name: "app", Kind: tlsutil.KindIssued, NotAfter: now.Add(c.left), Lifetime: c.lifetime}
+		if p := expiryProblem(cert, now); (p != nil) != c.warns {
+			t.Errorf("with %s of %s left, the problem is %v", c.left, c.lifetime, p)
+		}
+	}
+}
