@@ -15,7 +15,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} reports {{ $labels.reason }}; `supervisor status` there has the cause and the next step."
       - alert: EtcdSupervisorWarning
-        expr: etcd_supervisor_problems{severity="warning"} > 0
+        expr: etcd_supervisor_problems{severity="warning",reason!="TooFewVoters"} > 0
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -26,6 +26,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The cluster of {{ $labels.instance }} loses quorum if one more voter fails."
+      - alert: EtcdSupervisorTooFewVoters
+        expr: etcd_supervisor_problems{reason="TooFewVoters"} > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The cluster of {{ $labels.instance }} has fewer voters than expected-voters; add a node, or lower that setting."
       - alert: EtcdSupervisorEtcdRestarting
         expr: increase(etcd_supervisor_etcd_restarts_total[30m]) > 2
         labels: {severity: warning}

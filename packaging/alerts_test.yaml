@@ -11,6 +11,7 @@ tests:
       - {series: 'etcd_supervisor_failure_tolerance{instance="lone"}', values: 0x30}
       - {series: 'etcd_supervisor_voters{instance="lone"}', values: 1x30}
       - {series: 'etcd_supervisor_problems{instance="a",reason="NoQuorum",severity="critical"}', values: _x28 1 stale}
+      - {series: 'etcd_supervisor_problems{instance="a",reason="TooFewVoters",severity="warning"}', values: 1x5 stale}
       - {series: 'etcd_supervisor_etcd_restarts_total{instance="a"}', values: 0x10 1x20}
       - {series: 'etcd_supervisor_certificate_expiry_timestamp_seconds{instance="a",kind="issued",name="app"}', values: 9000000x30}
       - {series: 'etcd_supervisor_certificate_expiry_timestamp_seconds{instance="a",kind="node",name="peer"}', values: 5000x30}
@@ -26,6 +27,7 @@ tests:
       - {series: 'etcd_supervisor_voters{instance="a"}', values: 3x30}
       - {series: 'etcd_supervisor_problems{instance="c",reason="DiskFull",severity="critical"}', values: 1x30}
       - {series: 'etcd_supervisor_problems{instance="a",reason="MemberUnreachable",severity="warning"}', values: 1x30}
+      - {series: 'etcd_supervisor_problems{instance="d",reason="TooFewVoters",severity="warning"}', values: 1x30}
       - {series: 'etcd_supervisor_etcd_restarts_total{instance="c"}', values: 0+1x30}
       - {series: 'etcd_supervisor_certificate_expiry_timestamp_seconds{instance="a",kind="issued",name="app"}', values: 90000x30}
       - {series: 'etcd_supervisor_snapshot_age_seconds{instance="a"}', values: 21600+60x30}
@@ -38,6 +40,7 @@ tests:
           - {labels: '{alertname="EtcdSupervisorCriticalProblem",instance="c"}', value: 1}
           - {labels: '{alertname="EtcdSupervisorWarning",instance="a"}', value: 1}
           - {labels: '{alertname="EtcdSupervisorNoFailureTolerance",instance="a"}', value: 1}
+          - {labels: '{alertname="EtcdSupervisorTooFewVoters",instance="d"}', value: 1}
           - {labels: '{alertname="EtcdSupervisorEtcdRestarting",instance="c"}', value: 1}
           - {labels: '{alertname="EtcdSupervisorCertificateExpiring",instance="a"}', value: 1}
           - {labels: '{alertname="EtcdSupervisorSnapshotOverdue",instance="a"}', value: 1}
