@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -220,4 +221,40 @@ func TestSystemStockEtcdctl(t *testing.T) {
 	s.want(etcdctl("member list"), 0, c.record().MemberID.String())
 	s.want(etcdctl("member add x --peer-urls "+cluster.URL(s.ip, 29999)), 1, "supervisor server")
 	s.want(etcdctl("member remove "+c.record().MemberID.String()), 1, "supervisor member remove")
+}
+
+func TestSystemRestoreBesideMembersThatCannotBeTold(t *testing.T) {
+	l := newSite(t).newLAN()
+	nodes := l.equals(3)
+	a, b, c := nodes[0], nodes[1], nodes[2]
+	startAll(nodes...)
+	l.waitFormed(nodes...)
+	snapshot := filepath.Join(l.root, "etcd.db")
+	l.want(a.fill(10).cli("snapshot", "save", "--out", snapshot), 0)
+	id := a.record().ClusterID
+	for _, n := range nodes {
+		l.filter(n, "tcp dport 9345 drop")
+	}
+	a.waitProblem(cluster.MemberUnreachable, "b (")
+	l.want(a.cli("snapshot", "restore", snapshot, "--yes"), 1, "could not be told", "b ("+b.IP, "c ("+c.IP, "stop their service")
+
+	// Nor can it be done with the daemon down, where the others have the quorum.
+	a.stop()
+	for _, args := range [][]string{{"snapshot", "restore", snapshot}, {"force-quorum"}} {
+		args = slices.Concat(a.Command[1:], args, []string{"--yes", "--data-dir", string(a.Dir)})
+		l.want(l.execute(exec.Command(a.Command[0], args...)), 1, "could not be told")
+	}
+	if got := a.record().ClusterID; got != id {
+		t.Fatalf("a is in cluster %s", got)
+	}
+
+	stopAll(b, c)
+	a.start().waitFailure(cluster.NoQuorum)
+	l.want(a.cli("snapshot", "restore", snapshot, "--yes"), 0, "No answer from b (")
+	a.waitProblem(cluster.Superseded, "c ("+c.IP, "has not been told")
+	l.mend()
+	startAll(b, c)
+	a.waitInfo("no word of members not told", func(info cluster.Info) bool {
+		return !slices.ContainsFunc(info.Problems, func(p cluster.Problem) bool { return strings.Contains(p.Message, "not been told") })
+	})
 }

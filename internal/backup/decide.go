@@ -3,7 +3,6 @@ package backup
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
@@ -22,6 +21,9 @@ type Situation struct {
 	// Offline means that the daemon is not running.
 	Offline   bool
 	Survivors []cluster.Survivor
+	// OnPeerPort are the members at whose peer port an etcd has just answered, and
+	// Calling those whose supervisors have lately called this one.
+	OnPeerPort, Calling []cluster.ID
 }
 
 // Origin is what a plan needs to know of the snapshot to restore.
@@ -50,6 +52,9 @@ func PlanRestore(s Situation, from Origin) (cluster.RecoveryPlan, *cluster.Probl
 		}
 		return plan, nil
 	}
+	if p := s.cannotTell(); p != nil {
+		return plan, p
+	}
 	if from.ClusterID == plan.Replaces {
 		plan.Accepted.Revision = from.Revision
 	}
@@ -73,7 +78,7 @@ func PlanRestore(s Situation, from Origin) (cluster.RecoveryPlan, *cluster.Probl
 	if s.standing() != "" {
 		plan.Accepted = cluster.Everything()
 		plan.Notes = append(plan.Notes, fmt.Sprintf("It replaces the running cluster %s. Every write that is not in the snapshot is lost, up to the moment that cluster stops.", plan.Replaces),
-			"The other members set their data aside and join by themselves.")
+			s.following())
 		return plan, nil
 	}
 	plan.Notes = append(plan.Notes, fmt.Sprintf("It replaces cluster %s. Every write that is not in the snapshot is lost, up to revision %d.", plan.Replaces, plan.Accepted.Revision))
@@ -100,6 +105,9 @@ func PlanForce(s Situation) (cluster.RecoveryPlan, *cluster.Problem) {
 		return plan, cluster.Problemf(cluster.DataDamaged, "this node's log or database is lost or unreadable").Hintf(instead)
 	case s.Log.Index == 0 || s.Self.Phase == cluster.PhaseLearner && !s.caughtUp():
 		return plan, cluster.Problemf(cluster.CatchingUp, "this node is a learner that never caught up, so it lacks the cluster's data").Hintf(instead)
+	}
+	if p := s.cannotTell(); p != nil {
+		return plan, p
 	}
 	plan.Accepted.Term = s.Log.Term
 	plan.Notes = append(plan.Notes, fmt.Sprintf("A new cluster replaces cluster %s, with all that %s has: the log up to entry %d, and revision %d at most.",
@@ -226,29 +234,6 @@ func (s Situation) standing() string {
 func (s Situation) caughtUp() bool {
 	self, _ := s.Self.Members.Find(s.Self.MemberID)
 	return self.ClientURL != ""
-}
-
-// missing says what becomes of the members that did not answer.
-func (s Situation) missing() []string {
-	fellows := s.fellows()
-	var names []string
-	for _, m := range s.Self.Members.Without(s.Self.MemberID) {
-		if slices.ContainsFunc(fellows, func(o cluster.Survivor) bool { return o.Card.MemberID == m.ID }) {
-			continue
-		}
-		why := "it is not there"
-		if i := slices.IndexFunc(s.Survivors, func(o cluster.Survivor) bool { return o.URL == m.SupervisorURL && o.Fault != nil }); i >= 0 {
-			why = s.Survivors[i].Fault.Message
-		}
-		names = append(names, m.Name+" ("+why+")")
-	}
-	if slices.Sort(names); len(names) == 0 {
-		return nil
-	}
-	return []string{
-		"No answer from " + strings.Join(names, ", ") + ". Writes that only they have are lost.",
-		"One that returns with no such write joins by itself. Otherwise it keeps its data, stops serving and reports Superseded.",
-	}
 }
 
 // FirstRevision returns a revision above every one that was served before.

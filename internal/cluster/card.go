@@ -54,6 +54,8 @@ type Self struct {
 	Lineage Lineage
 	// Contacts are URLs to keep calling although no member is listed there.
 	Contacts []string
+	// Untold may not know that this node has replaced their cluster.
+	Untold []Untold
 	// VoterSince is when the node last became a voter, if it knows.
 	VoterSince time.Time
 	// MayFound means that nothing on this node speaks of an existing cluster.
@@ -122,6 +124,12 @@ type Sighting struct {
 
 // Answered reports whether the Hello got a reply.
 func (s Sighting) Answered() bool { return s.Fault == nil && s.Card.Instance != "" }
+
+// Unreached reports whether the Hello failed before the other side could learn
+// anything. A stranger that is refused for its certificate was reached.
+func (s Sighting) Unreached() bool {
+	return s.Fault != nil && (s.Fault.Reason == ServerUnreachable || s.Fault.Reason == ClockSkew)
+}
 
 // Claim tells whoever sits at a member's address that a cluster lists it. It
 // carries no secret and proves nothing: it can only stop a founding and offer a

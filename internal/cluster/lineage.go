@@ -146,6 +146,12 @@ func (s Self) Estranged(k Kin) *Problem {
 	return Problemf(ClusterMismatch, "it belongs to another cluster").Because(cause)
 }
 
+// Untold is a member of a replaced cluster that has not been reached since.
+type Untold struct {
+	Name string `json:"name"`
+	URL  string `json:"url"`
+}
+
 // Survivor is one node's answer to the survey before a recovery.
 type Survivor struct {
 	URL     string   `json:"-"`

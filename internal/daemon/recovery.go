@@ -78,6 +78,12 @@ func (r *recoveries) draft(ctx context.Context, rec *recovery) (plan cluster.Rec
 	slices.Sort(urls)
 	urls = slices.DeleteFunc(slices.Compact(urls), func(url string) bool { return url == "" || url == self.SupervisorURL })
 	s := backup.Situation{Survivors: r.peers.Survivors(ctx, urls), Offline: r.offline, Now: testhook.Now()}
+	s.OnPeerPort = r.peers.OnPeerPort(ctx, self.Members.Without(self.MemberID))
+	for _, caller := range r.peers.Neighbours().Callers {
+		if caller.Card.Is(self.ClusterID, caller.Card.MemberID) {
+			s.Calling = append(s.Calling, caller.Card.MemberID)
+		}
+	}
 	own := r.Survivor(ctx)
 	s.Self, s.Log = r.flow.Self(), own.Log
 	s.Self.Etcd = own.Card.Etcd

@@ -50,7 +50,7 @@ func Problems(f Facts) []cluster.Problem {
 		add(Obstacle(f))
 	}
 	add(f.Self.Problem)
-	for _, p := range slices.Concat(mismatches(f), storeProblems(f)) {
+	for _, p := range slices.Concat(mismatches(f), untold(f), storeProblems(f)) {
 		add(p)
 	}
 	for _, p := range f.Chores {

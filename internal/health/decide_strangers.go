@@ -41,3 +41,23 @@ func mismatches(f Facts) (problems []*cluster.Problem) {
 	}
 	return problems
 }
+
+// untold reports the members of a replaced cluster that this node cannot reach.
+func untold(f Facts) (problems []*cluster.Problem) {
+	if !f.Self.Phase.IsMember() {
+		return nil
+	}
+	for _, u := range f.Self.Untold {
+		s, _ := f.Near.At(u.URL)
+		if !s.Unreached() {
+			continue
+		}
+		p := cluster.Problemf(cluster.Superseded, "%s (%s) has not been told that its cluster was replaced, and may still serve it",
+			u.Name, cluster.HostPort(u.URL)).AsWarning().Because(s.Fault.Message).
+			Hintf("let it reach this node, and it stops serving by itself; otherwise keep it off, or wipe it. " +
+				"This warning ends when it is told, when a new member takes its name or address, or a day after the recovery")
+		p.Member = u.Name
+		problems = append(problems, p)
+	}
+	return problems
+}

@@ -45,6 +45,9 @@ func member(r Record, o Observation) Decision {
 	case !slices.Equal(known, r.Members) || len(contacts(r, o)) != len(r.Contacts) || len(inherited(r, o)) != len(r.Lineage):
 		r.Members, r.ObservedAt, r.Contacts, r.Lineage = known, o.Now, contacts(r, o), inherited(r, o)
 		return save(r, "")
+	case len(stillUntold(r, o)) != len(r.Untold):
+		r.Untold = stillUntold(r, o)
+		return save(r, "")
 	case !o.Etcd.Ready:
 		return idle(nil)
 	case self.Learner && self.ClientURL == "":

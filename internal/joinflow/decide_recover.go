@@ -81,7 +81,11 @@ func takeRecovery(r Record, o Observation) Decision {
 		ClusterID: rec.By, MemberID: rec.MemberID, ObservedAt: o.Now, Lineage: r.Lineage.Then(rec.Succession), Contacts: urls,
 		SetAside: setAside(o, byOperator, "recovery"), Install: rec.Folder, Unlogged: rec.Unlogged, MakeCAs: o.Has != Trusted && !rec.Trust,
 	}
-	if next.SetAside.Trust = rec.Trust || next.MakeCAs; rec.Copy {
+	if rec.Of != 0 {
+		next.Untold = toTell(r)
+	}
+	next.SetAside.Trust = rec.Trust || next.MakeCAs
+	if rec.Copy {
 		next.NodeID = cluster.NodeID(o.Spare.String())
 	}
 	// A command that runs in the daemon's place does not know the daemon's address.
@@ -180,6 +184,7 @@ func follow(r Record, o Observation, lead cluster.Kin, event string) Decision {
 	aside.Trust = len(r.Lineage.From(r.ClusterID).Sealed()) > 0
 	r = anew(r, o, aside)
 	r.ClusterID, r.Former, r.Contacts, r.Unlogged = r.Lineage.Head(), 0, nil, Deed{}
+	r.Untold = nil
 	if lead.URL != "" {
 		r.Contacts = []string{lead.URL}
 	}
@@ -221,4 +226,36 @@ func contacts(r Record, o Observation) []string {
 	return slices.DeleteFunc(slices.Clone(r.Contacts), func(url string) bool {
 		return slices.ContainsFunc(r.Members, func(m cluster.Member) bool { return m.SupervisorURL == url })
 	})
+}
+
+// toTell returns who must hear that this node's cluster is replaced.
+func toTell(r Record) []cluster.Untold {
+	untold := slices.Clone(r.Untold)
+	for _, m := range r.Members.Without(r.MemberID) {
+		if u := (cluster.Untold{Name: m.Name, URL: m.SupervisorURL}); !slices.Contains(untold, u) {
+			untold = append(untold, u)
+		}
+	}
+	return untold
+}
+
+// stillUntold drops those that have been reached, or whose name a member has taken.
+// Like the contacts, all are given up after a day.
+func stillUntold(r Record, o Observation) []cluster.Untold {
+	called := contacts(r, o)
+	return slices.DeleteFunc(slices.Clone(r.Untold), func(u cluster.Untold) bool {
+		replaced := slices.ContainsFunc(r.Members, func(m cluster.Member) bool { return m.Name == u.Name })
+		return replaced || !slices.Contains(called, u.URL) || reached(r, o, u.URL)
+	})
+}
+
+// reached reports whether the supervisor at a URL has the news, or needs none.
+func reached(r Record, o Observation, url string) bool {
+	if slices.ContainsFunc(o.Near.Kin, func(k cluster.Kin) bool { return k.URL == url && k.Lineage.Head() == r.ClusterID }) {
+		return true
+	}
+	// Every hello carries the news, and a node with other CAs gets it in a claim.
+	s, tried := o.Near.At(url)
+	beforeRecovery := s.Fault == nil && r.Lineage.Replaces(s.Card.ClusterID)
+	return tried && !beforeRecovery && !s.Unreached()
 }

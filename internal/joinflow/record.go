@@ -85,6 +85,8 @@ type Record struct {
 	// Contacts are supervisor URLs from the other side of a recovery, until a
 	// member is listed there: the nodes that are to follow, or the one to follow.
 	Contacts []string `json:"awaited,omitempty"`
+	// Untold are the members of the replaced cluster that may not know of it yet.
+	Untold []cluster.Untold `json:"untold,omitempty"`
 	// VoterSince is where the snapshot schedule begins.
 	VoterSince time.Time `json:"voterSince,omitzero"`
 	// RolledBack is etcd's evidence that the log is shorter than the member once

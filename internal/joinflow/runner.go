@@ -296,7 +296,7 @@ func (r *Runner) describe(members cluster.Roster) cluster.Self {
 	rec := r.record
 	self := cluster.Self{
 		Card: r.card(), Members: members, ObservedAt: rec.ObservedAt, Problem: r.problem,
-		Lineage: rec.Lineage, Contacts: rec.Contacts, VoterSince: rec.VoterSince,
+		Lineage: rec.Lineage, Contacts: rec.Contacts, Untold: rec.Untold, VoterSince: rec.VoterSince,
 	}
 	if r.quorumAt.After(self.ObservedAt) {
 		self.ObservedAt = r.quorumAt

@@ -105,3 +105,21 @@ func (w *Watcher) survivor(ctx context.Context, url string) cluster.Survivor {
 	}
 	return cluster.Survivor{Fault: fault}
 }
+
+// OnPeerPort returns the members at whose peer port an etcd with this cluster's CA
+// answers now.
+func (w *Watcher) OnPeerPort(ctx context.Context, members cluster.Roster) (alive []cluster.ID) {
+	dials := make([]cluster.Dial, len(members))
+	var calls sync.WaitGroup
+	for i, m := range members {
+		calls.Go(func() { dials[i] = w.dialPeer(ctx, m.PeerURL) })
+	}
+	calls.Wait()
+	for i, dial := range dials {
+		// With an instance, it is a joiner that answers in etcd's place.
+		if dial.Fault == nil && dial.Instance == "" {
+			alive = append(alive, members[i].ID)
+		}
+	}
+	return alive
+}
