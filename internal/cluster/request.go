@@ -26,6 +26,15 @@ const (
 	OpRemove Op = "remove"
 )
 
+// Known reports whether this release has the operation. A later one may send others.
+func (op Op) Known() bool {
+	switch op {
+	case OpAdmit, OpPromote, OpMove, OpStanding, OpRetire, OpLeave, OpFind, OpRemove:
+		return true
+	}
+	return false
+}
+
 // Request asks the leader for one thing. Any member forwards it.
 type Request struct {
 	Op   Op   `json:"op"`
@@ -70,6 +79,22 @@ type Answer struct {
 
 // Unknown is the answer when no verdict could be had.
 func Unknown(p *Problem) Answer { return Answer{Outcome: OutcomeUnknown, Problem: p} }
+
+// Understood returns an answer from another node in a form that is safe to act on.
+// An outcome that this release does not know is no success, and a failure always
+// has a problem.
+func (a Answer) Understood() Answer {
+	switch a.Outcome {
+	case OutcomeListed, OutcomeEvicted, OutcomeRemoved:
+		return a
+	case OutcomeRefused, OutcomeUnknown:
+		if a.Problem != nil {
+			return a
+		}
+	}
+	return Unknown(Problemf(VersionSkew, "this node does not understand the leader's answer %q", a.Outcome).
+		Hintf("upgrade the supervisor on this node"))
+}
 
 // Trust is a cluster's CAs and secret, encoded. Only tlsutil looks inside.
 type Trust []byte

@@ -66,6 +66,10 @@ type Decision struct {
 
 // Decide returns the next step towards answering a request.
 func Decide(req cluster.Request, o Observation) Decision {
+	if !req.Op.Known() {
+		return refuse(cluster.Problemf(cluster.BadRequest, "the leader, %s, does not know the request %q", o.Self.Name, req.Op).
+			Hintf("upgrade the supervisor there"))
+	}
 	if req.Op == cluster.OpFind {
 		return find(req.Target, o)
 	}

@@ -30,3 +30,17 @@ func TestRemovalOfAMemberThatIsGone(t *testing.T) {
 		})
 	}
 }
+
+func TestWhatIsNotUnderstoodIsNoSuccess(t *testing.T) {
+	var o Observation
+	o.View.Members = cluster.Roster{{ID: 1}}
+	d := Decide(cluster.Request{Op: "restart", From: cluster.Card{MemberID: 1}}, o)
+	if d.Answer == nil || d.Answer.Outcome != cluster.OutcomeRefused {
+		t.Errorf("an unknown request gets %+v", d.Answer)
+	}
+	for _, outcome := range []cluster.Outcome{"", "postponed", cluster.OutcomeRefused} {
+		if got := (cluster.Answer{Outcome: outcome}).Understood(); got.Outcome != cluster.OutcomeUnknown || got.Problem == nil {
+			t.Errorf("the bare outcome %q is taken for %+v", outcome, got)
+		}
+	}
+}

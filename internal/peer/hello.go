@@ -117,7 +117,7 @@ func (w *Watcher) Send(ctx context.Context, url string, req cluster.Request) clu
 		fault := explain(err)
 		return cluster.Unknown(cluster.Problemf(cluster.ServerUnreachable, "no answer from %s: %s", url, fault.Message).Because(fault.Cause))
 	}
-	return answer
+	return answer.Understood()
 }
 
 // PauseVoters has the other voters hold their clients' requests, which a change of
