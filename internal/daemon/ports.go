@@ -2,7 +2,7 @@ package daemon
 
 import (
 	"context"
-	"encoding/json"
+	"os"
 	"sync/atomic"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
@@ -31,9 +31,10 @@ func explain(doing string, err error) error {
 }
 
 func (d *disk) Save(r joinflow.Record) error {
-	text, err := json.MarshalIndent(r, "", "  ")
+	previous, _ := os.ReadFile(d.dir.State()) // One that is lost has nothing to carry over.
+	text, err := r.Encode(previous)
 	if err == nil {
-		err = datadir.WriteFile(d.dir.State(), append(text, '\n'), 0o600)
+		err = datadir.WriteFile(d.dir.State(), text, 0o600)
 	}
 	return explain("write state.json", err)
 }

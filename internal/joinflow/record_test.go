@@ -3,7 +3,10 @@ package joinflow
 import (
 	"encoding/json"
 	"errors"
+	"strings"
 	"testing"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 )
 
 const voter = `{"format":1,"nodeID":"n","name":"a","phase":"voter","neverFound":true,"clusterID":"c1","memberID":"a1"`
@@ -34,4 +37,30 @@ func FuzzRecord(f *testing.F) {
 			t.Fatalf("%s does not survive a save: %v", text, err2)
 		}
 	})
+}
+
+func TestUnknownFieldsOutlastASave(t *testing.T) {
+	const previous = `{"format": 1, "nodeID": "n", "name": "a", "phase": "discovering", "intent": "leave", "Actor": "root",
+		"spec": {"generation": 18446744073709551615},
+		"members": [{"memberID": "1", "name": "a", "zone": "gone"}, {"memberID": "2", "name": "b", "zone": "east"}]}`
+	r, err := ParseRecord([]byte(previous))
+	if err != nil {
+		t.Fatal(err)
+	}
+	r.Intent, r.Actor = "", ""
+	r.Members = cluster.Roster{{ID: 2, Name: "renamed"}, {ID: 3, Name: "c"}}
+	text, err := r.Encode([]byte(previous))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for part, want := range map[string]int{"18446744073709551615": 1, "east": 1, "renamed": 1, "gone": 0, "leave": 0, "root": 0} {
+		if strings.Count(string(text), part) != want {
+			t.Errorf("%q is not %d times in %s", part, want, text)
+		}
+	}
+
+	plain, _ := json.MarshalIndent(r, "", "  ")
+	if again, _ := r.Encode(plain); string(again) != string(plain)+"\n" {
+		t.Errorf("without unknown fields the text is %s", again)
+	}
 }
