@@ -62,6 +62,8 @@ type Self struct {
 	MayFound bool
 	// Problem is what the join loop is waiting for, if it is waiting.
 	Problem *Problem
+	// Pending is an operator's command that has not taken effect yet.
+	Pending *Problem
 }
 
 // Hello is the one question that supervisors with a common CA ask each other.

@@ -39,6 +39,7 @@ const (
 	ClusterMismatch Reason = "ClusterMismatch"
 	Cloned          Reason = "Cloned"
 	Superseded      Reason = "Superseded"
+	CommandPending  Reason = "CommandPending"
 )
 
 // Reasons about etcd and the other members.
@@ -97,7 +98,8 @@ type Problem struct {
 func Problemf(reason Reason, format string, args ...any) *Problem {
 	severity := Critical
 	switch reason {
-	case WaitingForServers, CatchingUp, EtcdStarting, MemberUnreachable, QuotaLow, UpkeepFailed, SnapshotFailed, CertificateExpiring:
+	case WaitingForServers, CatchingUp, EtcdStarting, MemberUnreachable, QuotaLow, UpkeepFailed, SnapshotFailed, CertificateExpiring,
+		CommandPending:
 		severity = Warning
 	}
 	return &Problem{Reason: reason, Severity: severity, Message: fmt.Sprintf(format, args...)}

@@ -102,7 +102,8 @@ func (b *Board) Update(problems []cluster.Problem, now time.Time) {
 func conclusive(reason cluster.Reason) bool {
 	switch reason {
 	case cluster.ServerUnreachable, cluster.WaitingForServers, cluster.ReachedSelf, cluster.CatchingUp, cluster.PeerUnreachable,
-		cluster.EtcdStarting, cluster.EtcdFailed, cluster.NoQuorum, cluster.MemberUnreachable, cluster.DataDamaged, cluster.Superseded:
+		cluster.EtcdStarting, cluster.EtcdFailed, cluster.NoQuorum, cluster.MemberUnreachable, cluster.DataDamaged, cluster.Superseded,
+		cluster.CommandPending:
 		return false
 	}
 	return true

@@ -50,6 +50,7 @@ func Problems(f Facts) []cluster.Problem {
 		add(Obstacle(f))
 	}
 	add(f.Self.Problem)
+	add(f.Self.Pending)
 	for _, p := range slices.Concat(mismatches(f), untold(f), storeProblems(f)) {
 		add(p)
 	}

@@ -17,6 +17,14 @@ type Command struct {
 
 func (i Intent) leaves() bool { return i == IntentLeave || i == IntentPurge }
 
+// command is how the operator gave a recorded intent.
+func (i Intent) command() string {
+	if i == IntentPurge {
+		return "leave --purge"
+	}
+	return string(i)
+}
+
 // Verdict ends a command, with a result or a refusal.
 type Verdict struct {
 	cluster.Result
@@ -49,9 +57,10 @@ func obey(r Record, o Observation) (Decision, bool) {
 	if d, ok := heed(r, o); ok {
 		return d, true
 	}
-	if a := o.Answer; a != nil && a.Outcome == cluster.OutcomeRefused {
+	if refusedForGood(o) {
+		event := "`" + r.Intent.command() + "` is called off, and this node stays as it is: " + o.Answer.Problem.Message
 		r.Intent, r.Actor = "", ""
-		return save(r, "").with(&Verdict{Refusal: a.Problem}), true
+		return save(r, event).with(&Verdict{Refusal: o.Answer.Problem}), true
 	}
 	op := cluster.OpLeave
 	if r.Intent == IntentRejoin {
@@ -59,6 +68,33 @@ func obey(r Record, o Observation) (Decision, bool) {
 	}
 	// Having asked in vain, it lets the usual loop have a step.
 	return Decision{Act: ActAsk, Op: op}, quorum && o.Answer == nil
+}
+
+// refusedForGood reports whether the leader's answer ends the recorded intent. An
+// operator who still waits is told of any refusal. One who has gone was told that
+// the command completes by itself, so it waits for members that are missing.
+func refusedForGood(o Observation) bool {
+	if o.Answer == nil || o.Answer.Outcome != cluster.OutcomeRefused {
+		return false
+	}
+	return o.Command != nil || o.Answer.Problem.Reason != cluster.NoQuorum
+}
+
+// pendingProblem reports a recorded intent. obstacle is why the leader has not
+// carried it out, if that is known.
+func pendingProblem(r Record, obstacle *cluster.Problem) *cluster.Problem {
+	if r.Intent == "" || r.Phase == cluster.PhaseRemoved {
+		return nil
+	}
+	p := cluster.Problemf(cluster.CommandPending, "`%s` was run on this node, and takes effect as soon as the cluster can do without it",
+		r.Intent.command())
+	if obstacle != nil {
+		p = p.Because(obstacle.Message)
+	}
+	if r.Intent.leaves() {
+		return p.Hintf("bring back the members that are missing; `supervisor rejoin` calls it off")
+	}
+	return p.Hintf("bring back the members that are missing")
 }
 
 func takeLeave(r Record, o Observation, quorum bool) Decision {

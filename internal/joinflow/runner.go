@@ -81,11 +81,13 @@ type Runner struct {
 	started time.Time
 
 	// These belong to the stepping goroutine.
-	record    Record
-	applied   cluster.Roster
-	stored    bool
-	last      outcome
-	problem   *cluster.Problem
+	record  Record
+	applied cluster.Roster
+	stored  bool
+	last    outcome
+	problem *cluster.Problem
+	// obstacle is why the leader last did not carry out the recorded intent.
+	obstacle  *cluster.Problem
 	cloned    *cluster.Problem
 	position  *cluster.Position
 	quorumAt  time.Time
@@ -214,6 +216,9 @@ func (r *Runner) save(next Record, event string, o Observation) error {
 	if r.record, r.stored = next, true; next.NodeID != previous.NodeID || next.MemberID != previous.MemberID || next.Phase == cluster.PhaseRemoved {
 		r.cloned, r.position = nil, nil
 	}
+	if next.Intent != previous.Intent {
+		r.obstacle = nil
+	}
 	if event != "" {
 		actor := previous.Actor
 		if o.Command != nil {
@@ -248,6 +253,9 @@ func (r *Runner) act(ctx context.Context, d Decision) error {
 	case ActAsk:
 		request := cluster.Request{Op: d.Op, From: r.Self().Card, Former: r.record.Former, Actor: r.record.Actor}
 		r.last.answer = new(r.cfg.Peers.Ask(ctx, request))
+		if d.Op == cluster.OpLeave || d.Op == cluster.OpRetire {
+			r.obstacle = r.last.answer.Problem
+		}
 	case ActCreateTrust:
 		return disk.CreateTrust()
 	case ActStoreTrust:
@@ -295,7 +303,7 @@ func (r *Runner) card() cluster.Card {
 func (r *Runner) describe(members cluster.Roster) cluster.Self {
 	rec := r.record
 	self := cluster.Self{
-		Card: r.card(), Members: members, ObservedAt: rec.ObservedAt, Problem: r.problem,
+		Card: r.card(), Members: members, ObservedAt: rec.ObservedAt, Problem: r.problem, Pending: pendingProblem(rec, r.obstacle),
 		Lineage: rec.Lineage, Contacts: rec.Contacts, Untold: rec.Untold, VoterSince: rec.VoterSince,
 	}
 	if r.quorumAt.After(self.ObservedAt) {
