@@ -324,9 +324,9 @@ func (r *Runner) publish(o Observation) {
 	}
 }
 
-// sameSelf ignores a problem's cause, which differs from one attempt to the
-// next: an event for it would wake the loop and defeat its backoff.
+// sameSelf ignores the problem, which may differ from one attempt to the next: an
+// event for it would wake the loop and defeat its backoff. The log and systemd
+// get it with the next second's pulse.
 func sameSelf(a, b cluster.Self) bool {
-	sameProblem := a.Problem == b.Problem || a.Problem != nil && b.Problem != nil && a.Problem.Message == b.Problem.Message
-	return sameProblem && a.Card == b.Card && a.MayFound == b.MayFound && a.Lineage.Head() == b.Lineage.Head() && slices.Equal(a.Members, b.Members)
+	return a.Card == b.Card && a.MayFound == b.MayFound && a.Lineage.Head() == b.Lineage.Head() && slices.Equal(a.Members, b.Members)
 }

@@ -37,10 +37,22 @@ func route(req cluster.Request, self cluster.Self, leader cluster.ID, near clust
 			url, best = s.URL, score
 		}
 	}
-	if m, ok := self.Members.Find(leader); ok && best < 3 && leader != self.MemberID {
+	m, listed := self.Members.Find(leader)
+	if listed && best < 3 && leader != self.MemberID && !knownAbsent(m, req.From, self.ClusterID, near) {
 		return m.SupervisorURL
 	}
 	return url
+}
+
+// knownAbsent reports whether another node than a member sits at its URL. After a
+// leader is wiped, its followers name it for a second more, and the request that
+// they are passing on may come from that very address.
+func knownAbsent(m cluster.Member, sender cluster.Card, clusterID cluster.ID, near cluster.Neighbours) bool {
+	if sender.SupervisorURL == m.SupervisorURL && !sender.Is(clusterID, m.ID) {
+		return true
+	}
+	s, _ := near.At(m.SupervisorURL)
+	return s.Answered() && !s.Card.Is(clusterID, m.ID)
 }
 
 // nobodyAnswers says why a joiner has no member to ask.

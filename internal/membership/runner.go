@@ -64,6 +64,11 @@ func (r *Runner) Submit(ctx context.Context, req cluster.Request) cluster.Answer
 		return cluster.Unknown(cluster.Problemf(cluster.ClusterMismatch, "%s belongs to cluster %s, and %s to cluster %s",
 			self.Name, self.ClusterID, req.From.Name, req.From.ClusterID))
 	}
+	// Its own problem may quote the node that asks, which would then quote it in turn.
+	if req.Hops > 0 && !self.Phase.IsMember() {
+		return cluster.Unknown(cluster.Problemf(cluster.NoQuorum, "the request was passed to %s, which is not a member now", self.Name).
+			Hintf("an election takes a second or two"))
+	}
 	leader := status.Leader
 	if status.Leading() && self.Phase.IsMember() {
 		var answer *cluster.Answer
