@@ -1,10 +1,13 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 )
 
@@ -22,4 +25,21 @@ func TestSnapshotsWaitForTheirDisk(t *testing.T) {
 	s.must(os.Mkdir(volume, 0o700))
 	a.waitInfo("no problem", func(info cluster.Info) bool { return len(info.Problems) == 0 })
 	s.want(a.cli("snapshot", "list"), 0, "scheduled-a-")
+}
+
+func TestSnapshotsOfALongNodeName(t *testing.T) {
+	s := newSite(t)
+	a := s.add("a", "--cluster-init", "--snapshot-schedule", "@every 1s", "--snapshot-retention", "1")
+	a.Name = strings.Repeat("n", 253)
+	a.start().waitVoter()
+	manual := decode[backup.Saved](s, s.want(a.cli("snapshot", "save", "--output", "json"), 0).stdout).Location
+	s.want(a.cli("snapshot", "verify", manual), 0, "the token opens its side file")
+	s.eventually("retention", func() error {
+		taken := a.countLog("saved a scheduled snapshot")
+		kept := a.snapshots(func(e backup.Entry) bool { return e.Kind == backup.Scheduled })
+		if taken < 2 || len(kept) != 1 {
+			return fmt.Errorf("%d of %d are kept", len(kept), taken)
+		}
+		return nil
+	})
 }

@@ -81,7 +81,7 @@ func sweepFolder(folder, node string) {
 		base, _, _ := strings.Cut(strings.TrimPrefix(f.Name(), "."), "Z.db")
 		e, _ := describe(base+"Z.db", "", 0, time.Time{})
 		_, err := os.Lstat(filepath.Join(folder, e.Name))
-		if e.Node == node && (strings.HasPrefix(f.Name(), ".") || f.Name() == e.Name+KeysSuffix && errors.Is(err, fs.ErrNotExist)) {
+		if e.takenBy(node) && (strings.HasPrefix(f.Name(), ".") || f.Name() == e.Name+KeysSuffix && errors.Is(err, fs.ErrNotExist)) {
 			_ = os.Remove(filepath.Join(folder, f.Name()))
 		}
 	}

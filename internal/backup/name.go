@@ -2,6 +2,8 @@ package backup
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"regexp"
 	"slices"
 	"time"
@@ -37,8 +39,29 @@ type Entry struct {
 }
 
 func nameFor(kind Kind, self cluster.Card, at time.Time) string {
-	return string(kind) + "-" + self.Name + "-" + self.ClusterID.String() + "-" + at.UTC().Format(timeInName) + ".db"
+	return string(kind) + "-" + nodeLabel(self.Name) + "-" + self.ClusterID.String() + "-" + at.UTC().Format(timeInName) + ".db"
 }
+
+// maxLabel is how much of a file's name may be the node's. A file's name has 255
+// bytes at most. The rest of a snapshot's name takes 51, and the temporary name of
+// its side file 29 more.
+const maxLabel = 175
+
+// nodeLabel is a node's name as it appears in its snapshots' names. One that is too
+// long ends in a hash of the whole, after a character that no node's name has, so
+// that no two nodes prune each other's snapshots.
+func nodeLabel(name string) string {
+	if len(name) <= maxLabel {
+		return name
+	}
+	sum := sha256.Sum256([]byte(name))
+	ending := "~" + hex.EncodeToString(sum[:8])
+	return name[:maxLabel-len(ending)] + ending
+}
+
+// takenBy reports whether a snapshot bears a node's name. Earlier releases never
+// shortened it.
+func (e Entry) takenBy(node string) bool { return e.Node == node || e.Node == nodeLabel(node) }
 
 var (
 	ourName = regexp.MustCompile(`^(scheduled|manual)-(.+)-([0-9a-f]{1,16})-(\d{8}T\d{6}\.\d{3}Z)\.db$`)
@@ -64,7 +87,7 @@ func oldestFirst(entries []Entry) []Entry {
 // own returns the scheduled snapshots that this node took of its cluster.
 func own(entries []Entry, self cluster.Card) []Entry {
 	return oldestFirst(slices.DeleteFunc(slices.Clone(entries), func(e Entry) bool {
-		return e.Kind != Scheduled || e.Node != self.Name || e.ClusterID != self.ClusterID
+		return e.Kind != Scheduled || !e.takenBy(self.Name) || e.ClusterID != self.ClusterID
 	}))
 }
 
