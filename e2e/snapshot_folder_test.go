@@ -43,3 +43,16 @@ func TestSnapshotsOfALongNodeName(t *testing.T) {
 		return nil
 	})
 }
+
+func TestListOfManySnapshots(t *testing.T) {
+	s := newSite(t)
+	folder := s.TempDir()
+	const count = 6000
+	for i := range count {
+		s.write(filepath.Join(folder, fmt.Sprintf("manual-node-%d-ffffffffffffffff-20260101T000000.000Z.db", i)), "")
+	}
+	a := s.alone("--snapshot-dir", folder)
+	if listed := a.snapshots(func(backup.Entry) bool { return true }); len(listed) != count {
+		t.Errorf("%d of %d are listed", len(listed), count)
+	}
+}

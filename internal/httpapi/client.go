@@ -26,12 +26,15 @@ var ErrNotRunning = errors.New("the supervisor is not running")
 type Client struct {
 	dir  datadir.Dir
 	http *http.Client
+	// trusted means that the socket is in the data directory, where only the daemon
+	// can have made it.
+	trusted bool
 }
 
 // NewClient returns a client for the daemon of a data directory.
 func NewClient(dir datadir.Dir) *Client {
 	dial := func(ctx context.Context, _, _ string) (net.Conn, error) { return datadir.Dial(ctx, dir.APISocket()) }
-	return &Client{dir: dir, http: &http.Client{Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}}
+	return &Client{dir: dir, trusted: true, http: &http.Client{Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}}
 }
 
 // Ping reports whether the daemon answers.
@@ -91,11 +94,20 @@ func call[Out any](ctx context.Context, c *Client, method, path string) (Out, er
 }
 
 func send[Out any](ctx context.Context, c *Client, method, path string, body io.Reader) (none Out, _ error) {
-	resp, err := c.open(ctx, method, path, "", body) //nolint:bodyclose // Decode does.
+	resp, err := c.open(ctx, method, path, "", body)
 	if err != nil {
 		return none, err
 	}
-	return peer.Decode[Out](resp)
+	if !c.trusted {
+		return peer.Decode[Out](resp)
+	}
+	// The limit on a stranger's reply would cut off a long list of snapshots.
+	defer func() { _ = resp.Body.Close() }()
+	var out Out
+	if err := json.NewDecoder(resp.Body).Decode(&out); err != nil {
+		return none, fmt.Errorf("read the supervisor's answer: %w", err)
+	}
+	return out, nil
 }
 
 // open returns the daemon's reply if that is a success.
