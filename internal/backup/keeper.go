@@ -76,7 +76,7 @@ func (k *Keeper) write(ctx context.Context, kind Kind, report Report) (saved Sav
 		return saved, Failed("save a snapshot in "+k.folder(), err)
 	}
 	self := k.Self()
-	sweepFolder(k.folder(), self.Name)
+	sweepFolder(k.folder(), self.Card)
 	saved.Location = filepath.Join(k.folder(), nameFor(kind, self.Card, testhook.Now()))
 	live, err := k.Open(ctx)
 	if err == nil {

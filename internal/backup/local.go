@@ -8,8 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
-	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
@@ -71,20 +69,6 @@ func ListFolder(folder string) ([]Entry, error) {
 		}
 	}
 	return oldestFirst(entries), err
-}
-
-// sweepFolder deletes what a crash left of this node's snapshots: a partial file,
-// or a side file alone. Other nodes may share the folder.
-func sweepFolder(folder, node string) {
-	files, _ := os.ReadDir(folder)
-	for _, f := range files {
-		base, _, _ := strings.Cut(strings.TrimPrefix(f.Name(), "."), "Z.db")
-		e, _ := describe(base+"Z.db", "", 0, time.Time{})
-		_, err := os.Lstat(filepath.Join(folder, e.Name))
-		if e.takenBy(node) && (strings.HasPrefix(f.Name(), ".") || f.Name() == e.Name+KeysSuffix && errors.Is(err, fs.ErrNotExist)) {
-			_ = os.Remove(filepath.Join(folder, f.Name()))
-		}
-	}
 }
 
 func removeFile(path string) error {
