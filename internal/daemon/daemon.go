@@ -329,7 +329,7 @@ func (n *node) route(ctx context.Context) {
 func (n *node) report(s *service) {
 	facts := n.facts()
 	problems := health.Problems(facts)
-	n.board.Update(problems, testhook.Now())
+	n.board.Update(facts, problems, testhook.Now())
 	s.update(statusLine(facts, problems), n.Live())
 	if serving := facts.Serving(); serving && !s.served {
 		s.served = true

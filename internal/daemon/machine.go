@@ -21,7 +21,7 @@ func (n *node) watchMachine(ctx context.Context) {
 		if problem := n.lock.Check(); problem != nil {
 			n.machine.Store(problem)
 			facts := n.facts()
-			n.board.Update(health.Problems(facts), testhook.Now())
+			n.board.Update(facts, health.Problems(facts), testhook.Now())
 			return
 		}
 	}

@@ -85,7 +85,7 @@ func (s *standby) close() {
 func (s *standby) report(problem *cluster.Problem) health.Facts {
 	s.problem.Store(problem)
 	facts := s.facts()
-	s.board.Update(health.Problems(facts), testhook.Now())
+	s.board.Update(facts, health.Problems(facts), testhook.Now())
 	return facts
 }
 

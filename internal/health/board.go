@@ -1,6 +1,7 @@
 package health
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -21,6 +22,10 @@ type Board struct {
 
 	mu      sync.Mutex
 	entries map[key]*entry
+	// vanished were logged, and are no longer reported.
+	vanished map[key]*entry
+	// notServing is when the node was last seen not to serve.
+	notServing time.Time
 }
 
 type key struct {
@@ -38,7 +43,7 @@ type entry struct {
 
 // NewBoard returns an empty Board.
 func NewBoard(log zerolog.Logger, foundingWait time.Duration) *Board {
-	return &Board{log: log, foundingWait: foundingWait, entries: map[key]*entry{}}
+	return &Board{log: log, foundingWait: foundingWait, entries: map[key]*entry{}, vanished: map[key]*entry{}}
 }
 
 // Stamp fills in since when each problem has stood.
@@ -58,7 +63,7 @@ func (b *Board) Stamp(problems []cluster.Problem, now time.Time) []cluster.Probl
 
 // Update takes the current problems, and logs those that have appeared, changed
 // or cleared. It must be called at least once a second.
-func (b *Board) Update(problems []cluster.Problem, now time.Time) {
+func (b *Board) Update(f Facts, problems []cluster.Problem, now time.Time) {
 	b.Stamp(problems, now)
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -75,6 +80,7 @@ func (b *Board) Update(problems []cluster.Problem, now time.Time) {
 			continue
 		}
 		e.logged = p.Message
+		delete(b.vanished, key{p.Reason, p.Subject()})
 		event := b.log.Warn()
 		if p.Severity == cluster.Critical {
 			event = b.log.Error()
@@ -88,14 +94,50 @@ func (b *Board) Update(problems []cluster.Problem, now time.Time) {
 		}
 		event.Msg(p.Message)
 	}
+	b.logResolved(f, now)
+}
+
+// logResolved is called with the lock held. A problem also vanishes when a worse one
+// hides it: a node without quorum reports no single member. So only a node that has
+// served for a while can say that one is over.
+func (b *Board) logResolved(f Facts, now time.Time) {
 	for k, e := range b.entries {
 		if now.Sub(e.seen) < Settle {
 			continue
 		}
-		if delete(b.entries, k); e.logged != "" {
-			b.log.Info().Str("cleared", string(k.reason)).Stringer("after", e.seen.Sub(e.since).Round(time.Second)).Msg("no longer so: " + e.logged)
+		delete(b.entries, k)
+		if e.logged != "" {
+			b.vanished[k] = e
 		}
 	}
+	if !f.Serving() {
+		b.notServing = now
+	}
+	if now.Sub(b.notServing) < Settle {
+		return
+	}
+	for k, e := range b.vanished {
+		if b.entries[k] != nil {
+			continue
+		}
+		delete(b.vanished, k)
+		b.log.Info().Str("cleared", string(k.reason)).Stringer("after", e.seen.Sub(e.since).Round(time.Second)).
+			Str("was", e.logged).Msg("resolved: " + resolution(f, k))
+	}
+}
+
+// resolution says what is true now that a problem is over.
+func resolution(f Facts, k key) string {
+	listed := slices.ContainsFunc(f.Self.Members, func(m cluster.Member) bool { return m.Name == k.subject })
+	switch {
+	case k.reason == cluster.MemberUnreachable && listed:
+		return k.subject + " is reachable again"
+	case k.reason == cluster.MemberUnreachable:
+		return k.subject + " is no longer a member"
+	case k.reason == cluster.NoQuorum:
+		return "this node has quorum again"
+	}
+	return string(k.reason) + " is no longer reported"
 }
 
 // conclusive reports whether a healthy node never passes through this reason.

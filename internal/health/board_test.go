@@ -2,6 +2,7 @@ package health
 
 import (
 	"bytes"
+	"strings"
 	"testing"
 	"time"
 
@@ -10,27 +11,68 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 )
 
-func TestProblemIsLoggedWhenItAppearsChangesAndClears(t *testing.T) {
-	var out bytes.Buffer
-	board, now := NewBoard(zerolog.New(&out), 0), time.Unix(0, 0)
-	lasts := func(seconds int, problems ...cluster.Problem) {
+// serving returns the facts of voter a, with quorum among the named members.
+func serving(names ...string) Facts {
+	var f Facts
+	for i, name := range names {
+		m := cluster.Member{ID: cluster.ID(i + 1), Name: name}
+		m.SupervisorURL = "https://" + name + ":1"
+		f.Self.Members = append(f.Self.Members, m)
+		f.Etcd.Connected = append(f.Etcd.Connected, m.ID)
+	}
+	f.Self.Card = cluster.Card{Name: "a", Phase: cluster.PhaseVoter, ClusterID: 7, MemberID: 1}
+	f.Etcd.EtcdSummary = cluster.EtcdSummary{State: cluster.EtcdRunning, Ready: true, Quorum: true}
+	f.Etcd.Members = f.Self.Members
+	return f
+}
+
+// watch returns a log, and a function that lets seconds pass on its board.
+func watch() (*bytes.Buffer, func(seconds int, f Facts, problems ...cluster.Problem)) {
+	out := new(bytes.Buffer)
+	board, now := NewBoard(zerolog.New(out), 3*time.Second), time.Unix(0, 0)
+	return out, func(seconds int, f Facts, problems ...cluster.Problem) {
 		for range seconds {
 			now = now.Add(time.Second)
-			board.Update(problems, now)
+			board.Update(f, problems, now)
 		}
 	}
-	lasts(1, *cluster.Problemf(cluster.EtcdStarting, "passing"))
-	lasts(5, *cluster.Problemf(cluster.NoQuorum, "b is down"))
-	lasts(1)
-	lasts(5, *cluster.Problemf(cluster.NoQuorum, "b is down"))
+}
+
+func TestProblemIsLoggedWhenItAppearsChangesAndClears(t *testing.T) {
+	out, lasts := watch()
+	lasts(1, Facts{}, *cluster.Problemf(cluster.EtcdStarting, "passing"))
+	lasts(5, Facts{}, *cluster.Problemf(cluster.NoQuorum, "b is down"))
+	lasts(1, serving("a"))
+	lasts(5, Facts{}, *cluster.Problemf(cluster.NoQuorum, "b is down"))
 	changed := []cluster.Problem{*cluster.Problemf(cluster.NoQuorum, "b and c are down")}
-	lasts(5, changed...)
-	lasts(5)
+	lasts(5, Facts{}, changed...)
+	lasts(5, serving("a"))
 	const want = `{"level":"error","reason":"NoQuorum","message":"b is down"}
 {"level":"error","reason":"NoQuorum","message":"b and c are down"}
-{"level":"info","cleared":"NoQuorum","after":"15s","message":"no longer so: b and c are down"}
+{"level":"info","cleared":"NoQuorum","after":"15s","was":"b and c are down","message":"resolved: this node has quorum again"}
 `
 	if out.String() != want || changed[0].Since.Unix() != 2 {
-		t.Fatalf("since %d, logged:\n%s", changed[0].Since.Unix(), &out)
+		t.Fatalf("since %d, logged:\n%s", changed[0].Since.Unix(), out)
+	}
+}
+
+func TestADeadMemberIsNeverCalledResolved(t *testing.T) {
+	out, lasts := watch()
+	dead := cluster.Problem{Reason: cluster.MemberUnreachable, Member: "c", Message: "c: connection refused"}
+	lasts(5, serving("a", "b", "c"), dead)
+	lasts(9, Facts{}, *cluster.Problemf(cluster.NoQuorum, "b and c are down"))
+	lasts(9, serving("a", "b", "c"), dead)
+	lasts(9, serving("a", "b"))
+	if got := out.String(); strings.Count(got, `"cleared":"MemberUnreachable"`) != 1 || !strings.Contains(got, "c is no longer a member") {
+		t.Fatalf("logged:\n%s", got)
+	}
+}
+
+func TestAHealthyFoundingLogsNoProblem(t *testing.T) {
+	out, lasts := watch()
+	lasts(4, Facts{}, *cluster.Problemf(cluster.WaitingForServers, "listening"))
+	lasts(5, serving("a"))
+	if out.Len() > 0 {
+		t.Fatalf("logged:\n%s", out)
 	}
 }
