@@ -115,11 +115,13 @@ type View struct {
 // ExitKind classifies the end of a child.
 type ExitKind string
 
-// The kinds of exit. Only ExitCrashed and ExitRolledBack speak against the data.
+// The kinds of exit. Only ExitRolledBack speaks against the data by itself.
 const (
 	// ExitExpelled means that etcd believes it was removed. It also does so
 	// when a message for one member reaches another, so only a quorum can tell.
-	ExitExpelled   ExitKind = "expelled"
+	ExitExpelled ExitKind = "expelled"
+	// ExitCrashed is any failure that is not understood. It may be a wrong setting
+	// or a bug as well as damage, so only Exit.Files can tell.
 	ExitCrashed    ExitKind = "crashed"
 	ExitRolledBack ExitKind = "rolled-back"
 	ExitDiskFull   ExitKind = "disk-full"
@@ -137,14 +139,39 @@ type Exit struct {
 	Streak int
 	// RetryAt is the earliest time for the next start.
 	RetryAt time.Time
+	// Files is nil unless etcd has crashed so often that its files were examined.
+	Files *Examination
 }
 
-// crashesForDamage is how many crashes in a row it takes to blame the data.
-const crashesForDamage = 3
-
-// Damaged reports whether etcd keeps dying on its own data.
+// Damaged reports whether etcd keeps crashing, and a check has found damage in its files.
 func (e *Exit) Damaged() bool {
-	return e != nil && e.Kind == ExitCrashed && e.Streak >= crashesForDamage
+	return e != nil && e.Files != nil && e.Files.Verdict == FilesDamaged
+}
+
+// Evidence returns etcd's own words, and what the check of its files adds to them.
+func (e *Exit) Evidence() string {
+	if e.Files == nil || e.Files.Detail == "" || e.Files.Detail == e.Cause {
+		return e.Cause
+	}
+	return e.Cause + "; the check of the files says: " + e.Files.Detail
+}
+
+// FilesVerdict is the result of a check of the database and the WAL.
+type FilesVerdict string
+
+// The verdicts.
+const (
+	FilesSound   FilesVerdict = "sound"
+	FilesDamaged FilesVerdict = "damaged"
+	// FilesUnchecked means that the check did not get to its end.
+	FilesUnchecked FilesVerdict = "unchecked"
+)
+
+// Examination is what a check of etcd's files has shown.
+type Examination struct {
+	Verdict FilesVerdict
+	// Detail is the damage that was found, or what stopped the check.
+	Detail string
 }
 
 // Data describes the etcd directory while etcd is not running.

@@ -8,12 +8,15 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/coreos/go-semver/semver"
 	"go.etcd.io/bbolt"
+	bbolterrors "go.etcd.io/bbolt/errors"
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/version"
 	"go.etcd.io/etcd/etcdutl/v3/snapshot"
@@ -24,6 +27,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/damage"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 )
 
@@ -39,19 +43,58 @@ func Check(ctx context.Context, path string) (Contents, error) {
 }
 
 func check(path string) (Contents, error) {
+	if err := readThrough(path); err != nil {
+		return Contents{}, err
+	}
 	head, err := readHead(path)
 	if err != nil {
 		return Contents{}, err
 	}
+	status, err := walkPages(path)
+	return Contents{Revision: head.revision, Keys: status.TotalKey}, err
+}
+
+// walkPages checks the structure of a database, and decodes the clients' keys.
+func walkPages(path string) (snapshot.Status, error) {
 	status, err := snapshot.NewV3(logger()).Status(path)
 	if err != nil {
-		return Contents{}, err
+		// bbolt lists every bad page, which may be thousands.
+		if lines := strings.SplitN(err.Error(), "\n", 3); len(lines) > 1 {
+			err = fmt.Errorf("%s The first: %s", lines[0], lines[1])
+		}
+		return status, damage.FromReader(err)
 	}
 	theirs, err := semver.NewVersion(status.Version)
 	if err == nil && semver.New(version.Version).LessThan(*theirs) {
-		return Contents{}, fmt.Errorf("it is from etcd %s, which is newer than this release's %s", status.Version, version.Version)
+		return status, cluster.Problemf(cluster.VersionSkew,
+			"the database is from etcd %s, which is newer than this release's %s", status.Version, version.Version).
+			Hintf("use a release of the supervisor that has etcd %s or later", status.Version)
 	}
-	return Contents{Revision: head.revision, Keys: status.TotalKey}, nil
+	return status, nil
+}
+
+// readThrough shows whether the disk can deliver a whole file. bbolt does not say
+// when it cannot: it then calls the file invalid, or ends with a memory fault.
+func readThrough(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	_, err = io.Copy(io.Discard, file)
+	return err
+}
+
+// openToRead opens a database without changing it.
+func openToRead(path string) (*bbolt.DB, error) {
+	if info, err := os.Stat(path); err == nil && info.Size() == 0 {
+		return nil, damage.Found("the file is empty") // bbolt would try to make a database of it.
+	}
+	db, err := bbolt.Open(path, 0o400, &bbolt.Options{ReadOnly: true, Timeout: 2 * time.Second})
+	if err == nil || errors.Is(err, bbolterrors.ErrTimeout) {
+		return db, err
+	}
+	return nil, cmp.Or(readThrough(path), damage.FromReader(err))
 }
 
 // logger is silent until etcd gives up, and then says why.
@@ -67,7 +110,7 @@ type head struct {
 }
 
 func readHead(path string) (h head, err error) {
-	db, err := bbolt.Open(path, 0o400, &bbolt.Options{ReadOnly: true, Timeout: 2 * time.Second})
+	db, err := openToRead(path)
 	if err != nil {
 		return h, err
 	}
@@ -75,15 +118,13 @@ func readHead(path string) (h head, err error) {
 	err = db.View(func(tx *bbolt.Tx) error {
 		meta, keys := tx.Bucket(schema.Meta.Name()), tx.Bucket(schema.Key.Name())
 		if meta == nil || keys == nil {
-			return errors.New("it is not one of etcd's databases")
+			return damage.Found("it is not one of etcd's databases")
 		}
-		number := func(key []byte) uint64 {
-			if value := meta.Get(key); len(value) == 8 {
-				return binary.BigEndian.Uint64(value)
-			}
-			return 0
+		h = head{
+			index:    metaNumber(tx, schema.MetaConsistentIndexKeyName),
+			term:     metaNumber(tx, schema.MetaTermKeyName),
+			revision: 1,
 		}
-		h = head{index: number(schema.MetaConsistentIndexKeyName), term: number(schema.MetaTermKeyName), revision: 1}
 		// A compaction may have taken the newest revision's own key.
 		last, _ := keys.Cursor().Last()
 		for _, revision := range [][]byte{last, meta.Get(schema.ScheduledCompactKeyName)} {
@@ -94,6 +135,15 @@ func readHead(path string) (h head, err error) {
 		return nil
 	})
 	return h, err
+}
+
+// metaNumber returns zero for a number that the database does not have.
+func metaNumber(tx *bbolt.Tx, key []byte) uint64 {
+	meta := tx.Bucket(schema.Meta.Name())
+	if meta == nil || len(meta.Get(key)) != 8 {
+		return 0
+	}
+	return binary.BigEndian.Uint64(meta.Get(key))
 }
 
 // Seed describes a cluster of one, to be built from a database.

@@ -1,6 +1,9 @@
 // Package dbfile reads and rewrites etcd's files while no server has them open:
-// it checks a snapshot, reads and replays a log, and builds a new cluster's
-// directory. It never changes a member's own directory.
+// it checks a snapshot, examines a member's data, reads and replays a log, and
+// builds a new cluster's directory. It never changes a member's own directory.
+//
+// An error speaks against the files only if damage.Is says so. Any other means
+// that the job could not be done, for lack of memory, room or permission perhaps.
 //
 // Each job runs in a helper process. etcd's storage code maps whole databases
 // into memory and meets damage with panics, and the supervisor must stay small
@@ -17,10 +20,13 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"regexp"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/damage"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 )
 
@@ -32,16 +38,19 @@ const jobTimeout = 30 * time.Minute
 
 // job has one field set.
 type job struct {
-	Check  string     `json:"check,omitempty"`
-	End    *endJob    `json:"end,omitempty"`
-	Replay *replayJob `json:"replay,omitempty"`
-	Build  *Seed      `json:"build,omitempty"`
+	Check   string      `json:"check,omitempty"`
+	Examine datadir.Dir `json:"examine,omitempty"`
+	End     *endJob     `json:"end,omitempty"`
+	Replay  *replayJob  `json:"replay,omitempty"`
+	Build   *Seed       `json:"build,omitempty"`
 }
 
 type outcome[T any] struct {
 	Value   T                `json:"value"`
 	Problem *cluster.Problem `json:"problem,omitempty"`
 	Error   string           `json:"error,omitempty"`
+	// Damage means that Error is a finding about the files.
+	Damage bool `json:"damage,omitempty"`
 }
 
 // Main is the whole life of a helper. It ends when its standard input does.
@@ -56,6 +65,8 @@ func Main() (exitCode int) {
 		os.Exit(1)
 	}()
 	switch {
+	case j.Examine != "":
+		return reply(struct{}{}, examine(j.Examine))
 	case j.End != nil:
 		return reply(j.End.run())
 	case j.Replay != nil:
@@ -68,8 +79,10 @@ func Main() (exitCode int) {
 
 func reply[T any](value T, err error) (exitCode int) {
 	out := outcome[T]{Value: value}
-	if out.Problem, _ = errors.AsType[*cluster.Problem](err); err != nil {
+	if err != nil {
+		out.Problem, _ = errors.AsType[*cluster.Problem](err)
 		out.Error = err.Error()
+		out.Damage = damage.Is(err)
 	}
 	if json.NewEncoder(os.Stdout).Encode(out) != nil {
 		return 1
@@ -91,8 +104,7 @@ func run[T any](ctx context.Context, j job) (none T, _ error) {
 	_ = json.NewEncoder(stdin).Encode(j) // A helper that has died says so below.
 	var out outcome[T]
 	if err := cmd.Wait(); err != nil || json.Unmarshal(stdout.Bytes(), &out) != nil {
-		first, _, _ := strings.Cut(datadir.Readable(stderr.String()), "\n")
-		return none, cmp.Or(ctx.Err(), fmt.Errorf("etcd's storage code gave up: %s", cmp.Or(first, fmt.Sprint(err))))
+		return none, cmp.Or(ctx.Err(), j.explainEnd(datadir.Readable(stderr.String()), err))
 	}
 	switch {
 	case out.Problem != nil:
@@ -100,8 +112,42 @@ func run[T any](ctx context.Context, j job) (none T, _ error) {
 		out.Problem.Cause = datadir.Readable(out.Problem.Cause)
 		out.Problem.Hint = datadir.Readable(out.Problem.Hint)
 		return none, out.Problem
+	case out.Damage:
+		return none, damage.Found("%s", datadir.Readable(out.Error))
 	case out.Error != "":
-		return none, errors.New(datadir.Readable(out.Error))
+		return none, orDiskFull(errors.New(datadir.Readable(out.Error)))
 	}
 	return out.Value, nil
+}
+
+// errHelperEnded marks a job that ended with neither a result nor a finding.
+var errHelperEnded = errors.New("the helper process ended before it was done")
+
+// crashLine is how Go begins its report of a panic, of a read outside a mapped file,
+// and of a recursion without end. Its reports of a signal or of a lack of memory
+// begin otherwise.
+var crashLine = regexp.MustCompile(`(?m)^(panic: .*|unexpected fault address .*|fatal error: stack overflow)$`)
+
+// explainEnd judges a helper that ended without a reply, by its standard error.
+//
+// bbolt meets a bad page with a crash. That is a finding only if the job did nothing
+// but read, and if the crash was in the code that decodes the files.
+func (j job) explainEnd(stderr string, waitErr error) error {
+	onlyReads := j.Replay == nil && j.Build == nil
+	inDecoder := strings.Contains(stderr, "go.etcd.io/bbolt.") || strings.Contains(stderr, "/storage/wal.")
+	crash := crashLine.FindString(stderr)
+	if onlyReads && inDecoder && crash != "" && !strings.Contains(crash, syscall.ENOMEM.Error()) {
+		return damage.Found("etcd's storage code cannot make sense of the data: %s", crash)
+	}
+	firstLine, _, _ := strings.Cut(stderr, "\n")
+	return orDiskFull(fmt.Errorf("%w: %s", errHelperEnded, cmp.Or(firstLine, fmt.Sprint(waitErr))))
+}
+
+// orDiskFull names a full disk, of which only the text has come from the helper.
+func orDiskFull(err error) error {
+	text := err.Error()
+	if strings.Contains(text, syscall.ENOSPC.Error()) || strings.Contains(text, syscall.EDQUOT.Error()) {
+		return cluster.DiskFullProblem(text)
+	}
+	return err
 }

@@ -18,6 +18,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/damage"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/walfile"
 )
@@ -25,8 +26,11 @@ import (
 // walk visits the WAL's entries and snapshot marks as they were written.
 func walk(dir datadir.Dir, entry func(*raftpb.Entry), snapshot func(*walpb.Snapshot)) error {
 	paths, err := walfile.Segments(dir)
-	if err != nil || len(paths) == 0 {
-		return errors.Join(errors.New("the etcd directory has no WAL"), err)
+	if err != nil {
+		return err
+	}
+	if len(paths) == 0 {
+		return damage.Found("the etcd directory has no WAL")
 	}
 	log, err := walfile.Open(paths...)
 	if err != nil {
@@ -41,11 +45,15 @@ func walk(dir datadir.Dir, entry func(*raftpb.Entry), snapshot func(*walpb.Snaps
 		}
 		switch record.GetType() {
 		case wal.EntryType:
-			entry(wal.MustUnmarshalEntry(record.GetData()))
+			e := new(raftpb.Entry)
+			if err := proto.Unmarshal(record.GetData(), e); err != nil {
+				return damage.Found("read the WAL: %w", err)
+			}
+			entry(e)
 		case wal.SnapshotType:
 			mark := new(walpb.Snapshot)
 			if err := proto.Unmarshal(record.GetData(), mark); err != nil {
-				return fmt.Errorf("read the WAL: %w", err)
+				return damage.Found("read the WAL: %w", err)
 			}
 			snapshot(mark)
 		}
@@ -120,7 +128,11 @@ func newestDatabase(dir datadir.Dir) (path string, h head, err error) {
 	received, _ := fs.Glob(os.DirFS(folder), "*.snap.db")
 	for _, name := range received {
 		other := filepath.Join(folder, name)
-		if theirs, err := readHead(other); err == nil && theirs.index > h.index {
+		theirs, otherErr := readHead(other)
+		if otherErr != nil && !damage.Is(otherErr) {
+			return other, h, otherErr // It may be the newest, so no other can stand in.
+		}
+		if otherErr == nil && theirs.index > h.index {
 			path, h = other, theirs
 		}
 	}
@@ -137,7 +149,7 @@ func CheckLog(dir datadir.Dir) error {
 	// In general a follower's database may be ahead of its log, since it applies a
 	// write while saving it. But the write that filled a segment is in that segment.
 	if h, err := readHead(etcddir.ToBackendFileName(dir.Etcd())); err == nil && h.index > tail.Index {
-		return fmt.Errorf("the WAL lacks its last file: it ends at entry %d, and the database at %d", tail.Index, h.index)
+		return damage.Found("the WAL lacks its last file: it ends at entry %d, and the database at %d", tail.Index, h.index)
 	}
 	return nil
 }

@@ -27,6 +27,7 @@ import (
 	"golang.org/x/crypto/bcrypt"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/damage"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 )
 
@@ -34,7 +35,15 @@ import (
 // copy. That includes the tail that is not known to be committed, which etcd's
 // own force-new-cluster drops although a lost leader may have acknowledged it.
 func Replay(ctx context.Context, dir datadir.Dir, to string) (cluster.Position, error) {
-	return run[cluster.Position](ctx, job{Replay: &replayJob{Dir: dir, To: to, Needed: true}})
+	at, err := run[cluster.Position](ctx, job{Replay: &replayJob{Dir: dir, To: to, Needed: true}})
+	if !errors.Is(err, errHelperEnded) {
+		return at, err
+	}
+	// A replay also writes, so etcd's code may have given up for any reason.
+	if verdict := Examine(ctx, dir); damage.Is(verdict) {
+		return at, verdict
+	}
+	return at, err
 }
 
 // Measure is Replay for the position alone. It may leave a file at scratch.
@@ -60,11 +69,11 @@ func (j replayJob) run() (at cluster.Position, err error) {
 	tail := o.after(h)
 	for i, l := range tail {
 		if l.index != h.index+1+uint64(i) {
-			return at, fmt.Errorf("the database ends at entry %d, and the WAL lacks entry %d", h.index, h.index+1+uint64(i))
+			return at, damage.Found("the database ends at entry %d, and the WAL lacks entry %d", h.index, h.index+1+uint64(i))
 		}
 	}
 	if last := h.index + uint64(len(tail)); last < o.snapshot.index {
-		return at, fmt.Errorf("the database ends at entry %d, but it once had entry %d", last, o.snapshot.index)
+		return at, damage.Found("the database ends at entry %d, but it once had entry %d", last, o.snapshot.index)
 	}
 	at.Term = o.received.term
 	for _, l := range o.entries {

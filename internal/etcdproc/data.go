@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/damage"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/walfile"
 )
@@ -43,7 +44,11 @@ func Inspect(dir datadir.Dir) (cluster.Data, error) {
 		return data, err
 	}
 	defer first.Close()
-	if err := readHead(first, &data); err != nil {
+	err = damage.FromReader(readHead(first, &data))
+	if err != nil && !damage.Is(err) {
+		return data, err
+	}
+	if err != nil {
 		data.Committed = true
 		if data.MemberID == 0 {
 			data.Damage = datadir.Readable(fmt.Sprintf("read %s: %v", segments[0], err))

@@ -2,8 +2,8 @@
 // reads etcd's directory while no child runs.
 //
 // It never restarts the child: it reports how the last one ended and when the
-// next may start, and the join loop decides. The only thing it does unasked is
-// to kill a child that has hung.
+// next may start, and the join loop decides. All that it does unasked is
+// to kill a child that has hung, and to examine the files of one that keeps crashing.
 package etcdproc
 
 import (
@@ -20,7 +20,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/dbfile"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc/child"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 )
@@ -43,9 +43,10 @@ type Config struct {
 
 // Manager runs at most one child at a time.
 type Manager struct {
-	cfg    Config
-	client *http.Client
-	relay  *logRelay
+	cfg      Config
+	client   *http.Client
+	relay    *logRelay
+	examiner examiner
 
 	mu      sync.Mutex
 	current *process
@@ -59,6 +60,7 @@ type Manager struct {
 func New(cfg Config) *Manager {
 	m := &Manager{cfg: cfg, client: socketClient(cfg.Spec.Dir), relay: newLogRelay(cfg.Log)}
 	m.status.State = cluster.EtcdStopped
+	m.examiner.check = func(ctx context.Context) error { return dbfile.Examine(ctx, cfg.Spec.Dir) }
 	m.pause = backoff.NewExponentialBackOff(backoff.WithInitialInterval(200*time.Millisecond), backoff.WithMultiplier(2),
 		backoff.WithRandomizationFactor(0.2), backoff.WithMaxInterval(4*time.Second), backoff.WithMaxElapsedTime(0))
 	return m
@@ -107,10 +109,12 @@ func (m *Manager) Start(found bool) error {
 		if err != nil {
 			return err
 		}
+		ctx, cancel := context.WithCancel(context.Background())
+		p.cancel = cancel
 		m.current = p
 		m.status = cluster.EtcdStatus{EtcdSummary: cluster.EtcdSummary{State: cluster.EtcdLoading}, Exit: m.status.Exit}
 		m.cfg.Log.Debug().Int("pid", p.pid()).Msg("started etcd")
-		go m.supervise(p)
+		go m.supervise(ctx, p)
 		return nil
 	})
 }
@@ -122,6 +126,7 @@ func (m *Manager) Stop() {
 	m.mu.Unlock()
 	if p != nil {
 		p.wanted.Store(true)
+		p.cancel()
 		if loading { // It serves nobody, and would not act on a signal before it has loaded.
 			p.signal(syscall.SIGKILL)
 		}
@@ -161,8 +166,9 @@ func (m *Manager) edit(change func(*cluster.EtcdStatus)) {
 }
 
 // supervise follows one child to its end.
-func (m *Manager) supervise(p *process) {
+func (m *Manager) supervise(ctx context.Context, p *process) {
 	defer close(p.reaped)
+	defer p.cancel()
 	reports, ended := p.follow(m.relay)
 	// Silence is counted in ticks, not by the clock, so that a pause of this
 	// process or of the whole machine is not held against the child.
@@ -191,35 +197,8 @@ func (m *Manager) supervise(p *process) {
 				m.edit(func(s *cluster.EtcdStatus) { s.State, s.Quorum = cluster.EtcdSilent, false })
 			}
 		case end := <-ended:
-			m.finish(p, end)
+			m.finish(ctx, p, end)
 			return
 		}
 	}
-}
-
-func (m *Manager) finish(p *process, end ending) {
-	m.client.CloseIdleConnections()
-	m.relay.clientRefusal.Store(nil)
-	end.cause = datadir.Readable(end.cause)
-	free, freeErr := m.cfg.Spec.Dir.FreeBytes()
-	m.edit(func(s *cluster.EtcdStatus) {
-		previous := s.Exit
-		m.current, *s = nil, cluster.EtcdStatus{EtcdSummary: cluster.EtcdSummary{State: cluster.EtcdStopped}}
-		if p.wanted.Load() {
-			return
-		}
-		m.exits++
-		exit := &cluster.Exit{Kind: classify(end, freeErr == nil && free < nearlyFull), Cause: end.cause, Streak: 1, RetryAt: testhook.Now()}
-		if previous == nil {
-			m.pause.Reset()
-		} else {
-			exit.RetryAt = exit.RetryAt.Add(m.pause.NextBackOff())
-			if previous.Kind == exit.Kind {
-				exit.Streak = previous.Streak + 1
-			}
-		}
-		if s.Exit = exit; exit.Streak == 1 {
-			m.cfg.Log.Warn().Str("kind", string(exit.Kind)).Str("cause", exit.Cause).Msg("etcd stopped")
-		}
-	})
 }

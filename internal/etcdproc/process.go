@@ -3,6 +3,7 @@ package etcdproc
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -28,6 +29,8 @@ type process struct {
 	routes child.Routes
 	// wanted means that the supervisor asked it to end.
 	wanted atomic.Bool
+	// cancel ends the examination of its files, if one follows its end.
+	cancel context.CancelFunc
 	// killedFor is why the supervisor gave it up.
 	killedFor atomic.Pointer[string]
 	// reaped closes once its end is in the manager's status.
@@ -125,33 +128,4 @@ func (p *process) follow(relay *logRelay) (<-chan cluster.EtcdStatus, <-chan end
 		}
 	}()
 	return reports, ended
-}
-
-// nearlyFull is the free space below which a crash is laid to the disk: writing
-// to a mapped file on a full disk faults without naming the cause.
-const nearlyFull = 8 << 20
-
-// classify separates faults of the machine from faults of the data. Only the
-// latter can lead to data being set aside.
-func classify(end ending, diskFull bool) cluster.ExitKind {
-	says := func(phrases ...string) bool {
-		return slices.ContainsFunc(phrases, func(p string) bool { return strings.Contains(end.cause, p) })
-	}
-	switch {
-	case says(syscall.ENOSPC.Error(), syscall.EDQUOT.Error()):
-		return cluster.ExitDiskFull
-	case says(syscall.EADDRINUSE.Error()):
-		return cluster.ExitPortInUse
-	case end.kind != cluster.ExitCrashed:
-		return end.kind
-	case diskFull:
-		return cluster.ExitDiskFull
-	case says(syscall.EACCES.Error(), syscall.EPERM.Error(), syscall.EROFS.Error(), syscall.EMFILE.Error(), syscall.EFBIG.Error(),
-		syscall.ENOMEM.Error(), syscall.EAGAIN.Error(), "out of memory", "file descriptor limit", "already locked", "downgrade", "is not supported",
-		"data inconsistency with peers"):
-		return cluster.ExitEnvironment
-	case says("tocommit("):
-		return cluster.ExitRolledBack
-	}
-	return cluster.ExitCrashed
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 )
 
-func TestOnlyTheDataCountsAsDamage(t *testing.T) {
+func TestExitsAreNamedByEtcdsLastWords(t *testing.T) {
 	for cause, want := range map[string]cluster.ExitKind{
 		"failed to read WAL, cannot be repaired: walpb: crc mismatch":                cluster.ExitCrashed,
 		"panic: freepages: failed to get all reachable pages":                        cluster.ExitCrashed,
@@ -30,6 +30,9 @@ func TestOnlyTheDataCountsAsDamage(t *testing.T) {
 	}
 	if got := classify(ending{cluster.ExitCrashed, "fatal error: fault"}, true); got != cluster.ExitDiskFull {
 		t.Errorf("a fault on a full disk is %s", got)
+	}
+	if got := classify(ending{cluster.ExitCrashed, "tocommit(9) is out of range"}, true); got != cluster.ExitRolledBack {
+		t.Errorf("a rollback on a full disk is %s", got)
 	}
 }
 

@@ -14,6 +14,26 @@ func exited(exit *cluster.Exit) *cluster.Problem {
 		return cluster.Problemf(cluster.NoQuorum, "a member has told etcd that this node is removed, and no quorum has confirmed it").Because(exit.Cause).
 			Hintf("bring up the other members; nothing is touched until they answer")
 	}
+	if exit.Files != nil {
+		return keepsCrashing(exit).Because(exit.Evidence())
+	}
 	return cluster.Problemf(cluster.EtcdFailed, "etcd stopped and is being restarted").Because(exit.Cause).
 		Hintf("if this goes on, the cause says why; log-level debug shows etcd's whole log")
+}
+
+// keepsCrashing explains crashes after which etcd's files were examined.
+func keepsCrashing(exit *cluster.Exit) *cluster.Problem {
+	switch exit.Files.Verdict {
+	case cluster.FilesDamaged:
+		// A member's join loop says more, since it knows what happens next.
+		return cluster.Problemf(cluster.DataDamaged, "etcd keeps stopping, and a check has found damage in its files").
+			Hintf("check the disk")
+	case cluster.FilesSound:
+		return cluster.Problemf(cluster.EtcdFailed, "etcd keeps stopping, and a check has found no damage in its files").
+			Hintf("the cause has etcd's own words. Run `supervisor config check`, and look at what has changed on this " +
+				"machine. The data is left alone, and etcd is started again every few seconds")
+	}
+	return cluster.Problemf(cluster.EtcdFailed, "etcd keeps stopping, and its files could not be checked").
+		Hintf("fix what the cause names. The data is left alone, and etcd is started again every few seconds. " +
+			"If the disk is failing and the other members have quorum, `supervisor rejoin` copies the data from them")
 }

@@ -132,7 +132,8 @@ func mayRebuild(r Record, o Observation) bool {
 	return !failing(r, o) || o.Now.Sub(r.RebuiltAt).Abs() >= rebuildEvery
 }
 
-// failing reports whether etcd dies on data that is there.
+// failing reports whether etcd dies on data that is there, and is shown to be bad.
+// Crashes alone never count, however many: a wrong setting causes them too.
 func failing(r Record, o Observation) bool { return r.RolledBack != "" || o.Etcd.Exit.Damaged() }
 
 // damage returns the evidence that the member's data is unusable, if any.
@@ -143,7 +144,7 @@ func damage(r Record, o Observation) string {
 	case o.Etcd.State == cluster.EtcdStopped && o.Data.MemberID != r.MemberID:
 		return "the etcd directory belongs to member " + o.Data.MemberID.String()
 	case o.Etcd.Exit.Damaged() && !o.Etcd.Ready:
-		return o.Etcd.Exit.Cause
+		return o.Etcd.Exit.Evidence()
 	}
 	return r.RolledBack
 }

@@ -113,7 +113,7 @@ func (w *world) commitPending(g *raftGroup) {
 }
 
 func (w *world) checkHealth(e *etcd) {
-	if e.d.corrupt {
+	if e.d.corrupt || e.p.m.misconfigured {
 		e.p.exited(cluster.ExitCrashed)
 		return
 	}
@@ -302,6 +302,20 @@ func (p *process) exited(kind cluster.ExitKind) {
 	}
 	p.w.tell(p.m, "etcd exits: %s", kind)
 	p.etcd, p.exit = nil, &cluster.Exit{Kind: kind, Cause: string(kind), Streak: streak, RetryAt: p.w.now}
+	if kind == cluster.ExitCrashed && streak >= 3 {
+		p.exit.Files = p.examine()
+	}
+}
+
+// examine is the check of the files that follows repeated crashes.
+func (p *process) examine() *cluster.Examination {
+	switch {
+	case p.w.fault(0.2):
+		return &cluster.Examination{Verdict: cluster.FilesUnchecked, Detail: "the helper was killed"}
+	case p.m.disk.data.corrupt:
+		return &cluster.Examination{Verdict: cluster.FilesDamaged, Detail: "a page is bad"}
+	}
+	return &cluster.Examination{Verdict: cluster.FilesSound}
 }
 
 func (p *process) Start(found bool) error {

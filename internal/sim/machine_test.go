@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -50,6 +51,8 @@ type machine struct {
 	// side is which side of a partition the machine is on.
 	side                  int
 	full, slow, destroyed bool
+	// misconfigured makes etcd crash at every start, on sound data.
+	misconfigured bool
 	// banned means that an operator was told that it stays out.
 	banned bool
 	// claimable means that, at the last tick, a member listed it and could call.
@@ -199,6 +202,9 @@ func (p *process) PrepareLog(clusterID, memberID cluster.ID) error {
 func (p *process) SetAside(aside joinflow.SetAside) error {
 	return p.durably(true, func() {
 		p.w.checkGivenUp(p)
+		if d := p.m.disk.data; d != nil && !d.corrupt && p.m.misconfigured && strings.HasSuffix(aside.Name, "-damaged") && !d.rolledBack {
+			p.w.broken("S8: %s takes crashes on sound data for damage", p.m.name)
+		}
 		p.m.disk.data, p.m.disk.setAside = nil, true
 		if aside.Trust {
 			p.m.disk.trust = nil

@@ -252,6 +252,9 @@ func (w *world) disturb() {
 		}
 	case kind < 11 && w.tolerates(m):
 		w.harm(m)
+	case kind == 11 && member && w.chance(0.5):
+		m.misconfigured = !m.misconfigured
+		w.tell(m, "has a setting on which etcd crashes: %v", m.misconfigured)
 	case kind == 11 && m.etcd() != nil:
 		m.p.exited(cluster.ExitEnvironment)
 	case kind == 12:
@@ -312,6 +315,7 @@ func (w *world) heal() {
 		g.noSpace = false
 	}
 	for _, m := range w.machines {
+		m.misconfigured = false
 		if m.side, m.blindTo, m.full, m.slow = 0, nil, false, false; w.relocated {
 			w.crash(m)
 			m.settings.Servers = w.urlsBut(m)

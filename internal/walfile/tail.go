@@ -3,7 +3,6 @@ package walfile
 import (
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"hash/crc32"
 	"io"
 	"os"
@@ -15,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/damage"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 )
 
@@ -50,7 +50,9 @@ func CheckTail(dir datadir.Dir) (tail Tail, err error) {
 	headed := false
 	for record, err := range log.Records() {
 		switch {
+		case damage.Is(err): // What follows this place decides whether it is a torn write.
 		case err != nil:
+			return tail, err
 		case record.GetType() == wal.MetadataType:
 			headed = true
 		case record.GetType() == wal.EntryType:
@@ -66,9 +68,9 @@ func CheckTail(dir datadir.Dir) (tail Tail, err error) {
 	case err != nil:
 		return tail, err
 	case !headed: // A segment gets its name only once its head is synced.
-		return tail, fmt.Errorf("the WAL is unreadable at the start of %s", file.Name())
+		return tail, damage.Found("the WAL is unreadable at the start of %s", file.Name())
 	case showsSync(rest):
-		return tail, fmt.Errorf("the WAL is unreadable at byte %d of %s, and goes on after that", end, file.Name())
+		return tail, damage.Found("the WAL is unreadable at byte %d of %s, and goes on after that", end, file.Name())
 	}
 	// etcd builds on what a killed process left in the page cache without syncing
 	// it, which after a power cut would look like damage.

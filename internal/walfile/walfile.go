@@ -9,15 +9,20 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
-	"strings"
+	"regexp"
 
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 	etcddir "go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.etcd.io/etcd/server/v3/storage/wal/walpb"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/damage"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 )
+
+// segmentName matches the files that etcd reads. It ignores all others, such as
+// somebody's "copy.wal", so their contents are no damage.
+var segmentName = regexp.MustCompile(`^[0-9a-f]{16}-[0-9a-f]{16}\.wal$`)
 
 // Segments lists a member's WAL files, oldest first.
 func Segments(dir datadir.Dir) (paths []string, err error) {
@@ -27,7 +32,7 @@ func Segments(dir datadir.Dir) (paths []string, err error) {
 		return nil, nil
 	}
 	for _, e := range entries {
-		if strings.HasSuffix(e.Name(), ".wal") {
+		if segmentName.MatchString(e.Name()) {
 			paths = append(paths, filepath.Join(folder, e.Name()))
 		}
 	}
@@ -66,11 +71,12 @@ func (l *Log) Close() {
 }
 
 // Records yields the records as they were written, and ends after the first error.
+// That error is damage, unless the operating system failed to read the file.
 func (l *Log) Records() iter.Seq2[*walpb.Record, error] {
 	return func(yield func(*walpb.Record, error) bool) {
 		for {
 			record, err := l.next()
-			if errors.Is(err, io.EOF) || !yield(record, err) || err != nil {
+			if errors.Is(err, io.EOF) || !yield(record, damage.FromReader(err)) || err != nil {
 				return
 			}
 		}

@@ -19,8 +19,7 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
-// etcdConfig builds and checks etcd's settings, so that a failure of StartEtcd
-// itself can be laid to the ports or the data.
+// etcdConfig builds etcd's settings, and checks what can be checked before a start.
 func etcdConfig(spec Spec) (*embed.Config, error) {
 	cfg, err := configFromArgs(spec.Args)
 	if err != nil {
