@@ -16,6 +16,7 @@ import (
 	"slices"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/damage"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/dbfile"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
@@ -69,6 +70,20 @@ func unsound(format string, args ...any) *cluster.Problem {
 	return cluster.Problemf(cluster.DataDamaged, "this is no sound etcd snapshot: "+format, args...)
 }
 
+// judge explains a failed check. Only a finding speaks against the snapshot: an
+// operator who is told that it is unsound may delete it, or restore an older one.
+func judge(err error, whatIsWrong string) *cluster.Problem {
+	if damage.Is(err) {
+		return unsound("%s", whatIsWrong).Because(err.Error())
+	}
+	if problem, explained := errors.AsType[*cluster.Problem](err); explained {
+		return problem
+	}
+	return cluster.Problemf(cluster.EtcdFailed, "the snapshot could not be checked, so it may well be sound").
+		Because(datadir.Readable(err.Error())).
+		Hintf("fix what the cause names, and try again; a helper process that was killed usually lacked memory")
+}
+
 // Verify checks a snapshot and, if the source has one, its side file. What is not
 // a plain file is first copied into folder.
 func Verify(ctx context.Context, dir datadir.Dir, folder string, source Source, token tlsutil.Token, report Report) (Verified, error) {
@@ -116,7 +131,7 @@ func (s Source) fetch(dir datadir.Dir, folder string, report Report) (string, er
 	defer func() { _ = os.Remove(path) }()
 	archive, err := zip.OpenReader(path)
 	if err != nil {
-		return "", unsound("it is a truncated or damaged zip file").Because(err.Error())
+		return "", judge(damage.FromReader(err), "it is a truncated or damaged zip file")
 	}
 	defer func() { _ = archive.Close() }()
 	files := slices.DeleteFunc(archive.File, func(f *zip.File) bool { return f.FileInfo().IsDir() })
@@ -125,7 +140,7 @@ func (s Source) fetch(dir datadir.Dir, folder string, report Report) (string, er
 	}
 	inner, err := files[0].Open()
 	if err != nil {
-		return "", unsound("it is a damaged zip file").Because(err.Error())
+		return "", judge(damage.FromReader(err), "it is a damaged zip file")
 	}
 	size := files[0].FileInfo().Size()
 	return store("unzipped", report.Meter("unzipping", inner, size), size)
@@ -177,8 +192,9 @@ func verifyFile(ctx context.Context, path string, raw bool, report Report) (v Ve
 	}
 	v.Checksum = hex.EncodeToString(hash.Sum(nil))
 	report.say("checking the database")
-	if v.Contents, err = dbfile.Check(ctx, path); err != nil && ctx.Err() == nil {
-		return v, unsound("its database does not pass etcd's checks").Because(err.Error())
+	v.Contents, err = dbfile.Check(ctx, path)
+	if err != nil && ctx.Err() == nil {
+		return v, judge(err, "its database does not pass etcd's checks")
 	}
 	return v, err
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/damage"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/dbfile"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/joinflow"
@@ -49,18 +50,29 @@ type recovery struct {
 
 // Survivor says what this node has, for a recovery here or elsewhere.
 func (r *recoveries) Survivor(ctx context.Context) cluster.Survivor {
+	s, _ := r.survivor(ctx) // Others need only know that it has no log to offer.
+	return s
+}
+
+// survivor also says why the end of the log is unknown, if reading it has failed.
+func (r *recoveries) survivor(ctx context.Context) (_ cluster.Survivor, unread error) {
 	self, status := r.flow.Self(), r.etcd.Status()
 	s := cluster.Survivor{Card: self.Card, Lineage: self.Lineage, Recovering: r.running.Load()}
 	// The status may be from before the others died.
 	view, err := r.etcd.View(ctx, 0)
 	if s.Card.Etcd.Quorum = err == nil; err == nil {
 		s.Log, s.Members = &cluster.LogEnd{Term: view.Term, Index: view.Applied, Revision: view.Revision}, view.Members
-	} else if data, _ := r.disk.Inspect(); data.MemberID == self.MemberID && data.MemberID != 0 {
-		if end, err := dbfile.End(ctx, r.settings.DataDir, status); err == nil {
-			s.Log = &end
-		}
+		return s, nil
 	}
-	return s
+	data, err := r.disk.Inspect()
+	if err != nil || data.MemberID != self.MemberID || data.MemberID == 0 {
+		return s, err
+	}
+	end, err := dbfile.End(ctx, r.settings.DataDir, status)
+	if err == nil {
+		s.Log = &end
+	}
+	return s, err
 }
 
 func (r *recoveries) draft(ctx context.Context, rec *recovery) (plan cluster.RecoveryPlan, _ error) {
@@ -84,7 +96,7 @@ func (r *recoveries) draft(ctx context.Context, rec *recovery) (plan cluster.Rec
 			s.Calling = append(s.Calling, caller.Card.MemberID)
 		}
 	}
-	own := r.Survivor(ctx)
+	own, unread := r.survivor(ctx)
 	s.Self, s.Log = r.flow.Self(), own.Log
 	s.Self.Etcd = own.Card.Etcd
 	s.Self.Unsettled = s.Self.Unsettled || r.offline && r.settings.Elsewhere(ctx, r.network.NodeIP)
@@ -93,6 +105,9 @@ func (r *recoveries) draft(ctx context.Context, rec *recovery) (plan cluster.Rec
 		plan, p = backup.PlanRestore(s, *rec.origin)
 	} else {
 		plan, p = backup.PlanForce(s)
+	}
+	if p != nil && p.Reason == cluster.DataDamaged && unread != nil && !damage.Is(unread) {
+		p = replayProblem(unread) // The plan takes a log that it was not given for a lost one.
 	}
 	if p != nil {
 		return plan, refusal(p)
@@ -273,6 +288,11 @@ func auditUnlogged(log zerolog.Logger, record joinflow.Record) {
 func replayProblem(err error) *cluster.Problem {
 	if p, ok := errors.AsType[*cluster.Problem](err); ok {
 		return p
+	}
+	if !damage.Is(err) {
+		return cluster.Problemf(cluster.EtcdFailed, "this node's data could not be read to its end, so it may well be sound").
+			Because(datadir.Readable(err.Error())).
+			Hintf("fix what the cause names, and try again; a helper process that was killed usually lacked memory")
 	}
 	return cluster.Problemf(cluster.DataDamaged, "cannot replay this node's log").Because(err.Error()).
 		Hintf("run it on another survivor, or use `supervisor snapshot restore`")
