@@ -16,9 +16,18 @@ func TestCrashesOnSoundDataTouchNothing(t *testing.T) {
 	c.Args = append(c.Args, "--etcd-arg", "auth-token=jwt,sign-method=HS256,priv-key="+key)
 	c.start().waitFailure(cluster.EtcdFailed, "found no damage", "auth: invalid auth options", "config check")
 	c.wantSame(id)
+	check := append([]string{"config", "check", "--data-dir", string(c.Dir)}, c.Args...)
+	s.want(s.supervisor(check...), 78, key, "no such file")
 
 	s.write(key, "a key for signing tokens")
+	s.want(s.supervisor(check...), 0)
 	s.waitFormed(a, b, c)
 	c.wantSame(id)
 	wantKeys(20, c)
+}
+
+func TestMistypedCipherSuiteIsABadSetting(t *testing.T) {
+	s := newSite(t)
+	a := s.founder("--etcd-arg", "cipher-suites=TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA265")
+	s.want(s.supervisor(a.ServerArgs()...), 78, "SHA265", "not a cipher suite")
 }

@@ -28,6 +28,9 @@ func (a *app) config() *cobra.Command {
 					return err
 				}
 			}
+			if err := settings.CheckEtcdFiles(); err != nil {
+				return err
+			}
 			if a.json() {
 				return printJSON(map[string][]config.Effective{"settings": settings.Effective})
 			}

@@ -9,7 +9,6 @@ import (
 
 	"go.etcd.io/etcd/pkg/v3/flags"
 	"go.etcd.io/etcd/server/v3/embed"
-	"go.uber.org/zap"
 )
 
 // owned reports whether the supervisor's guarantees rest on an etcd flag.
@@ -28,17 +27,6 @@ func owned(name string) bool {
 		}
 	}
 	return false
-}
-
-// CheckArgs reports the first of the name=value pairs that etcd would refuse, or
-// that the supervisor owns.
-func CheckArgs(args []string) error {
-	cfg, err := configFromArgs(args)
-	if err != nil {
-		return err
-	}
-	cfg.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.NewNop())
-	return cfg.Validate()
 }
 
 func configFromArgs(args []string) (*embed.Config, error) {
