@@ -1,8 +1,12 @@
 package e2e
 
 import (
+	"fmt"
+	"os"
 	"path/filepath"
 	"testing"
+
+	"go.etcd.io/bbolt"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 )
@@ -30,4 +34,20 @@ func TestMistypedCipherSuiteIsABadSetting(t *testing.T) {
 	s := newSite(t)
 	a := s.founder("--etcd-arg", "cipher-suites=TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA265")
 	s.want(s.supervisor(a.ServerArgs()...), 78, "SHA265", "not a cipher suite")
+}
+
+func TestLockedDatabaseIsNamed(t *testing.T) {
+	s := newSite(t)
+	a := s.alone().fill(20).stop()
+	id := a.record().MemberID
+	holder := fmt.Sprintf("%s is locked by process %d", a.dbFile(), os.Getpid())
+
+	db := must(bbolt.Open(a.dbFile(), 0o600, nil))
+	defer db.Close()
+	s.want(a.cli("force-quorum", "--yes"), 1, holder)
+	a.start().waitFailure(cluster.EtcdFailed, "another program has locked", holder)
+
+	s.must(db.Close())
+	wantKeys(20, a.waitVoter())
+	a.wantSame(id)
 }

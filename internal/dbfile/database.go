@@ -91,8 +91,12 @@ func openToRead(path string) (*bbolt.DB, error) {
 		return nil, damage.Found("the file is empty") // bbolt would try to make a database of it.
 	}
 	db, err := bbolt.Open(path, 0o400, &bbolt.Options{ReadOnly: true, Timeout: 2 * time.Second})
-	if err == nil || errors.Is(err, bbolterrors.ErrTimeout) {
-		return db, err
+	if err == nil {
+		return db, nil
+	}
+	if errors.Is(err, bbolterrors.ErrTimeout) {
+		lock := &Lock{Path: path, PID: holderOf(path)}
+		return nil, lock.problem()
 	}
 	return nil, cmp.Or(readThrough(path), damage.FromReader(err))
 }

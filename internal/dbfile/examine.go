@@ -39,6 +39,9 @@ func Examine(ctx context.Context, dir datadir.Dir) error {
 }
 
 func examine(dir datadir.Dir) error {
+	if lock := findWriter(dir); lock != nil {
+		return lock.problem()
+	}
 	snapshotIndex, err := examineLog(dir)
 	if err != nil {
 		return err

@@ -171,6 +171,11 @@ type endJob struct {
 }
 
 func (j endJob) run() (cluster.LogEnd, error) {
+	if j.Revision == 0 { // Otherwise the writer is this node's own etcd.
+		if lock := findWriter(j.Dir); lock != nil {
+			return cluster.LogEnd{}, lock.problem()
+		}
+	}
 	o, err := readOutline(j.Dir)
 	h := head{index: max(j.Applied, o.snapshot.index), revision: j.Revision}
 	if err == nil && j.Revision == 0 {

@@ -58,6 +58,9 @@ type replayJob struct {
 }
 
 func (j replayJob) run() (at cluster.Position, err error) {
+	if lock := findWriter(j.Dir); lock != nil {
+		return at, lock.problem()
+	}
 	o, err := readOutline(j.Dir)
 	if err = cmp.Or(err, CheckLog(j.Dir)); err != nil {
 		return at, err

@@ -1,6 +1,7 @@
 package etcdproc
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -38,6 +39,8 @@ func classify(end ending, diskFull bool) cluster.ExitKind {
 		return cluster.ExitPortInUse
 	case end.kind != cluster.ExitCrashed:
 		return end.kind
+	case says("file already locked"): // etcd's words for a segment of the WAL.
+		return cluster.ExitLocked
 	case says("tocommit("):
 		// The leader knows that this member once stored an entry that its log now
 		// lacks. The files alone cannot show that, since an older copy is sound.
@@ -46,7 +49,7 @@ func classify(end ending, diskFull bool) cluster.ExitKind {
 		return cluster.ExitDiskFull
 	case says(syscall.EACCES.Error(), syscall.EPERM.Error(), syscall.EROFS.Error(), syscall.EMFILE.Error(),
 		syscall.EFBIG.Error(), syscall.ENOMEM.Error(), syscall.EAGAIN.Error(), "out of memory", "file descriptor limit",
-		"already locked", "downgrade", "is not supported", "data inconsistency with peers"):
+		"downgrade", "is not supported", "data inconsistency with peers"):
 		return cluster.ExitEnvironment
 	}
 	return cluster.ExitCrashed
@@ -125,5 +128,6 @@ func (e *examiner) examine(ctx context.Context, previous *cluster.Exit) *cluster
 	case damage.Is(err):
 		return &cluster.Examination{Verdict: cluster.FilesDamaged, Detail: err.Error()}
 	}
-	return &cluster.Examination{Verdict: cluster.FilesUnchecked, Detail: err.Error()}
+	obstacle := cluster.AsProblem(err, cluster.EtcdFailed)
+	return &cluster.Examination{Verdict: cluster.FilesUnchecked, Detail: cmp.Or(obstacle.Cause, obstacle.Message)}
 }

@@ -20,6 +20,7 @@ func TestExitsAreNamedByEtcdsLastWords(t *testing.T) {
 		"listen tcp 127.0.0.1:2380: bind: address already in use":                    cluster.ExitPortInUse,
 		"failed to open database: open member/snap/db: permission denied":            cluster.ExitEnvironment,
 		"cannot access data directory: open etcd/.touch: read-only file system":      cluster.ExitEnvironment,
+		"failed to open WAL: fileutil: file already locked":                          cluster.ExitLocked,
 		"fatal error: runtime: out of memory":                                        cluster.ExitEnvironment,
 		"failed to purge wal file: open member/wal: too many open files":             cluster.ExitEnvironment,
 		"invalid downgrade; server version is lower than determined cluster version": cluster.ExitEnvironment,

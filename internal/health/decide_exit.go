@@ -10,6 +10,8 @@ func exited(exit *cluster.Exit) *cluster.Problem {
 	case cluster.ExitPortInUse:
 		return cluster.Problemf(cluster.PortInUse, "another program listens on one of etcd's ports").Because(exit.Cause).
 			Hintf("stop it (`ss -ltnp` shows which), or set another client-port or peer-port")
+	case cluster.ExitLocked:
+		return cluster.LockedProblem(exit.Cause)
 	case cluster.ExitExpelled:
 		return cluster.Problemf(cluster.NoQuorum, "a member has told etcd that this node is removed, and no quorum has confirmed it").Because(exit.Cause).
 			Hintf("bring up the other members; nothing is touched until they answer")

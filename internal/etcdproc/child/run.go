@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"os/signal"
 	"runtime"
@@ -15,13 +14,10 @@ import (
 	"syscall"
 	"time"
 
-	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/dbfile"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 )
 
 // member is a started etcd server and what the child keeps about it.
@@ -83,15 +79,9 @@ func run(ctx context.Context, spec Spec, out *reporter) (cluster.ExitKind, error
 	var gate door
 	cfg.GRPCAdditionalServerOptions = gate.options()
 
-	testhook.DelayLoad()
-	if err := dbfile.CheckLog(spec.Dir); err != nil {
-		return cluster.ExitCrashed, err
-	}
-	etcd, err := embed.StartEtcd(cfg)
-	if _, network := errors.AsType[*net.OpError](err); network {
-		return cluster.ExitEnvironment, err
-	} else if err != nil {
-		return cluster.ExitCrashed, err
+	etcd, kind, err := load(ctx, spec.Dir, cfg)
+	if err != nil {
+		return kind, err
 	}
 	gate.server.Store(etcd.Server)
 	m := &member{server: etcd.Server, out: out, gate: &gate.turnstile}
