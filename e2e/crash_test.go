@@ -42,12 +42,18 @@ func TestLockedDatabaseIsNamed(t *testing.T) {
 	id := a.record().MemberID
 	holder := fmt.Sprintf("%s is locked by process %d", a.dbFile(), os.Getpid())
 
+	// This could be the holder's defragmentation, so it stays until the holder is gone.
+	leftover := s.write(a.dbFile()+".tmp.4711", "half of a copy")
 	db := must(bbolt.Open(a.dbFile(), 0o600, nil))
 	defer db.Close()
 	s.want(a.cli("force-quorum", "--yes"), 1, holder)
 	a.start().waitFailure(cluster.EtcdFailed, "another program has locked", holder)
+	must(os.Stat(leftover))
 
 	s.must(db.Close())
 	wantKeys(20, a.waitVoter())
 	a.wantSame(id)
+	if _, err := os.Stat(leftover); err == nil {
+		t.Fatal("the leftover of a defragmentation is still there")
+	}
 }

@@ -32,6 +32,7 @@ func load(ctx context.Context, dir datadir.Dir, cfg *embed.Config) (*embed.Etcd,
 	if err := dbfile.CheckLog(dir); err != nil {
 		return nil, cluster.ExitCrashed, err
 	}
+	removeLeftovers(dir, cfg.GetLogger())
 	etcd, err := startUnlessLocked(dir, cfg)
 	if err == nil {
 		return etcd, "", nil

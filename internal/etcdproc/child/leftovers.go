@@ -1,0 +1,41 @@
+package child
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+
+	etcddir "go.etcd.io/etcd/server/v3/storage/datadir"
+	"go.uber.org/zap"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+)
+
+// halfDefragmented matches the name that etcd gives the copy which a defragmentation
+// builds. It does not match what a person might call a copy, such as "db.tmp.old".
+var halfDefragmented = regexp.MustCompile(`^db\.tmp\.[0-9]{1,10}$`)
+
+// removeLeftovers deletes the copies of defragmentations that were cut short. Each
+// can be as large as the database, and etcd never looks at one again.
+//
+// No etcd may be running on the directory. A copy only counts once it has been
+// renamed to "db", so the database holds all that a leftover does.
+func removeLeftovers(dir datadir.Dir, log *zap.Logger) {
+	database, err := os.Stat(etcddir.ToBackendFileName(dir.Etcd()))
+	if err != nil || database.Size() == 0 {
+		return // The database is lost, and a leftover may be all that remains of it.
+	}
+	folder := etcddir.ToSnapDir(dir.Etcd())
+	entries, _ := os.ReadDir(folder) // etcd reports a folder that it cannot read.
+	for _, entry := range entries {
+		if !entry.Type().IsRegular() || !halfDefragmented.MatchString(entry.Name()) {
+			continue
+		}
+		path := filepath.Join(folder, entry.Name())
+		if err := os.Remove(path); err != nil {
+			log.Warn("cannot delete what an interrupted defragmentation left behind", zap.Error(err))
+			continue
+		}
+		log.Warn("deleted what an interrupted defragmentation left behind", zap.String("path", path))
+	}
+}
