@@ -45,7 +45,19 @@ type job struct {
 	Build   *Seed       `json:"build,omitempty"`
 }
 
+// tasks counts the fields that are set.
+func (j job) tasks() (count int) {
+	for _, set := range []bool{j.Check != "", j.Examine != "", j.End != nil, j.Replay != nil, j.Build != nil} {
+		if set {
+			count++
+		}
+	}
+	return count
+}
+
 type outcome[T any] struct {
+	// Done is the only sign of success, so that a reply which says nothing is none.
+	Done    bool             `json:"done,omitempty"`
 	Value   T                `json:"value"`
 	Problem *cluster.Problem `json:"problem,omitempty"`
 	Error   string           `json:"error,omitempty"`
@@ -56,7 +68,9 @@ type outcome[T any] struct {
 // Main is the whole life of a helper. It ends when its standard input does.
 func Main() (exitCode int) {
 	var j job
-	if err := json.NewDecoder(os.Stdin).Decode(&j); err != nil {
+	decoder := json.NewDecoder(os.Stdin)
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&j); err != nil {
 		fmt.Fprintln(os.Stderr, "this command is started by other commands, not by hand:", err)
 		return 2
 	}
@@ -65,6 +79,8 @@ func Main() (exitCode int) {
 		os.Exit(1)
 	}()
 	switch {
+	case j.tasks() != 1:
+		return reply(struct{}{}, errors.New("a job must have exactly one task"))
 	case j.Examine != "":
 		return reply(struct{}{}, examine(j.Examine))
 	case j.End != nil:
@@ -78,7 +94,7 @@ func Main() (exitCode int) {
 }
 
 func reply[T any](value T, err error) (exitCode int) {
-	out := outcome[T]{Value: value}
+	out := outcome[T]{Done: err == nil, Value: value}
 	if err != nil {
 		out.Problem, _ = errors.AsType[*cluster.Problem](err)
 		out.Error = err.Error()
@@ -114,8 +130,9 @@ func run[T any](ctx context.Context, j job) (none T, _ error) {
 		return none, out.Problem
 	case out.Damage:
 		return none, damage.Found("%s", datadir.Readable(out.Error))
-	case out.Error != "":
-		return none, orDiskFull(errors.New(datadir.Readable(out.Error)))
+	case !out.Done:
+		text := cmp.Or(out.Error, "the helper process gave no result")
+		return none, orDiskFull(errors.New(datadir.Readable(text)))
 	}
 	return out.Value, nil
 }

@@ -37,8 +37,10 @@ func classify(end ending, diskFull bool) cluster.ExitKind {
 		return cluster.ExitDiskFull
 	case says(syscall.EADDRINUSE.Error()):
 		return cluster.ExitPortInUse
-	case end.kind != cluster.ExitCrashed:
+	case end.kind == cluster.ExitExpelled || end.kind == cluster.ExitLocked:
 		return end.kind
+	case end.kind != cluster.ExitCrashed: // That includes a kind which a child has no way to know.
+		return cluster.ExitEnvironment
 	case says("file already locked"): // etcd's words for a segment of the WAL.
 		return cluster.ExitLocked
 	case says("tocommit("):

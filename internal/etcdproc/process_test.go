@@ -29,6 +29,9 @@ func TestExitsAreNamedByEtcdsLastWords(t *testing.T) {
 			t.Errorf("%q: got %s, want %s", cause, got, want)
 		}
 	}
+	if got := classify(ending{"no-such-kind", "tocommit(9)"}, false); got != cluster.ExitEnvironment {
+		t.Errorf("an unknown kind is %s", got)
+	}
 	if got := classify(ending{cluster.ExitCrashed, "fatal error: fault"}, true); got != cluster.ExitDiskFull {
 		t.Errorf("a fault on a full disk is %s", got)
 	}

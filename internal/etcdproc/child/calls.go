@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"strings"
@@ -21,29 +22,42 @@ import (
 
 // serve answers the parent. A call ends when the parent hangs up.
 func (m *member) serve(socket net.Listener) {
+	_ = (&http.Server{Handler: m.handler(), ReadHeaderTimeout: time.Minute}).Serve(socket)
+}
+
+func (m *member) handler() http.Handler {
+	const post = http.MethodPost + " "
 	mux := http.NewServeMux()
-	mux.Handle(PathView, call(m.view))
-	mux.Handle(PathChange, call(m.change))
-	mux.Handle(PathRecord, call(m.record))
-	mux.Handle(PathForget, call(m.forget))
-	mux.Handle(PathMetrics, call(metrics))
-	mux.Handle(PathPause, call(m.pause))
-	mux.Handle(PathCompact, call(m.compact))
-	mux.Handle(PathDefragment, call(m.defragment))
-	mux.Handle(PathAlarm, call(m.alarm))
-	mux.HandleFunc(PathSnapshot, m.snapshot)
-	mux.Handle(PathRoutes, call(func(_ context.Context, routes Routes) (None, error) {
+	mux.Handle(post+PathView, call(m.view))
+	mux.Handle(post+PathChange, call(m.change))
+	mux.Handle(post+PathRecord, call(m.record))
+	mux.Handle(post+PathForget, call(m.forget))
+	mux.Handle(post+PathMetrics, call(metrics))
+	mux.Handle(post+PathPause, call(m.pause))
+	mux.Handle(post+PathCompact, call(m.compact))
+	mux.Handle(post+PathDefragment, call(m.defragment))
+	mux.Handle(post+PathAlarm, call(m.alarm))
+	mux.HandleFunc(post+PathSnapshot, m.snapshot)
+	mux.Handle(post+PathRoutes, call(func(_ context.Context, routes Routes) (None, error) {
 		m.router.set(routes)
 		return None{}, nil
 	}))
-	_ = (&http.Server{Handler: mux, ReadHeaderTimeout: time.Minute}).Serve(socket)
+	return mux
+}
+
+// decodeStrictly refuses a field that it does not know. Parent and child are the
+// same binary, so such a field is a mistake, and must not pass for done.
+func decodeStrictly(from io.Reader, into any) error {
+	decoder := json.NewDecoder(from)
+	decoder.DisallowUnknownFields()
+	return decoder.Decode(into)
 }
 
 func call[In, Out any](do func(context.Context, In) (Out, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var in In
 		var out Out
-		err := json.NewDecoder(r.Body).Decode(&in)
+		err := decodeStrictly(r.Body, &in)
 		if err == nil {
 			out, err = do(r.Context(), in)
 		}
@@ -171,6 +185,9 @@ func (m *member) record(ctx context.Context, r cluster.NodeRecord) (None, error)
 }
 
 func (m *member) forget(ctx context.Context, id cluster.ID) (None, error) {
+	if id == 0 {
+		return None{}, errors.New("the call names no member")
+	}
 	_, err := m.server.DeleteRange(m.root(ctx), &pb.DeleteRangeRequest{Key: []byte(RecordKeyPrefix + id.String())})
 	return None{}, err
 }

@@ -2,7 +2,6 @@ package child
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -45,7 +44,7 @@ func Main() (exitCode int) {
 	defer stop()
 	_ = os.WriteFile("/proc/self/comm", []byte("supervisor-etcd"), 0) // Else `top` shows "exe".
 	var spec Spec
-	if err := json.NewDecoder(os.Stdin).Decode(&spec); err != nil {
+	if err := decodeStrictly(os.Stdin, &spec); err != nil {
 		fmt.Fprintln(os.Stderr, "this command is started by `supervisor server`, not by hand:", err)
 		return 2
 	}

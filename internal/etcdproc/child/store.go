@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"slices"
@@ -126,9 +127,11 @@ func (m *member) defragment(ctx context.Context, _ None) (cluster.EtcdGauges, er
 }
 
 func (m *member) alarm(ctx context.Context, change AlarmChange) (None, error) {
-	request := &pb.AlarmRequest{
-		Action: pb.AlarmRequest_DEACTIVATE, MemberID: uint64(change.Member), Alarm: pb.AlarmType(pb.AlarmType_value[string(change.Kind)]),
+	alarm := pb.AlarmType(pb.AlarmType_value[string(change.Kind)])
+	if alarm == pb.AlarmType_NONE { // etcd would do nothing, and report success.
+		return None{}, fmt.Errorf("unknown alarm %q", change.Kind)
 	}
+	request := &pb.AlarmRequest{Action: pb.AlarmRequest_DEACTIVATE, MemberID: uint64(change.Member), Alarm: alarm}
 	if change.On {
 		request.Action = pb.AlarmRequest_ACTIVATE
 	}
