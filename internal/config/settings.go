@@ -143,7 +143,7 @@ func table(s *Settings) []setting {
 		{"peer-port", "2380", "etcd's peer `port`", scalar, into(&s.PeerPort, parsePort)},
 		{"evict-learner-after", "1m", "evict a learner that is silent for this `duration`; 0 never does", scalar, into(&s.EvictLearnerAfter, duration(0))},
 		{"evict-voter-after", "10m", "evict a voter that is silent for this `duration`, if that raises the failure tolerance; 0 never does", scalar, into(&s.EvictVoterAfter, duration(0))},
-		{"hang-timeout", "30s", "restart an etcd that answers nothing for this `duration`", scalar, into(&s.HangTimeout, duration(2*child.Beat))},
+		{"hang-timeout", "30s", "restart an etcd that is silent or deadlocked for this `duration`", scalar, into(&s.HangTimeout, duration(2*child.Beat))},
 		{"node-cert-lifetime", "8760h", "`duration` for which this node's own certificates are valid", scalar, into(&s.NodeCertLifetime, duration(20*time.Second))},
 		{"compaction-retention", "1h", "`duration` of history to keep; 0 keeps all", scalar, into(&s.CompactionRetention, duration(0))},
 		{nameEtcdArg, "", "`name=value` for one of etcd's own flags", list, onto(&s.EtcdArgs, parseText)},

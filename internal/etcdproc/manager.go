@@ -176,10 +176,14 @@ func (m *Manager) supervise(ctx context.Context, p *process) {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	var silence, serving time.Duration
+	var deadlock deadlockWatch
+	stalled := false
 	for {
 		select {
-		case status := <-reports:
+		case report := <-reports:
 			silence = 0
+			stalled = report.Stalled
+			status := *report.Status
 			m.edit(func(s *cluster.EtcdStatus) {
 				if status.Exit = s.Exit; serving >= stableAfter {
 					status.Exit = nil
@@ -191,9 +195,15 @@ func (m *Manager) supervise(ctx context.Context, p *process) {
 			if m.Status().Ready {
 				serving += tick
 			}
-			if silence += tick; silence >= m.cfg.HangTimeout {
+			silence += tick
+			deadlock.look(tick, stalled, stalled && isBusy(p.pid()))
+			switch {
+			case silence >= m.cfg.HangTimeout:
 				p.abandon("etcd answered nothing for " + m.cfg.HangTimeout.String() + " and was killed")
-			} else if silence > 2*child.Beat {
+			case deadlock.overdue(m.cfg.HangTimeout, m.Status().Defragmenting):
+				p.abandon("etcd made no progress for " + m.cfg.HangTimeout.String() +
+					", although it was neither computing nor waiting for the disk, and was killed")
+			case silence > 2*child.Beat:
 				m.edit(func(s *cluster.EtcdStatus) { s.State, s.Quorum = cluster.EtcdSilent, false })
 			}
 		case end := <-ended:

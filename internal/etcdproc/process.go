@@ -97,8 +97,8 @@ func (p *process) abandon(why string) {
 }
 
 // follow delivers the child's statuses and then, once, its end.
-func (p *process) follow(relay *logRelay) (<-chan cluster.EtcdStatus, <-chan ending) {
-	reports, ended, fatal := make(chan cluster.EtcdStatus), make(chan ending), make(chan string)
+func (p *process) follow(relay *logRelay) (<-chan child.Report, <-chan ending) {
+	reports, ended, fatal := make(chan child.Report), make(chan ending), make(chan string)
 	go func() { fatal <- relay.copy(p.stderr) }()
 	go func() {
 		var last child.Report
@@ -109,7 +109,7 @@ func (p *process) follow(relay *logRelay) (<-chan cluster.EtcdStatus, <-chan end
 			}
 			var report child.Report
 			if json.Unmarshal(line, &report) == nil && report.Status != nil {
-				reports <- *report.Status
+				reports <- report
 			} else if report.Exit != "" {
 				last = report
 			}

@@ -19,6 +19,16 @@ const (
 	EnvEtcdVersion = "SUPERVISOR_TEST_ETCD_VERSION"
 	// EnvLoadDelay is a duration for which the child pretends to replay its WAL.
 	EnvLoadDelay = "SUPERVISOR_TEST_LOAD_DELAY"
+	// EnvDeadlock names a file. When that appears, the child deletes it, and takes for
+	// good the lock of etcd's that it names.
+	EnvDeadlock = "SUPERVISOR_TEST_DEADLOCK"
+)
+
+// The locks that the file of EnvDeadlock can name.
+const (
+	DeadlockRaft   = "raft"
+	DeadlockWrites = "writes"
+	DeadlockReads  = "reads"
 )
 
 // Around runs do between the crash points name+":before" and name+":after".

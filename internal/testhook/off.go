@@ -15,3 +15,6 @@ func EtcdVersion(actual string) string { return actual }
 
 // DelayLoad marks where the child reads its data.
 func DelayLoad() {}
+
+// Deadlock returns the name of a lock that the child is to take for good, if any.
+func Deadlock() string { return "" }

@@ -60,3 +60,14 @@ func EtcdVersion(actual string) string { return cmp.Or(os.Getenv(EnvEtcdVersion)
 
 // DelayLoad marks where the child reads its data.
 func DelayLoad() { time.Sleep(duration(os.Getenv(EnvLoadDelay))) }
+
+// Deadlock returns the name of a lock that the child is to take for good, if any.
+func Deadlock() string {
+	path := os.Getenv(EnvDeadlock)
+	name, err := os.ReadFile(path)
+	if err != nil {
+		return ""
+	}
+	_ = os.Remove(path) // The next child is spared.
+	return string(name)
+}

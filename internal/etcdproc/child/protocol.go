@@ -7,7 +7,8 @@
 //   - Standard input carries the Spec and then stays open. Its end means that
 //     the parent is gone, and the child exits.
 //   - Standard output carries a Report for each change, and at least one a
-//     second whatever the disk is doing. Silence means a hang.
+//     second whatever the disk is doing. Silence means a hang. So may a report
+//     that etcd is stalled, which the parent judges.
 //   - Standard error carries etcd's log, as JSON lines, and Go's panics.
 //   - A private unix socket takes calls, as HTTP and JSON. etcd's client port
 //     would not do: it is mute without quorum, and on learners.
@@ -46,8 +47,11 @@ type Routes map[cluster.ID]string
 // Report is one line of standard output: a status, or the child's last word.
 type Report struct {
 	Status *cluster.EtcdStatus `json:"status,omitempty"`
-	Exit   cluster.ExitKind    `json:"exit,omitempty"`
-	Cause  string              `json:"cause,omitempty"`
+	// Stalled goes with a status. It means that etcd has loaded its data, and has for
+	// some seconds made no progress with the work that it has.
+	Stalled bool             `json:"stalled,omitempty"`
+	Exit    cluster.ExitKind `json:"exit,omitempty"`
+	Cause   string           `json:"cause,omitempty"`
 }
 
 // The calls on the socket. Each is a POST, and fails with a plain-text 503.

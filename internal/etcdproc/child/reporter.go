@@ -21,7 +21,13 @@ type reporter struct {
 	status cluster.EtcdStatus
 	// stale counts the beats since the status was last brought up to date.
 	stale int
+	// still counts the beats since etcd last showed progress, once that is expected.
+	still    int
+	expected bool
 }
+
+// missedBeats is how many beats may pass without a sample, or without progress.
+const missedBeats = 2
 
 func newReporter(w io.Writer) *reporter {
 	r := &reporter{out: json.NewEncoder(w)}
@@ -32,14 +38,36 @@ func newReporter(w io.Writer) *reporter {
 func (r *reporter) beat() {
 	for range time.Tick(Beat) {
 		r.mu.Lock()
-		if r.stale++; r.stale > 2 && r.status.State == cluster.EtcdRunning {
-			// Whatever blocks the samples blocks the clients too. It is no hang,
-			// since a restart would mend neither.
-			r.status.Quorum, r.status.QuorumError = false, "etcd's database is blocked, by a slow disk or a defragmentation"
+		r.stale++
+		r.still++
+		if r.stale > missedBeats && r.status.State == cluster.EtcdRunning {
+			// Whatever blocks the samples blocks the clients too.
+			r.status.Quorum = false
+			r.status.QuorumError = "etcd's database is blocked, by a slow disk, a defragmentation or a deadlock"
 		}
-		_ = r.out.Encode(Report{Status: &r.status})
+		r.send()
 		r.mu.Unlock()
 	}
+}
+
+// send is called with the lock held.
+func (r *reporter) send() {
+	stalled := r.expected && max(r.stale, r.still) > missedBeats
+	_ = r.out.Encode(Report{Status: &r.status, Stalled: stalled})
+}
+
+// expectProgress ends the loading, which may take any time and shows no progress.
+func (r *reporter) expectProgress() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.expected = true
+	r.stale, r.still = 0, 0
+}
+
+func (r *reporter) noteProgress() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.still = 0
 }
 
 // update applies edit, and reports at once if more than the gauges changed.
@@ -51,7 +79,7 @@ func (r *reporter) update(edit func(*cluster.EtcdStatus)) cluster.EtcdStatus {
 	edit(&r.status)
 	before.EtcdGauges = r.status.EtcdGauges
 	if !reflect.DeepEqual(before, r.status) {
-		_ = r.out.Encode(Report{Status: &r.status})
+		r.send()
 	}
 	return r.status
 }

@@ -94,6 +94,7 @@ func run(ctx context.Context, spec Spec, out *reporter) (cluster.ExitKind, error
 	defer stopWatching()
 	go m.serve(socket)
 	go m.watch(watching)
+	go m.watchProgress(watching)
 	go m.tend(watching)
 	go m.elect(watching, spec.Found)
 

@@ -77,12 +77,7 @@ func (m *member) knowsLeader() bool {
 // proposes, past that check, an entry that every member skips.
 func (m *member) unclog(ctx context.Context) {
 	committed := m.server.CommittedIndex()
-	select {
-	case <-m.server.ApplyWait(committed):
-	default:
-		return
-	}
-	if m.server.AppliedIndex() >= committed {
+	if !m.hasApplied(committed) || m.server.AppliedIndex() >= committed {
 		return
 	}
 	entry, err := proto.Marshal(&pb.InternalRaftRequest{Header: &pb.RequestHeader{ID: m.server.NextRequestID()}, AuthStatus: &pb.AuthStatusRequest{}})

@@ -1,0 +1,56 @@
+package child
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
+)
+
+// watchProgress tells the reporter twice a beat that etcd's two main loops go round.
+// If one stands still, or blocks this goroutine too, the reporter hears nothing.
+//
+// Neither loop depends on another member. So a member without quorum, which can
+// answer no client, still shows progress.
+func (m *member) watchProgress(ctx context.Context) {
+	m.out.expectProgress()
+	heartbeat := milliseconds(m.server.Cfg.TickMs)
+	var appliedBefore uint64
+	for sleep(ctx, Beat/2) {
+		// The loop that saves and sends raft's messages also ticks raft's clock.
+		raftRuns := time.Since(m.lastTick()) < heartbeat+Beat
+		// The loop that applies entries either moves on, or has nothing to do.
+		applied := m.server.AppliedIndex()
+		applyRuns := applied != appliedBefore || m.hasApplied(m.server.CommittedIndex())
+		appliedBefore = applied
+		if raftRuns && applyRuns {
+			m.out.noteProgress()
+		}
+		m.deadlockForTests()
+	}
+}
+
+// hasApplied is right even just after a received database, when AppliedIndex is not.
+func (m *member) hasApplied(index uint64) bool {
+	select {
+	case <-m.server.ApplyWait(index):
+		return true
+	default:
+		return false
+	}
+}
+
+// deadlockForTests takes one of etcd's locks for good, if a test has asked for that.
+func (m *member) deadlockForTests() {
+	switch testhook.Deadlock() {
+	case testhook.DeadlockRaft:
+		m.tickLock.Lock()
+	case testhook.DeadlockWrites:
+		m.server.Backend().BatchTx().LockOutsideApply()
+	case testhook.DeadlockReads:
+		if reads, ok := m.server.Backend().ReadTx().(sync.Locker); ok {
+			reads.Lock()
+		}
+	}
+}
