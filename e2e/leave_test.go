@@ -26,7 +26,9 @@ func TestLeaveDownToOne(t *testing.T) {
 		}
 		leader.waitLog("handed over leadership")
 		s.want(leader.cli("leave", "--yes", "--output", "json"), 0, `"changed": false`)
-		leader.stop().start().waitFailure(cluster.Removed)
+		if last := leader.stop().start().waitFailure(cluster.Removed).LastKnown; len(last.Members) > 0 {
+			t.Errorf("a node that has left still judges %+v", last.Members)
+		}
 	}
 	s.want(nodes[0].cli("leave", "--yes"), 1, "last voter")
 	s.want(nodes[0].cli("leave", "--yes", "--purge"), 1, "last voter")

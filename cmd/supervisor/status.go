@@ -84,6 +84,9 @@ func storedStatus(dir datadir.Dir, why error) *cluster.Failure {
 	if record, err := daemon.ReadRecord(dir); err == nil {
 		failure.Node = &cluster.NodeInfo{Name: record.Name, Phase: record.Phase, HexID: record.MemberID}
 		failure.LastKnown = &cluster.LastKnown{ObservedAt: record.ObservedAt, Members: []cluster.MemberInfo{}}
+		if record.Phase == cluster.PhaseRemoved {
+			return failure
+		}
 		for _, m := range record.Members {
 			failure.LastKnown.Members = append(failure.LastKnown.Members, health.MemberInfo(m))
 		}

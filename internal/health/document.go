@@ -53,6 +53,10 @@ func (f Facts) reachable(m cluster.Member) bool {
 }
 
 func memberInfos(f Facts) []cluster.MemberInfo {
+	// A node that has left calls nobody, and would show every member as unreachable.
+	if f.Self.Phase == cluster.PhaseRemoved {
+		return []cluster.MemberInfo{}
+	}
 	gaugesOf := func(m cluster.Member) (cluster.EtcdGauges, string) {
 		if m.ID == f.Self.MemberID {
 			return f.Etcd.EtcdGauges, f.Self.Versions.Supervisor
