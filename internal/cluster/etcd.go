@@ -82,7 +82,9 @@ type EtcdStatus struct {
 	// QuorumError is why the latest linearizable read failed.
 	QuorumError string `json:"quorumError,omitempty"`
 	// Members is the local list, which only Quorum vouches for.
-	Members Roster       `json:"members,omitempty"`
+	Members Roster `json:"members,omitempty"`
+	// Records are those of the members that etcd lists or has removed. A View also
+	// has that of the ID which it was asked about.
 	Records []NodeRecord `json:"records,omitempty"`
 	Alarms  []Alarm      `json:"alarms,omitempty"`
 	// Connected are the members with an open raft stream. A frozen one keeps it.

@@ -1,7 +1,6 @@
 package dbfile
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -10,21 +9,18 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/coreos/go-semver/semver"
 	"go.etcd.io/bbolt"
 	bbolterrors "go.etcd.io/bbolt/errors"
-	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/version"
 	"go.etcd.io/etcd/etcdutl/v3/snapshot"
 	"go.etcd.io/etcd/server/v3/storage/mvcc"
 	"go.etcd.io/etcd/server/v3/storage/schema"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/damage"
@@ -194,35 +190,10 @@ func (s Seed) build() error {
 	return errors.Join(os.Remove(s.Database), datadir.SyncTree(s.Dir))
 }
 
-// OwnKey decodes a value of the bucket of keys if it is one of the supervisor's.
-func OwnKey(value []byte) *mvccpb.KeyValue {
-	prefix := []byte(cluster.RecordPrefix)
-	// The key is the first field, so most values need no decoding.
-	if !bytes.Contains(value[:min(len(value), 64)], prefix) {
-		return nil
-	}
-	if kv := new(mvccpb.KeyValue); proto.Unmarshal(value, kv) == nil && bytes.HasPrefix(kv.GetKey(), prefix) {
-		return kv
-	}
-	return nil
-}
-
 // forgetCluster drops what was true of the old cluster only: the supervisor's
 // records, the alarms and the agreed version. It returns the last key's revision.
 func forgetCluster(tx *bbolt.Tx) (last int64, err error) {
-	keys := tx.Bucket(schema.Key.Name())
-	var records [][]byte
-	err = keys.ForEach(func(revision, value []byte) error {
-		if OwnKey(value) != nil {
-			records = append(records, slices.Clone(revision))
-		} else {
-			last = mvcc.BytesToRev(revision).Main
-		}
-		return nil
-	})
-	for _, revision := range records {
-		err = cmp.Or(err, keys.Delete(revision))
-	}
+	last, err = deleteRecords(tx.Bucket(schema.Key.Name()))
 	for _, name := range [][]byte{schema.Alarm.Name(), schema.Cluster.Name(), schema.Members.Name(), schema.MembersRemoved.Name()} {
 		if tx.Bucket(name) != nil {
 			err = cmp.Or(err, tx.DeleteBucket(name))

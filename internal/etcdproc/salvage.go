@@ -41,10 +41,10 @@ func StoredRoster(dir datadir.Dir) (roster cluster.Roster) {
 		})
 		// Keys are stored by revision, so the latest record comes last.
 		return tx.Bucket(schema.Key.Name()).ForEach(func(_, value []byte) error {
-			if kv := dbfile.OwnKey(value); kv != nil {
-				if record, ok := child.ParseRecord(kv.GetKey(), kv.GetValue()); ok {
-					records[record.MemberID] = record
-				}
+			record, ok := dbfile.StoredRecord(value)
+			isItsMember := func(m *membership.Member) bool { return cluster.ID(m.ID) == record.MemberID }
+			if ok && slices.ContainsFunc(members, isItsMember) {
+				records[record.MemberID] = record
 			}
 			return nil
 		})

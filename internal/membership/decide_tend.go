@@ -39,7 +39,8 @@ func overdue(m cluster.Member, o Observation) bool {
 }
 
 // tendRecords rebuilds the records from the live nodes, and drops those that
-// nobody can need any more.
+// nobody can need any more. It sees only the keys of present and former members, so
+// it never deletes one that a client has made up.
 func tendRecords(o Observation) Decision {
 	for _, m := range o.View.Members {
 		stored, _ := o.record(m.ID)

@@ -170,6 +170,8 @@ func (r *Runner) lead(ctx context.Context, req *cluster.Request) (*cluster.Answe
 func subject(req *cluster.Request) (id cluster.ID) {
 	if req != nil && req.Op == cluster.OpFind {
 		_ = id.UnmarshalText([]byte(req.Target))
+	} else if req != nil && req.Op == cluster.OpRemove {
+		id = req.Found.ID
 	} else if req != nil {
 		id = req.From.MemberID
 	}

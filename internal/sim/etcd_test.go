@@ -271,6 +271,13 @@ func withRecords(s state, records []cluster.NodeRecord) *state {
 	return &s
 }
 
+// visibleRecords returns those that the child looks up.
+func (s *state) visibleRecords(about cluster.ID) []cluster.NodeRecord {
+	return slices.DeleteFunc(slices.Clone(s.records), func(r cluster.NodeRecord) bool {
+		return r.MemberID != about && !s.members.Has(r.MemberID) && !slices.Contains(s.spent, r.MemberID)
+	})
+}
+
 // The rest is the child as a process's runners see it.
 
 func (p *process) Status() cluster.EtcdStatus {
@@ -281,7 +288,7 @@ func (p *process) Status() cluster.EtcdStatus {
 	}
 	now := e.d.state()
 	s.State, s.Ready, s.Quorum = cluster.EtcdRunning, e.ready, e.follows != nil && e.upToDate
-	s.ClusterID, s.MemberID, s.Term, s.Members, s.Records = e.d.group.id, e.d.memberID, e.d.group.term, now.members, now.records
+	s.ClusterID, s.MemberID, s.Term, s.Members, s.Records = e.d.group.id, e.d.memberID, e.d.group.term, now.members, now.visibleRecords(0)
 	if e.follows != nil {
 		s.Leader = e.follows.d.memberID
 	}
@@ -348,7 +355,9 @@ func (p *process) View(_ context.Context, about cluster.ID) (cluster.View, error
 	if err != nil {
 		return cluster.View{}, err
 	}
-	return cluster.View{EtcdStatus: p.Status(), Spent: slices.Contains(g.now().spent, about)}, nil
+	view := cluster.View{EtcdStatus: p.Status(), Spent: slices.Contains(g.now().spent, about)}
+	view.Records = g.now().visibleRecords(about)
+	return view, nil
 }
 
 func (p *process) Change(_ context.Context, c cluster.Change) (err error) {

@@ -18,6 +18,7 @@ import (
 	"go.etcd.io/etcd/server/v3/etcdserver/api/membership"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/dbfile"
 )
 
 // serve answers the parent. A call ends when the parent hangs up.
@@ -88,6 +89,10 @@ func (m *member) view(ctx context.Context, about cluster.ID) (cluster.View, erro
 	if err != nil && errors.Is(ctx.Err(), context.Canceled) {
 		return cluster.View{}, err // A caller that has hung up proves nothing.
 	}
+	if err == nil {
+		// A member that came and went between two samples has left no trace in the list.
+		m.useBackend(m.readRemoved)
+	}
 	status := m.noteRead(err)
 	if err != nil {
 		return cluster.View{}, err
@@ -95,6 +100,7 @@ func (m *member) view(ctx context.Context, about cluster.ID) (cluster.View, erro
 	if !status.Quorum {
 		return cluster.View{}, errNoLeader
 	}
+	status.Records = m.withRecordOf(about, status.Records)
 	return cluster.View{EtcdStatus: status, Spent: m.server.IsIDRemoved(uint64(about))}, nil
 }
 
@@ -177,10 +183,16 @@ func (m *member) bestFollower() (best cluster.ID) {
 }
 
 func (m *member) record(ctx context.Context, r cluster.NodeRecord) (None, error) {
+	key := dbfile.RecordKey(r.MemberID)
 	value, err := json.Marshal(r)
-	if err == nil {
-		_, err = m.server.Put(m.root(ctx), &pb.PutRequest{Key: []byte(RecordKeyPrefix + r.MemberID.String()), Value: value})
+	if err != nil {
+		return None{}, err
 	}
+	// The leader would find such a record missing, and write it again without end.
+	if _, readable := dbfile.ParseRecord(key, value); !readable {
+		return None{}, fmt.Errorf("the record of member %s is not valid", r.MemberID)
+	}
+	_, err = m.server.Put(m.root(ctx), &pb.PutRequest{Key: key, Value: value})
 	return None{}, err
 }
 
@@ -188,6 +200,6 @@ func (m *member) forget(ctx context.Context, id cluster.ID) (None, error) {
 	if id == 0 {
 		return None{}, errors.New("the call names no member")
 	}
-	_, err := m.server.DeleteRange(m.root(ctx), &pb.DeleteRangeRequest{Key: []byte(RecordKeyPrefix + id.String())})
+	_, err := m.server.DeleteRange(m.root(ctx), &pb.DeleteRangeRequest{Key: dbfile.RecordKey(id)})
 	return None{}, err
 }

@@ -16,6 +16,7 @@ func TestUnknownCallsAreRefused(t *testing.T) {
 		{http.MethodPost, PathMetrics, `{"format":"json"}`, "unknown field"},
 		{http.MethodPost, PathAlarm, `{"kind":"FIRE","On":true}`, "unknown alarm"},
 		{http.MethodPost, PathAlarm, `{"kind":"NONE"}`, "unknown alarm"},
+		{http.MethodPost, PathRecord, `{"memberID":"a1","name":""}`, "not valid"},
 		{http.MethodPost, PathForget, `null`, "no member"},
 	} {
 		reply := httptest.NewRecorder()

@@ -81,9 +81,6 @@ const (
 	PathAlarm = "/alarm"
 )
 
-// RecordKeyPrefix is followed by the hexadecimal member ID.
-const RecordKeyPrefix = cluster.RecordPrefix + "members/"
-
 // AlarmChange raises or clears one alarm.
 type AlarmChange struct {
 	cluster.Alarm

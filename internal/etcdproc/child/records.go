@@ -2,54 +2,114 @@ package child
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/membership"
 	"go.etcd.io/etcd/server/v3/storage/mvcc"
+	"go.etcd.io/etcd/server/v3/storage/schema"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/dbfile"
 )
 
-// records reads the store directly, which `auth enable` does not restrict.
-func (m *member) records() []cluster.NodeRecord {
-	end := clientv3.GetPrefixRangeEnd(RecordKeyPrefix)
-	found, err := m.server.KV().Range(context.Background(), []byte(RecordKeyPrefix), []byte(end), mvcc.RangeOptions{Limit: 4096})
-	if err != nil {
-		return nil
+// Any client can write anything under the records' prefix, so it is never scanned.
+// The child asks for the keys of the members that etcd lists or once listed. Their
+// number does not depend on clients, and no other key is ever seen or deleted.
+
+// records returns the records of the present and the former members. The caller
+// holds m.sampling.
+func (m *member) records(members []*membership.Member) []cluster.NodeRecord {
+	var listed []cluster.ID
+	for _, e := range members {
+		listed = append(listed, cluster.ID(e.ID))
+	}
+	if !slices.Equal(listed, m.listed) {
+		m.listed = listed
+		m.readRemoved()
+	}
+	ids := slices.Concat(m.listed, m.removed)
+	slices.Sort(ids)
+	return m.cache.read(m.server.KV(), slices.Compact(ids))
+}
+
+// readRemoved reads the IDs that etcd has removed. The caller holds m.sampling.
+func (m *member) readRemoved() {
+	_, removed := schema.NewMembershipBackend(m.server.Logger(), m.server.Backend()).MustReadMembersFromBackend()
+	m.removed = nil
+	for id := range removed {
+		m.removed = append(m.removed, cluster.ID(id))
+	}
+}
+
+// withRecordOf adds the record of an ID that etcd never listed. There is one if a
+// node has left before it was admitted.
+func (m *member) withRecordOf(id cluster.ID, records []cluster.NodeRecord) []cluster.NodeRecord {
+	if id == 0 || slices.ContainsFunc(records, func(r cluster.NodeRecord) bool { return r.MemberID == id }) {
+		return records
+	}
+	var extra []cluster.NodeRecord
+	m.useBackend(func() { extra = new(recordCache).read(m.server.KV(), []cluster.ID{id}) })
+	return slices.Concat(records, extra)
+}
+
+// recordCache reads records from the store directly, which `auth enable` does not
+// restrict. It reads a value only when that has changed, since it may be huge.
+type recordCache struct {
+	// records is the last result. It holds for these IDs at this revision of the store.
+	records  []cluster.NodeRecord
+	ids      []cluster.ID
+	revision int64
+
+	values map[cluster.ID]cachedValue
+}
+
+// cachedValue is what one key held when it was last written.
+type cachedValue struct {
+	modRevision int64
+	record      cluster.NodeRecord
+	valid       bool
+}
+
+func (c *recordCache) read(store mvcc.KV, ids []cluster.ID) []cluster.NodeRecord {
+	revision := store.Rev()
+	if revision == c.revision && slices.Equal(ids, c.ids) {
+		return c.records
 	}
 	var records []cluster.NodeRecord
-	var newest int64
-	for _, kv := range found.KVs {
-		newest = max(newest, kv.GetModRevision())
-	}
-	if m.parsed.count == len(found.KVs) && m.parsed.newest == newest {
-		return m.parsed.records
-	}
-	for _, kv := range found.KVs {
-		if record, ok := ParseRecord(kv.GetKey(), kv.GetValue()); ok {
-			records = append(records, record)
+	values := make(map[cluster.ID]cachedValue, len(ids))
+	for _, id := range ids {
+		value := c.current(store, id)
+		values[id] = value
+		if value.valid {
+			records = append(records, value.record)
 		}
 	}
-	m.parsed = parsedRecords{records, len(found.KVs), newest}
+	*c = recordCache{records: records, ids: ids, revision: revision, values: values}
 	return records
 }
 
-// parsedRecords is the last result of records, and what any change would alter.
-type parsedRecords struct {
-	records []cluster.NodeRecord
-	count   int
-	newest  int64
+func (c *recordCache) current(store mvcc.KV, id cluster.ID) cachedValue {
+	key := dbfile.RecordKey(id)
+	indexed := get(store, key, mvcc.RangeOptions{FastKeysOnly: true}) // This reads only etcd's index, in memory.
+	if indexed == nil {
+		return cachedValue{}
+	}
+	if known := c.values[id]; known.modRevision == indexed.GetModRevision() {
+		return known
+	}
+	stored := get(store, key, mvcc.RangeOptions{})
+	record, valid := dbfile.ParseRecord(key, stored.GetValue())
+	return cachedValue{modRevision: stored.GetModRevision(), record: record, valid: valid}
 }
 
-// ParseRecord decodes a stored record. Any client can write one, so a record
-// that does not look like the supervisor's own counts as missing.
-func ParseRecord(key, value []byte) (record cluster.NodeRecord, ok bool) {
-	ok = len(value) < 1024 && json.Unmarshal(value, &record) == nil &&
-		string(key) == RecordKeyPrefix+record.MemberID.String() && cluster.CheckName(record.Name) == nil &&
-		(record.SupervisorURL == "" || cluster.CheckURL(record.SupervisorURL) == nil)
-	return record, ok
+// get returns nil for a key that is not there. A read of the latest revision cannot fail.
+func get(store mvcc.KV, key []byte, options mvcc.RangeOptions) *mvccpb.KeyValue {
+	found, err := store.Range(context.Background(), key, nil, options)
+	if err != nil || len(found.KVs) == 0 {
+		return nil
+	}
+	return found.KVs[0]
 }
 
 // RosterOf joins etcd's members, which are ordered by ID, with their records.

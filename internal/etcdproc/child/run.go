@@ -26,9 +26,10 @@ type member struct {
 	out    *reporter
 	router *router
 	gate   *turnstile
-	// sampling guards parsed.
-	sampling sync.Mutex
-	parsed   parsedRecords
+	// sampling guards the next three: whose records are read, and what they held.
+	sampling        sync.Mutex
+	listed, removed []cluster.ID
+	cache           recordCache
 	// file is shared by snapshots, and taken whole by a defragmentation, which
 	// would otherwise wait for the slowest of them with every client blocked.
 	file sync.RWMutex

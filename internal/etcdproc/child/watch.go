@@ -124,8 +124,9 @@ func (m *member) sample(also func(*cluster.EtcdStatus)) cluster.EtcdStatus {
 		return cluster.EtcdStatus{}
 	default:
 	}
-	records := m.records()
-	members := RosterOf(m.server.Cluster().Members(), records)
+	listed := m.server.Cluster().Members()
+	records := m.records(listed)
+	members := RosterOf(listed, records)
 	gauges, alarms := m.gauges(), m.alarms()
 	term := m.raft.Status().GetTerm()
 	return m.out.update(func(s *cluster.EtcdStatus) {
