@@ -50,6 +50,7 @@ const (
 	PortInUse         Reason = "PortInUse"
 	DataDamaged       Reason = "DataDamaged"
 	DiskFull          Reason = "DiskFull"
+	ClientsRefused    Reason = "ClientsRefused"
 	MemberUnreachable Reason = "MemberUnreachable"
 )
 

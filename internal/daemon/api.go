@@ -13,7 +13,6 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/joinflow"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/peer"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
@@ -26,7 +25,7 @@ const (
 
 func (n *node) facts() health.Facts {
 	return health.Facts{
-		Self: n.flow.Self(), Etcd: n.etcd.Status(), Near: n.peers.Neighbours(), Machine: n.machine.Load(),
+		Self: n.flow.Self(), Etcd: n.etcd.Status(), Near: n.peers.Neighbours(), Machine: n.machine.Load(), ClientPort: n.clients.problem(),
 		Chores: slices.Concat(n.etcd.Problems(), n.store.Problems(), n.snapshots.Problems(), n.certs.Problems()),
 	}
 }
@@ -34,50 +33,6 @@ func (n *node) facts() health.Facts {
 // Live reports whether both loops are turning.
 func (n *node) Live() bool {
 	return (time.Since(*n.flowTurned.Load()) < stuckAfter || n.disk.measuring.Load()) && time.Since(*n.leaderTurned.Load()) < stuckAfter
-}
-
-// Ready reports whether the node is a voter with quorum.
-func (n *node) Ready() bool {
-	return health.Facts{Self: n.flow.Self(), Etcd: n.etcd.Status(), Machine: n.machine.Load()}.Serving()
-}
-
-// Info builds /db/info from a quorum read that begins now.
-func (n *node) Info(ctx context.Context, survey bool) (*cluster.Info, *cluster.Failure) {
-	var fresh []cluster.Sighting
-	if survey {
-		fresh = n.survey(ctx)
-	}
-	facts := n.facts()
-	if facts.Self.Phase == cluster.PhaseVoter {
-		if !facts.Etcd.Quorum { // The child keeps trying, so a quorum that is known to be lost gets only a glance.
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeout(ctx, 20*time.Millisecond)
-			defer cancel()
-		}
-		view, err := n.etcd.View(ctx, 0)
-		if facts = n.facts(); err != nil {
-			facts = facts.ReadFailed(err)
-		} else {
-			facts = facts.Confirmed(view)
-		}
-	}
-	facts.Near.Sightings = append(fresh, facts.Near.Sightings...)
-	return health.Document(facts, n.board.Stamp(health.Problems(facts), testhook.Now()))
-}
-
-// survey has every member prove that it serves. A member that cannot counts as
-// unreachable, even while raft still has a connection to it.
-func (n *node) survey(ctx context.Context) []cluster.Sighting {
-	self, hellos := n.flow.Self(), map[string]cluster.Hello{}
-	for _, m := range self.Members.Without(self.MemberID) {
-		hellos[m.SupervisorURL] = cluster.Hello{Confirm: true}
-	}
-	var sightings []cluster.Sighting
-	for _, s := range n.peers.Survey(ctx, hellos) {
-		s.PeerFault, s.Card.Etcd.Quorum, s.Card.Etcd.Ready = s.Fault, s.Confirmed, s.Confirmed
-		sightings = append(sightings, s)
-	}
-	return slices.Clip(sightings)
 }
 
 // Metrics writes the supervisor's series and, if etcd answers, etcd's.

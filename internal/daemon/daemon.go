@@ -64,13 +64,14 @@ type node struct {
 	// pulses fires once a second, together with an event.
 	pulses *notify.Notifier
 
-	keys   *tlsutil.Keyring
-	etcd   *etcdproc.Manager
-	peers  *peer.Watcher
-	flow   *joinflow.Runner
-	leader *membership.Runner
-	certs  *upkeep.Certificates
-	board  *health.Board
+	keys    *tlsutil.Keyring
+	etcd    *etcdproc.Manager
+	peers   *peer.Watcher
+	flow    *joinflow.Runner
+	leader  *membership.Runner
+	certs   *upkeep.Certificates
+	board   *health.Board
+	clients *clientPort
 	// connections are those of the API.
 	connections *httpapi.Connections
 
@@ -155,6 +156,7 @@ func build(ctx context.Context, o options, lock *datadir.Lock) (*node, error) {
 			CompactionRetention: s.CompactionRetention, Args: s.EtcdArgs, Debug: s.LogLevel <= zerolog.DebugLevel,
 		},
 	})
+	n.clients = &clientPort{etcd: n.etcd, keys: n.keys}
 	n.flow = joinflow.New(joinflow.Config{
 		Record: record, Stored: stored, Held: offline, NodeIP: n.network.NodeIP,
 		Settings: joinflow.Settings{
@@ -269,6 +271,7 @@ func (n *node) run(process context.Context, listeners []net.Listener, service *s
 		})
 	})
 	loops.Go(func() { n.onEvents(ctx, func() { n.route(ctx) }) })
+	loops.Go(func() { n.onEvents(ctx, func() { n.clients.check(ctx, checkIdleAfter) }) })
 	loops.Go(func() {
 		n.watchMachine(ctx)
 		stop()

@@ -97,7 +97,7 @@ func (s *standby) facts() health.Facts {
 func (s *standby) Live() bool { return true }
 
 // Ready implements [httpapi.Reporter].
-func (s *standby) Ready() bool { return false }
+func (s *standby) Ready(context.Context) bool { return false }
 
 // Info implements [httpapi.Reporter].
 func (s *standby) Info(context.Context, bool) (*cluster.Info, *cluster.Failure) {

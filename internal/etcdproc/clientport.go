@@ -1,16 +1,26 @@
 package etcdproc
 
 import (
+	"context"
+	"crypto/tls"
 	"fmt"
 	"strings"
 	"time"
 
 	"github.com/prometheus/procfs"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/status"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc/child"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
 const (
+	// clientTimeout keeps /db/info within its two seconds.
+	clientTimeout = 1500 * time.Millisecond
 	// complaintLasts is how long a line of etcd's log may explain a refused client.
 	complaintLasts = 30 * time.Second
 	// reservedDescriptors is how many descriptors etcd keeps from its clients. Once
@@ -26,9 +36,43 @@ func (m *Manager) NoteClientsRefused(refused bool) {
 	})
 }
 
-// ClientPortTrouble says why etcd may be turning clients away. It is empty if
+// TryClientPort connects as a new client would, and says why that failed, if it did.
+func (m *Manager) TryClientPort(ctx context.Context, keys *tlsutil.Keyring) *cluster.Problem {
+	address := m.cfg.Spec.ClientListen[0]
+	config, err := keys.ProbeConfig(child.AllowedClientHosts(m.cfg.Spec.Args))
+	if err == nil {
+		err = checkHealth(ctx, address, config)
+	}
+	if err == nil {
+		return nil
+	}
+	cause := status.Convert(err).Message()
+	if trouble := m.clientPortTrouble(); trouble != "" {
+		cause = trouble + "; " + cause
+	}
+	return cluster.Problemf(cluster.ClientsRefused, "etcd has quorum, but a client with a valid certificate cannot get in at %s", address).
+		Because(cause).
+		Hintf("fix the cause. `supervisor config check` checks the files named in etcd-arg, such as client-crl-file. " +
+			"If etcd is out of descriptors, `ss -tn` shows who holds the connections; close them, or raise LimitNOFILE and restart")
+}
+
+// checkHealth makes one gRPC call on a connection of its own. The health service
+// needs no user, so it answers with etcd's auth on too.
+func checkHealth(ctx context.Context, address string, config *tls.Config) error {
+	ctx, cancel := context.WithTimeout(ctx, clientTimeout)
+	defer cancel()
+	conn, err := grpc.NewClient("passthrough:///"+address, grpc.WithNoProxy(), grpc.WithTransportCredentials(credentials.NewTLS(config)))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close() }()
+	_, err = grpc_health_v1.NewHealthClient(conn).Check(ctx, &grpc_health_v1.HealthCheckRequest{})
+	return err
+}
+
+// clientPortTrouble says why etcd may be turning clients away. It is empty if
 // nothing is known.
-func (m *Manager) ClientPortTrouble() string {
+func (m *Manager) clientPortTrouble() string {
 	m.mu.Lock()
 	p := m.current
 	m.mu.Unlock()

@@ -21,6 +21,8 @@ type Facts struct {
 	Near cluster.Neighbours
 	// Machine is what is wrong with the data directory or the address, if anything.
 	Machine *cluster.Problem
+	// ClientPort is why etcd turns clients away, if it does.
+	ClientPort *cluster.Problem
 	// Chores are the problems of background work.
 	Chores []cluster.Problem
 }
@@ -31,8 +33,19 @@ func (f Facts) ReadFailed(err error) Facts {
 	return f
 }
 
-// Serving reports whether the node is a voter with quorum.
-func (f Facts) Serving() bool {
+// LossUnexplained reports whether a running voter lacks quorum although, by all
+// that is known, enough voters are there.
+func (f Facts) LossUnexplained() bool {
+	voters := f.Self.Members.Voters()
+	running := f.Etcd.State == cluster.EtcdRunning && f.Etcd.Ready
+	return running && !f.Etcd.Quorum && len(voters.Where(f.reachable)) >= cluster.Quorum(len(voters))
+}
+
+// Serving reports whether the node is a voter with quorum that lets clients in.
+func (f Facts) Serving() bool { return f.hasQuorum() && f.ClientPort == nil }
+
+// hasQuorum reports whether the node is a voter with quorum.
+func (f Facts) hasQuorum() bool {
 	self, listed := f.Etcd.Members.Find(f.Self.MemberID)
 	return f.Machine == nil && f.Self.Phase == cluster.PhaseVoter && f.Etcd.Serving() && listed && !self.Learner
 }
@@ -46,7 +59,9 @@ func Problems(f Facts) []cluster.Problem {
 			problems = append(problems, *p)
 		}
 	}
-	if !f.Serving() {
+	if f.hasQuorum() {
+		add(f.ClientPort)
+	} else {
 		add(Obstacle(f))
 	}
 	add(f.Self.Problem)
@@ -57,7 +72,7 @@ func Problems(f Facts) []cluster.Problem {
 	for _, p := range f.Chores {
 		add(&p)
 	}
-	if f.Serving() {
+	if f.hasQuorum() {
 		for _, m := range f.Self.Members {
 			if fault, _ := f.fault(m); fault != nil {
 				p := cluster.Problemf(cluster.MemberUnreachable, "%s", fault.Message).Because(fault.Cause).
@@ -170,6 +185,8 @@ func (f Facts) fault(m cluster.Member) (fault *cluster.Problem, counts bool) {
 		return at(m.PeerURL, "its etcd is "+string(s.Card.Etcd.State), ""), false
 	case s.Card.Etcd.Defragmenting && !s.Card.Etcd.Quorum:
 		return at(m.PeerURL, "its etcd is being defragmented", ""), false
+	case f.Etcd.Quorum && s.Card.Etcd.RefusesClients:
+		return at(s.Card.ClientURL, "its etcd turns clients away", ""), s.Card.Etcd.Serving()
 	case f.Etcd.Quorum && !s.Card.Etcd.Serving() && !m.Learner:
 		return at(m.PeerURL, "its etcd runs but has not caught up with the leader", ""), false
 	}

@@ -26,9 +26,10 @@ func (a *API) caCerts(w http.ResponseWriter, _ *http.Request) error {
 }
 
 // probe gives one answer for every cause, since anyone may ask.
-func probe(good func() bool, reason cluster.Reason, otherwise string) handler {
-	return func(w http.ResponseWriter, _ *http.Request) error {
-		if !good() {
+func probe(good func(context.Context) bool, reason cluster.Reason, otherwise string) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		// A caller that hangs up must not make the next one repeat the work.
+		if !good(context.WithoutCancel(r.Context())) {
 			return cluster.Problemf(reason, "%s", otherwise).Hintf("/db/info, with credentials, says why")
 		}
 		return writeText(w, []byte("ok"))

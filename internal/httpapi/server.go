@@ -58,7 +58,7 @@ const (
 // Reporter says how a daemon is. One that has no node yet can do that too.
 type Reporter interface {
 	Live() bool
-	Ready() bool
+	Ready(context.Context) bool
 	// Info returns one of the two bodies of /db/info. With survey it first calls
 	// every member, so that reachability is as current as the list.
 	Info(ctx context.Context, survey bool) (*cluster.Info, *cluster.Failure)
@@ -130,7 +130,7 @@ func (a *API) reportRoutes(reporter Reporter) chi.Router {
 	}
 	get(r, peer.PathPing, a.ping)
 	get(r, "/cacerts", a.caCerts)
-	get(r, "/livez", probe(reporter.Live, cluster.EtcdFailed, "not live"))
+	get(r, "/livez", probe(func(context.Context) bool { return reporter.Live() }, cluster.EtcdFailed, "not live"))
 	get(r, "/readyz", probe(reporter.Ready, cluster.NoQuorum, "not ready"))
 
 	readers := r.With(a.require(tlsutil.RoleMonitor, tlsutil.RoleAdmin, tlsutil.RoleMember))

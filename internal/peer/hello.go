@@ -108,6 +108,25 @@ func (w *Watcher) Survey(ctx context.Context, hellos map[string]cluster.Hello) m
 	return sightings
 }
 
+// Look calls the members' supervisors and peer ports now, whatever is known of them.
+func (w *Watcher) Look(ctx context.Context, members cluster.Roster) []cluster.Sighting {
+	sightings := make([]cluster.Sighting, len(members))
+	dials := make([]cluster.Dial, len(members))
+	var calls sync.WaitGroup
+	for i, m := range members {
+		calls.Go(func() { sightings[i] = w.hello(ctx, m.SupervisorURL, cluster.Hello{}) })
+		calls.Go(func() { dials[i] = w.dialPeer(ctx, m.PeerURL) })
+	}
+	calls.Wait()
+	for i, s := range sightings {
+		// A member that has moved is not at its listed peer URL.
+		if !s.Answered() || s.Card.PeerURL == members[i].PeerURL {
+			sightings[i].PeerFault = dials[i].Fault
+		}
+	}
+	return sightings
+}
+
 // Send passes a request to another supervisor.
 func (w *Watcher) Send(ctx context.Context, url string, req cluster.Request) cluster.Answer {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)

@@ -94,6 +94,26 @@ func (k *Keyring) IsOwn(conn *tls.ConnectionState) bool {
 	return bytes.Equal(conn.PeerCertificates[0].Raw, k.throwAway.Certificate[0])
 }
 
+// ProbeConfig tries this node's own client port, with a certificate for these hosts
+// that is made for the one call. The node's stored one will not do: an operator
+// may have revoked it, while all applications get in.
+func (k *Keyring) ProbeConfig(hosts []string) (*tls.Config, error) {
+	authority := k.Authority()
+	if authority == nil {
+		return nil, ErrNoTrust
+	}
+	leaf := Leaf{Name: "etcd-supervisor probe", Role: RoleClient, Hosts: hosts, Lifetime: backdate}
+	issued, err := authority.Serving.sign(leaf, nil, time.Now())
+	if err != nil {
+		return nil, err
+	}
+	cfg := unverified(func(served *x509.Certificate, _ *tls.ConnectionState) error {
+		return authority.Serving.Verify(served, x509.ExtKeyUsageServerAuth, testhook.Now())
+	})
+	cfg.Certificates = []tls.Certificate{issued.Certificate}
+	return cfg, nil
+}
+
 // ClaimConfig calls a stranger, to whom nothing secret is said.
 func ClaimConfig() *tls.Config {
 	return unverified(func(*x509.Certificate, *tls.ConnectionState) error { return nil })

@@ -70,3 +70,13 @@ func splitAuthToken(value string) (tokenType string, options map[string]string) 
 	}
 	return parts[0], options
 }
+
+// AllowedClientHosts returns the names of which a client's certificate must have
+// one, if the name=value pairs set any.
+func AllowedClientHosts(args []string) []string {
+	cfg, err := configFromArgs(args)
+	if err != nil {
+		return nil
+	}
+	return cfg.ClientTLSInfo.AllowedHostnames
+}
