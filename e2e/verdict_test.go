@@ -2,9 +2,11 @@ package e2e
 
 import (
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -69,5 +71,48 @@ func TestTheFirstAnswerNamesAVoterThatHasJustStopped(t *testing.T) {
 	})
 	if !strings.Contains(failure.Message, "1 of 2 voters reachable, 2 needed; b (") {
 		t.Errorf("it says: %s", failure.Message)
+	}
+}
+
+func TestASmallQuotaStopsNoWrites(t *testing.T) {
+	s := newSite(t)
+	small := []string{"--etcd-arg", "quota-backend-bytes=1000000"}
+	a, b, c := s.form3(0)
+	client := a.etcd()
+	for i := range 3 {
+		must(client.Put(s.briefly(), fmt.Sprint("big", i), strings.Repeat("x", 500_000)))
+	}
+	a.waitInfo("the size to be known", func(info cluster.Info) bool {
+		return !slices.ContainsFunc(info.Members, func(m cluster.MemberInfo) bool { return m.DBSize < 1_500_000 })
+	})
+	const hint = "quota-backend-bytes=2147483648"
+	d := s.joiner("d", a, small...).start()
+	d.waitFailure(cluster.SettingsDiffer, "too small", hint)
+	c.stop().Args = small
+	c.start().waitFailure(cluster.SettingsDiffer, "too small", hint)
+	a.waitProblem(cluster.SettingsDiffer, "1000000 on c; 2147483648 on a and b")
+	wantKeys(0, a, b)
+
+	c.stop().Args = []string{"--etcd-arg", hint}
+	d.stop().Args = c.Args
+	s.waitFormed(a, b, c.start(), d.start())
+	a.waitInfo("no problem", func(info cluster.Info) bool { return len(info.Problems) == 0 })
+}
+
+func TestSettingsThatAreOutOfDate(t *testing.T) {
+	s := newSite(t)
+	nodes := s.defineEqual(2)
+	a, b := nodes[0], nodes[1]
+	startAll(nodes...)
+	s.waitFormed(nodes...)
+	s.want(b.cli("leave", "--yes"), 0)
+	a.waitProblem(cluster.TooFewVoters, "1 of the 2", "expected-voters: 1")
+	a.waitProblem(cluster.SettingsDiffer, "no member is at "+b.URL(), "initial-servers: ["+a.URL()+"]")
+	s.want(a.cli("status"), 0, "TooFewVoters")
+
+	a.stop().Args = []string{"--initial-servers", a.URL()}
+	info := a.startWith("ETCD_SUPERVISOR_TOKEN=another-token-than-the-clusters").waitProblem(cluster.SettingsDiffer, "token")
+	if len(info.Problems) != 1 {
+		t.Errorf("after following the hints: %+v", info.Problems)
 	}
 }

@@ -11,6 +11,8 @@
 #cluster-init: true
 # How long to listen for an existing cluster before founding one:
 #founding-wait: 3s
+# Warn below this number of voters. Default: the length of initial-servers.
+#expected-voters: 3
 
 # The same on every node. `openssl rand -hex 16` makes a good one.
 #token: ""

@@ -29,9 +29,10 @@ type Card struct {
 	// does not speak for its member ID until that is resolved.
 	Unsettled bool `json:"unsettled,omitempty"`
 	// Leaving is set while the node pursues an operator's `leave`.
-	Leaving  bool        `json:"leaving,omitempty"`
-	Versions Versions    `json:"versions"`
-	Etcd     EtcdSummary `json:"etcd"`
+	Leaving  bool           `json:"leaving,omitempty"`
+	Versions Versions       `json:"versions"`
+	Settings CommonSettings `json:"settings,omitzero"`
+	Etcd     EtcdSummary    `json:"etcd"`
 }
 
 // Is reports whether the card's owner speaks for the given member.

@@ -57,6 +57,8 @@ const (
 // Reasons about the machine and the settings.
 const (
 	DataDirUnavailable Reason = "DataDirUnavailable"
+	SettingsDiffer     Reason = "SettingsDiffer"
+	TooFewVoters       Reason = "TooFewVoters"
 )
 
 // Reasons about upkeep.
@@ -91,8 +93,10 @@ type Problem struct {
 	// Member names the member at fault, where that is a single one.
 	Member string `json:"member,omitempty"`
 	// Certificate names the one that expires.
-	Certificate string    `json:"certificate,omitempty"`
-	Since       time.Time `json:"since,omitzero"`
+	Certificate string `json:"certificate,omitempty"`
+	// Setting names the one that differs or is out of date.
+	Setting string    `json:"setting,omitempty"`
+	Since   time.Time `json:"since,omitzero"`
 }
 
 // Problemf makes a problem with the reason's usual severity.
@@ -100,14 +104,14 @@ func Problemf(reason Reason, format string, args ...any) *Problem {
 	severity := Critical
 	switch reason {
 	case WaitingForServers, CatchingUp, EtcdStarting, MemberUnreachable, QuotaLow, UpkeepFailed, SnapshotFailed, CertificateExpiring,
-		CommandPending:
+		CommandPending, SettingsDiffer, TooFewVoters:
 		severity = Warning
 	}
 	return &Problem{Reason: reason, Severity: severity, Message: fmt.Sprintf(format, args...)}
 }
 
 // Subject tells apart problems that have the same reason.
-func (p *Problem) Subject() string { return p.Member + p.Certificate }
+func (p *Problem) Subject() string { return p.Member + p.Certificate + p.Setting }
 
 // Because returns a copy with the underlying error.
 func (p *Problem) Because(cause string) *Problem {
@@ -120,6 +124,13 @@ func (p *Problem) Because(cause string) *Problem {
 func (p *Problem) AsWarning() *Problem {
 	q := *p
 	q.Severity = Warning
+	return &q
+}
+
+// AsCritical returns a copy that needs a person now.
+func (p *Problem) AsCritical() *Problem {
+	q := *p
+	q.Severity = Critical
 	return &q
 }
 

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -55,6 +56,9 @@ func Load(flags *pflag.FlagSet, environ []string) (*Settings, error) {
 		delete(all, nameTokenFile)
 	default:
 		delete(all, nameToken)
+	}
+	if listed := len(all["initial-servers"].values); listed > 0 && len(all[nameExpectedVoters].values) == 0 {
+		all[nameExpectedVoters] = entry{values: []string{strconv.Itoa(listed)}, where: "the length of initial-servers"}
 	}
 	s := &Settings{TokenOverridden: max(token.rank, file.rank) > fromFile}
 	for _, row := range table(s) {

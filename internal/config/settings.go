@@ -31,6 +31,7 @@ type Settings struct {
 	ClusterInit    bool
 	Servers        []string
 	InitialServers []string
+	ExpectedVoters int
 	FoundingWait   time.Duration
 	Token          tlsutil.Token
 
@@ -121,6 +122,8 @@ const (
 	nameToken     = "token"
 	nameTokenFile = "token-file"
 	nameEtcdArg   = "etcd-arg"
+
+	nameExpectedVoters = "expected-voters"
 )
 
 func table(s *Settings) []setting {
@@ -131,6 +134,7 @@ func table(s *Settings) []setting {
 		{"server", "", "`URL` of a member or load balancer to join through", list, onto(&s.Servers, parseServer)},
 		{"initial-servers", "", "`URLs` of all first nodes, the same on each; they found one cluster", list, onto(&s.InitialServers, parseServer)},
 		{"founding-wait", "3s", "`duration` for which a node listens for an existing cluster before it founds one", scalar, into(&s.FoundingWait, duration(0))},
+		{nameExpectedVoters, "", "warn below this `number` of voters; 0 never does (default: the length of initial-servers)", scalar, into(&s.ExpectedVoters, count(0))},
 		{nameToken, "", "shared `secret`, or a full K10 token", scalar, into(&s.Token, tlsutil.ParseToken)},
 		{nameTokenFile, "", "`file` that holds the token", scalar, into(&s.tokenFile, parseText)},
 		{"node-name", "", "`name`, unique in the cluster (default: the host name at first start)", scalar, into(&s.NodeName, parseName)},
@@ -148,7 +152,7 @@ func table(s *Settings) []setting {
 		{"compaction-retention", "1h", "`duration` of history to keep; 0 keeps all", scalar, into(&s.CompactionRetention, duration(0))},
 		{nameEtcdArg, "", "`name=value` for one of etcd's own flags", list, onto(&s.EtcdArgs, parseText)},
 		{"snapshot-schedule", "0 */6 * * *", "cron `schedule`, or one such as \"@every 30m\"; off takes none", scalar, into(&s.Snapshots.Schedule, parseSchedule)},
-		{"snapshot-retention", "5", "`number` of this node's scheduled snapshots to keep", scalar, into(&s.Snapshots.Retention, parseCount)},
+		{"snapshot-retention", "5", "`number` of this node's scheduled snapshots to keep", scalar, into(&s.Snapshots.Retention, count(1))},
 		{"snapshot-dir", datadir.DefaultSnapshots, "`directory` for snapshots, absolute or inside data-dir", scalar, into(&s.Snapshots.Dir, parseText)},
 		{"s3-endpoint", "", "`URL` or host of the S3 server (default: Amazon's)", scalar, into(&s.Snapshots.S3.Endpoint, parseEndpoint)},
 		{"s3-bucket", "", "`bucket` to copy snapshots to", scalar, into(&s.Snapshots.S3.Bucket, parseBucket)},

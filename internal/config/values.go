@@ -60,12 +60,14 @@ func duration(least time.Duration) func(string) (time.Duration, error) {
 	}
 }
 
-func parseCount(text string) (int, error) {
-	count, err := strconv.Atoi(text)
-	if err != nil || count < 1 {
-		return 0, fmt.Errorf("%q is not a number from 1 up", text)
+func count(least int) func(string) (int, error) {
+	return func(text string) (int, error) {
+		number, err := strconv.Atoi(text)
+		if err != nil || number < least {
+			return 0, fmt.Errorf("%q is not a number from %d up", text, least)
+		}
+		return number, nil
 	}
-	return count, nil
 }
 
 func parseSchedule(text string) (cron.Schedule, error) {

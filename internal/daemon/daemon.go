@@ -156,14 +156,21 @@ func build(ctx context.Context, o options, lock *datadir.Lock) (*node, error) {
 			CompactionRetention: s.CompactionRetention, Args: s.EtcdArgs, Debug: s.LogLevel <= zerolog.DebugLevel,
 		},
 	})
+	shared, err := child.Shared(s.EtcdArgs)
+	if err != nil {
+		return nil, err
+	}
 	n.clients = &clientPort{etcd: n.etcd, keys: n.keys}
 	n.flow = joinflow.New(joinflow.Config{
 		Record: record, Stored: stored, Held: offline, NodeIP: n.network.NodeIP,
 		Settings: joinflow.Settings{
 			ClusterInit: s.ClusterInit, Servers: s.Servers, InitialServers: s.InitialServers,
-			FoundingWait: s.FoundingWait, LostCluster: o.lostCluster,
+			FoundingWait: s.FoundingWait, Quota: shared.QuotaBackendBytes, LostCluster: o.lostCluster,
 		},
-		Card: cluster.Card{Instance: cluster.Instance(rand.Text()), Endpoints: n.network.Endpoints, Versions: Versions(o.version)},
+		Card: cluster.Card{
+			Instance: cluster.Instance(rand.Text()), Endpoints: n.network.Endpoints,
+			Versions: Versions(o.version), Settings: commonSettings(s, shared),
+		},
 		Disk: n.disk, Etcd: flowEtcd{n.etcd, n}, Peers: flowPeers{n},
 		Now: testhook.Now, NewID: newID, Changed: n.events.Notify, Log: log,
 	})
@@ -233,12 +240,7 @@ func (n *node) announce() {
 	if s.DataDir.CheckForeign() != nil {
 		n.log.Warn().Msg("the data directory also holds the member/ of a plain etcd; this node neither serves nor touches it")
 	}
-	switch {
-	case s.TokenFault != nil:
-		n.log.Warn().Err(s.TokenFault).Msg("cannot read the token; a member does not need it, but would after losing its disk")
-	case s.Token.IsSet() && !n.keys.Token().Accepts(s.Token):
-		n.log.Warn().Msg("the token in the settings is not this cluster's, and is ignored; the node would need the right one after losing its disk")
-	case s.Token.IsShort():
+	if s.Token.IsShort() {
 		n.log.Warn().Msgf("the token is short enough for a fake server to guess; outside tests use %d random characters or more", tlsutil.ShortSecret)
 	}
 }

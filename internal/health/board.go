@@ -145,7 +145,7 @@ func conclusive(reason cluster.Reason) bool {
 	switch reason {
 	case cluster.ServerUnreachable, cluster.WaitingForServers, cluster.ReachedSelf, cluster.CatchingUp, cluster.PeerUnreachable,
 		cluster.EtcdStarting, cluster.EtcdFailed, cluster.NoQuorum, cluster.MemberUnreachable, cluster.DataDamaged, cluster.Superseded,
-		cluster.CommandPending, cluster.ClientsRefused:
+		cluster.CommandPending, cluster.ClientsRefused, cluster.SettingsDiffer, cluster.TooFewVoters:
 		return false
 	}
 	return true

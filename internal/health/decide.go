@@ -23,6 +23,7 @@ type Facts struct {
 	Machine *cluster.Problem
 	// ClientPort is why etcd turns clients away, if it does.
 	ClientPort *cluster.Problem
+	Expected   Expectations
 	// Chores are the problems of background work.
 	Chores []cluster.Problem
 }
@@ -81,6 +82,9 @@ func Problems(f Facts) []cluster.Problem {
 				add(p)
 			}
 		}
+	}
+	for _, p := range settingsProblems(f) {
+		add(p)
 	}
 	return problems
 }

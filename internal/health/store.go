@@ -39,8 +39,17 @@ func quota(f Facts, gauges map[cluster.ID]cluster.EtcdGauges) *cluster.Problem {
 	default:
 		return nil
 	}
-	return p.Because(fmt.Sprintf("on %s it takes %s (%.0f%%), of which %s are in use", fullest.Name, Size(g.DBSize), 100*g.Fullness(), Size(g.DBInUse))).
-		Hintf("raise it on every node with `etcd-arg: quota-backend-bytes=%d` and restart them in turn, or delete keys and lower compaction-retention; the supervisor compacts, defragments and clears the alarm by itself", 2*g.Quota)
+	p = p.Because(fmt.Sprintf("on %s it takes %s (%.0f%%), of which %s are in use", fullest.Name, Size(g.DBSize), 100*g.Fullness(), Size(g.DBInUse)))
+	// Advice from the smallest quota would lower the others.
+	largest := g.Quota
+	for _, other := range gauges {
+		largest = max(largest, other.Quota)
+	}
+	if largest > g.Quota && float64(g.DBSize) < cluster.LowQuota*float64(largest) {
+		return p.Hintf("raise it on %s with `etcd-arg: quota-backend-bytes=%d`, as on other members, and restart that node; "+
+			"the supervisor clears the alarm by itself", fullest.Name, largest)
+	}
+	return p.Hintf("raise it on every node with `etcd-arg: quota-backend-bytes=%d` and restart them in turn, or delete keys and lower compaction-retention; the supervisor compacts, defragments and clears the alarm by itself", 2*max(largest, g.DBSize))
 }
 
 func corruption(f Facts, gauges map[cluster.ID]cluster.EtcdGauges) *cluster.Problem {

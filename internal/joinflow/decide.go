@@ -15,6 +15,8 @@ type Settings struct {
 	InitialServers []string
 	// FoundingWait is how long to listen for an existing cluster before founding one.
 	FoundingWait time.Duration
+	// Quota is that of etcd's database in bytes, or zero if there is none.
+	Quota int64
 	// LostCluster is the cluster that this process belonged to before its data
 	// directory was replaced. An empty directory is then no reason to found one.
 	LostCluster cluster.ID
@@ -208,6 +210,9 @@ func joining(r Record, o Observation) Decision {
 	case o.Answer != nil && o.Answer.Outcome == cluster.OutcomeListed && about(r, o.Answer):
 		r.PeerURL, r.NodeIP, r.Members, r.ObservedAt = o.Self.PeerURL, o.NodeIP, o.Answer.Members, o.Now
 		return Decision{Save: &r, Act: ActPrepareLog}
+	}
+	if p := quotaTooSmall(r, o, cluster.LowQuota); p != nil {
+		return idle(p)
 	}
 	return ask(o, cluster.OpAdmit)
 }

@@ -121,6 +121,10 @@ func revive(r Record, o Observation) Decision {
 	case !o.Near.AllTried && o.Uptime < askFirst && len(r.Members) > 1:
 		return idleFor(askFirst-o.Uptime, nil)
 	}
+	// Once the others lack a quorum, this member's vote matters more and it starts.
+	if p := quotaTooSmall(r, o, 1); p != nil {
+		return idle(p)
+	}
 	d := start(o, ActStart, damaged(r, o))
 	if o.Answer != nil && d.Act == ActIdle {
 		d.Act = ActRetry

@@ -226,6 +226,14 @@ func (w *Watcher) note(p *probe, s cluster.Sighting) {
 	if old.Card != s.Card {
 		p.peerFault, p.dialled = nil, time.Time{}
 	}
+	// A member that is back may also be at a join URL, which is seldom called.
+	if s.Answered() && !old.Answered() {
+		for _, other := range w.probes {
+			if other.member.ID == 0 && other.last.Unreached() {
+				other.hurry()
+			}
+		}
+	}
 	// Whoever called from this URL before it stopped answering is gone.
 	maps.DeleteFunc(w.callers, func(_ cluster.Instance, c caller) bool {
 		return c.card.SupervisorURL == s.URL && c.card.Instance != s.Card.Instance && c.at.Before(s.At) && (s.Answered() || c.card.Instance == old.Card.Instance)

@@ -1,0 +1,127 @@
+package health
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+)
+
+// Expectations are what this node's settings say of the cluster.
+type Expectations struct {
+	// Voters is expected-voters.
+	Voters         int
+	InitialServers []string
+	// TokenFault is why the token in the settings would not open this cluster.
+	TokenFault string
+}
+
+// settingsProblems compares this node's settings with the cluster as it is.
+func settingsProblems(f Facts) []*cluster.Problem {
+	if !f.Self.Phase.IsMember() {
+		return nil
+	}
+	problems := append(disagreements(f), staleToken(f))
+	// Only a confirmed list can show that somebody is missing from it.
+	if f.hasQuorum() {
+		problems = append(problems, tooFewVoters(f), staleInitialServers(f))
+	}
+	return problems
+}
+
+// disagreements reports each common setting on which the members in touch differ.
+func disagreements(f Facts) (problems []*cluster.Problem) {
+	byName := map[string][]cluster.CommonSetting{f.Self.Name: f.Self.Settings.List()}
+	for _, m := range f.Self.Members.Without(f.Self.MemberID) {
+		if card, found := f.Near.CardOf(f.Self.ClusterID, m); found {
+			byName[m.Name] = card.Settings.List()
+		}
+	}
+	for i, setting := range f.Self.Settings.List() {
+		holders := map[string][]string{}
+		for _, name := range slices.Sorted(maps.Keys(byName)) {
+			if value := byName[name][i].Value; value != "" {
+				holders[value] = append(holders[value], name)
+			}
+		}
+		if len(holders) > 1 {
+			problems = append(problems, disagreement(setting, holders))
+		}
+	}
+	return problems
+}
+
+// disagreement takes the names of the members that have each value.
+func disagreement(setting cluster.CommonSetting, holders map[string][]string) *cluster.Problem {
+	var groups []string
+	for _, value := range slices.Sorted(maps.Keys(holders)) {
+		groups = append(groups, value+" on "+strings.Join(holders[value], " and "))
+	}
+	where := setting.Name
+	if setting.EtcdArg {
+		where += " in etcd-arg"
+	}
+	p := cluster.Problemf(cluster.SettingsDiffer, "%s must be the same on all members, but is %s", setting.Name, strings.Join(groups, "; ")).
+		Because(setting.Risk).
+		Hintf("set the same %s on every node, and restart them in turn", where)
+	p.Setting = setting.Name
+	return p
+}
+
+func staleToken(f Facts) *cluster.Problem {
+	if f.Expected.TokenFault == "" {
+		return nil
+	}
+	p := cluster.Problemf(cluster.SettingsDiffer,
+		"the token in this node's settings does not open its cluster, so it could not join again after losing its disk").
+		Because(f.Expected.TokenFault).
+		Hintf("set token to the output of `supervisor token show`, and restart this node")
+	p.Setting = "token"
+	return p
+}
+
+func tooFewVoters(f Facts) *cluster.Problem {
+	voters := len(f.Self.Members.Voters())
+	if voters >= f.Expected.Voters {
+		return nil
+	}
+	return cluster.Problemf(cluster.TooFewVoters, "the cluster has %d of the %d voters that are expected", voters, f.Expected.Voters).
+		Hintf("join another node, or run `supervisor rejoin` on one that has left; "+
+			"if the cluster is meant to be this small, set `expected-voters: %d` and restart", voters)
+}
+
+// staleInitialServers reports URLs that lead to no member. A member may be listed
+// under another name than its own URL, so nothing is said while one is missing.
+func staleInitialServers(f Facts) *cluster.Problem {
+	var current []string
+	for _, m := range f.Self.Members {
+		if fault, _ := f.fault(m); fault != nil {
+			return nil
+		}
+		current = append(current, m.SupervisorURL)
+	}
+	var stale, causes []string
+	for _, url := range f.Expected.InitialServers {
+		s, _ := f.Near.At(url)
+		switch {
+		case slices.Contains(current, url):
+		case s.Unreached():
+			stale = append(stale, url)
+			causes = append(causes, cluster.HostPort(url)+": "+s.Fault.Message)
+		case s.Answered() && s.Card.Phase == cluster.PhaseRemoved:
+			stale = append(stale, url)
+			causes = append(causes, s.Card.Name+" has left the cluster")
+		}
+	}
+	if len(stale) == 0 {
+		return nil
+	}
+	slices.Sort(current)
+	p := cluster.Problemf(cluster.SettingsDiffer, "initial-servers is out of date: no member is at %s", strings.Join(stale, " or ")).
+		Because(strings.Join(causes, "; ")).
+		Hintf("a node that loses its disk looks for the cluster there. Unless that node is coming back, "+
+			"set `initial-servers: [%s]` on every node, and restart them in turn", strings.Join(current, ", "))
+	p.Setting = "initial-servers"
+	return p
+}

@@ -1,0 +1,60 @@
+package health
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+)
+
+func TestSettingsAgainstTheCluster(t *testing.T) {
+	refused := cluster.Problemf(cluster.ServerUnreachable, "connection refused")
+	b := func(settings cluster.CommonSettings) cluster.Sighting {
+		s := cluster.Sighting{URL: "https://b:1"}
+		s.Card = cluster.Card{Instance: "b", Phase: cluster.PhaseVoter, ClusterID: 7, MemberID: 2, Settings: settings}
+		s.Card.Etcd = cluster.EtcdSummary{State: cluster.EtcdRunning, Ready: true, Quorum: true}
+		return s
+	}
+	old, other := b(cluster.CommonSettings{}), "https://other:1"
+	alias := old
+	alias.URL = other
+	for name, c := range map[string]struct {
+		sightings []cluster.Sighting
+		want      string
+	}{
+		"the same values":             {sightings: []cluster.Sighting{b(cluster.CommonSettings{MaxTxnOps: "128"})}},
+		"a release that does not say": {sightings: []cluster.Sighting{old}},
+		"another value":               {[]cluster.Sighting{b(cluster.CommonSettings{MaxTxnOps: "64"})}, "128 on a; 64 on b"},
+		"nobody at a listed URL":      {[]cluster.Sighting{old, {URL: other, Fault: refused}}, "no member is at " + other},
+		"a member under another name": {sightings: []cluster.Sighting{old, alias}},
+		"which may be the dead one":   {sightings: []cluster.Sighting{{URL: old.URL, Fault: refused}, {URL: other, Fault: refused}}},
+		"a node that is about to join": {
+			sightings: []cluster.Sighting{old, {URL: other, Fault: cluster.Problemf(cluster.WaitingForServers, "not joined")}},
+		},
+	} {
+		f := serving("a", "b")
+		f.Self.Settings.MaxTxnOps = "128"
+		f.Expected.InitialServers = []string{"https://a:1", other}
+		f.Near.Sightings = c.sightings
+		got := ""
+		for _, p := range Problems(f) {
+			if p.Reason == cluster.SettingsDiffer {
+				got += p.Message
+			}
+		}
+		if (got == "") != (c.want == "") || !strings.Contains(got, c.want) {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestTheQuotaHintNeverLowersAQuota(t *testing.T) {
+	f := serving("a", "b")
+	f.Etcd.Alarms = []cluster.Alarm{{Kind: cluster.AlarmNoSpace}}
+	for size, want := range map[int64]string{20: "on b with `etcd-arg: quota-backend-bytes=100`", 95: "quota-backend-bytes=200`"} {
+		p := quota(f, map[cluster.ID]cluster.EtcdGauges{1: {DBSize: size, Quota: 100}, 2: {DBSize: size, Quota: 8}})
+		if !strings.Contains(p.Hint, want) {
+			t.Errorf("at %d bytes: %s", size, p.Hint)
+		}
+	}
+}
