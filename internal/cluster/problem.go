@@ -57,6 +57,7 @@ const (
 // Reasons about the machine and the settings.
 const (
 	DataDirUnavailable Reason = "DataDirUnavailable"
+	AddressLost        Reason = "AddressLost"
 	SettingsDiffer     Reason = "SettingsDiffer"
 	TooFewVoters       Reason = "TooFewVoters"
 )

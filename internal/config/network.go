@@ -3,7 +3,6 @@ package config
 import (
 	"cmp"
 	"context"
-	"errors"
 	"net"
 	"net/netip"
 	"slices"
@@ -21,6 +20,9 @@ type Network struct {
 	PeerListen              string
 	// Hosts are the names for the node's certificates.
 	Hosts []string
+	// own are those of node-ip and bind-address that the machine has. Behind NAT,
+	// node-ip need not be one.
+	own []netip.Addr
 }
 
 // Network settles the addresses. stored is the node's address at its last
@@ -54,8 +56,9 @@ func (s *Settings) Network(ctx context.Context, name string, stored netip.Addr) 
 		}
 	}
 	slices.Sort(hosts)
+	own := slices.DeleteFunc([]netip.Addr{bind, ip}, func(a netip.Addr) bool { return a.IsUnspecified() || !isLocal(ctx, a) })
 	return Network{
-		NodeIP: ip, Hosts: slices.Compact(hosts),
+		own: own, NodeIP: ip, Hosts: slices.Compact(hosts),
 		APIListen: listen(s.Port), ClientListen: listen(s.ClientPort), PeerListen: listen(s.PeerPort)[0],
 		Endpoints: cluster.Endpoints{
 			SupervisorURL: cluster.URL(advertised, s.Port),
@@ -92,5 +95,5 @@ func defaultRouteAddress(ctx context.Context) (netip.Addr, error) {
 			return local.Addr().Unmap(), nil
 		}
 	}
-	return netip.Addr{}, errors.New("cannot tell this node's address, as the machine has no default route; set node-ip")
+	return netip.Addr{}, cluster.Problemf(cluster.AddressLost, "cannot tell this node's address, as the machine has no default route; set node-ip")
 }

@@ -26,8 +26,8 @@ const (
 func (n *node) facts() health.Facts {
 	return health.Facts{
 		Self: n.flow.Self(), Etcd: n.etcd.Status(), Near: n.peers.Neighbours(), Machine: n.machine.Load(), ClientPort: n.clients.problem(),
-		Expected: n.expectations(),
-		Chores:   slices.Concat(n.etcd.Problems(), n.store.Problems(), n.snapshots.Problems(), n.certs.Problems()),
+		Expected: n.expectations(), Misdirected: n.misdirected.Load(),
+		Chores: slices.Concat(n.etcd.Problems(), n.store.Problems(), n.snapshots.Problems(), n.certs.Problems()),
 	}
 }
 

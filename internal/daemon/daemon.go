@@ -86,6 +86,8 @@ type node struct {
 
 	// machine is what watchMachine has found wrong with the data directory or the address.
 	machine atomic.Pointer[cluster.Problem]
+	// misdirected is what watchURLs has found.
+	misdirected atomic.Pointer[cluster.Problem]
 
 	// flowTurned and leaderTurned are when those loops last completed a step.
 	flowTurned, leaderTurned atomic.Pointer[time.Time]
@@ -262,6 +264,7 @@ func (n *node) run(process context.Context, listeners []net.Listener, service *s
 	}
 	loops.Go(func() { n.pulse(ctx) })
 	loops.Go(func() { n.runFlow(ctx) })
+	loops.Go(func() { n.watchURLs(ctx) })
 	loops.Go(func() { n.peers.Run(ctx) })
 	loops.Go(func() { n.certs.Run(ctx) })
 	loops.Go(func() { n.store.Run(ctx) })

@@ -32,6 +32,11 @@ func ListenProblem(address, setting string, err error) *cluster.Problem {
 		return cluster.Problemf(cluster.PortInUse, "another program listens on %s", address).Because(err.Error()).
 			Hintf("stop it (`ss -ltnp` shows which), or set another %s", setting)
 	}
+	if errors.Is(err, syscall.EADDRNOTAVAIL) {
+		return cluster.Problemf(cluster.AddressLost, "cannot listen on %s, as this machine does not have that address", address).Because(err.Error()).
+			Hintf("correct node-ip or bind-address. For an address that is passed on to this machine, such as a cloud's floating IP, " +
+				"set `bind-address: 0.0.0.0`")
+	}
 	return cluster.Problemf(cluster.EtcdFailed, "cannot listen on %s", address).Because(err.Error()).
-		Hintf("node-ip or bind-address must be an address of this machine, and %s one that the daemon may use", setting)
+		Hintf("%s must be one that the daemon may use", setting)
 }

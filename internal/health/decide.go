@@ -24,6 +24,8 @@ type Facts struct {
 	// ClientPort is why etcd turns clients away, if it does.
 	ClientPort *cluster.Problem
 	Expected   Expectations
+	// Misdirected is a URL that is meant for this node and misses it, if there is one.
+	Misdirected *cluster.Problem
 	// Chores are the problems of background work.
 	Chores []cluster.Problem
 }
@@ -86,7 +88,7 @@ func Problems(f Facts) []cluster.Problem {
 	for _, p := range settingsProblems(f) {
 		add(p)
 	}
-	return problems
+	return withMisdirection(problems, f)
 }
 
 // Obstacle says why the node is not a voter with quorum, or cannot reach the

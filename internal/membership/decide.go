@@ -301,7 +301,7 @@ func unreachable(from, to, url string, fault *cluster.Problem) *cluster.Problem 
 	}
 	address := cluster.HostPort(url)
 	return cluster.Problemf(reason, "%s cannot reach %s at %s: %s", from, to, address, fault.Message).Because(fault.Cause).
-		Hintf("let %s connect to %s, and check the advertise-address of %s", from, address, to)
+		Hintf("let %s connect to %s, and check the advertise-address and bind-address of %s", from, address, to)
 }
 
 func addressConflict(from cluster.Card, holder cluster.Member) *cluster.Problem {

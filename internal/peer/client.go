@@ -123,6 +123,10 @@ var errNotSupervisor = errors.New("not a supervisor's API")
 // explain reduces an error to a few words that stay the same from one attempt to
 // the next, and keeps the whole as the cause.
 func explain(err error) *cluster.Problem {
+	if ip, found := loopbackBehindName(err); found {
+		return cluster.Problemf(cluster.ServerUnreachable, "connection refused, as the name leads to %s on the caller's machine", ip).
+			Because(err.Error())
+	}
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err
 	}
@@ -158,6 +162,22 @@ func explain(err error) *cluster.Problem {
 		words = "the connection was closed"
 	}
 	return cluster.Problemf(reason, "%s", words).Because(err.Error())
+}
+
+// loopbackBehindName recognises a call to a host name that /etc/hosts gives an
+// address such as 127.0.1.1, as Debian does for the machine's own name.
+func loopbackBehindName(err error) (_ net.IP, found bool) {
+	call, isCall := errors.AsType[*url.Error](err)
+	dial, isDial := errors.AsType[*net.OpError](err)
+	if !isCall || !isDial || !errors.Is(err, syscall.ECONNREFUSED) {
+		return nil, false
+	}
+	target, err := url.Parse(call.URL)
+	address, isTCP := dial.Addr.(*net.TCPAddr)
+	if err != nil || !isTCP || target.Hostname() == "localhost" || net.ParseIP(target.Hostname()) != nil {
+		return nil, false
+	}
+	return address.IP, address.IP.IsLoopback()
 }
 
 // skew returns by how much a remote time, read between two local ones, is surely

@@ -1,0 +1,37 @@
+package health
+
+import (
+	"net/netip"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+)
+
+// Misdirected reports that a URL meant for this node leads to another address of
+// its machine than the one at which it listens.
+func Misdirected(url string, leadsTo netip.Addr, listen string) *cluster.Problem {
+	p := cluster.Problemf(cluster.PeerUnreachable, "%s leads to %s on this machine, but this node listens on %s", url, leadsTo, listen).
+		AsWarning()
+	if leadsTo.IsLoopback() {
+		return p.Hintf("/etc/hosts gives that name a loopback address. Put the machine's real address there, " +
+			"and the node carries on; or set `bind-address: 0.0.0.0` and restart")
+	}
+	return p.Hintf("set `bind-address: 0.0.0.0` to listen on all of the machine's addresses, and restart")
+}
+
+// withMisdirection puts a misdirected URL among the problems. It leads if the node
+// waits for a call to succeed, which is then only its symptom.
+func withMisdirection(problems []cluster.Problem, f Facts) []cluster.Problem {
+	if f.Misdirected == nil {
+		return problems
+	}
+	if !f.Serving() {
+		switch symptom := problems[0]; symptom.Reason {
+		case cluster.WaitingForServers, cluster.ServerUnreachable, cluster.PeerUnreachable:
+			cause := f.Misdirected.Because(symptom.Message)
+			cause.Reason, cause.Severity = symptom.Reason, symptom.Severity
+			problems[0] = *cause
+			return problems
+		}
+	}
+	return append(problems, *f.Misdirected)
+}
