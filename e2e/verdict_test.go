@@ -116,3 +116,22 @@ func TestSettingsThatAreOutOfDate(t *testing.T) {
 		t.Errorf("after following the hints: %+v", info.Problems)
 	}
 }
+
+func TestAllNodesWiped(t *testing.T) {
+	s := newSite(t)
+	nodes := s.defineEqual(2)
+	a, b := nodes[0], nodes[1]
+	startAll(nodes...)
+	s.waitFormed(nodes...)
+	snapshot := filepath.Join(s.root, "etcd.db")
+	s.want(a.fill(10).cli("snapshot", "save", "--out", snapshot), 0)
+	token := "ETCD_SUPERVISOR_TOKEN=" + s.read(a.Dir.Token())
+	killAll(nodes...)
+	for _, n := range nodes {
+		n.wipe().startWith(token)
+	}
+	b.waitFailure(cluster.WaitingForServers, "no node that this one knows of is a member", "snapshot restore")
+	s.want(b.cli("snapshot", "restore", snapshot, "--yes"), 0)
+	s.waitFormed(nodes...)
+	wantKeys(10, a)
+}

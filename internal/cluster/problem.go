@@ -71,6 +71,9 @@ const (
 	CertificateExpiring Reason = "CertificateExpiring"
 )
 
+// RestoreAdvice ends the hint of a node that looks for members, where there may be none.
+const RestoreAdvice = "If every node has lost its data, run `supervisor snapshot restore FILE` on one of them, and the others join it"
+
 // Severity says whether a problem needs a person now.
 type Severity string
 

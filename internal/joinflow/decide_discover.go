@@ -107,7 +107,7 @@ func nowhereToAsk(r Record, o Observation) *cluster.Problem {
 			Hintf("set token and server, and restart")
 	}
 	return cluster.Problemf(cluster.ClusterExists, "this node's token or data directory belongs to an existing cluster, so it will not found one; it waits for a member to call").
-		Hintf("set server to a member's URL and restart; a new cluster needs a bare token and an empty data directory")
+		Hintf("set server to a member's URL and restart; a new cluster needs a bare token and an empty data directory. %s", cluster.RestoreAdvice)
 }
 
 // dataVanished reports whether an empty directory has taken the place of the one
@@ -159,11 +159,14 @@ func whyNoTrust(r Record, o Observation) *cluster.Problem {
 		return vanished(o).Because(cause)
 	case MayFound(r, o) && len(dissent(o)) > 0:
 		return cluster.Problemf(cluster.WaitingForServers, "a cluster is founded once all initial servers agree; %s", strings.Join(dissent(o), "; ")).
-			Because(cause).Hintf("start every node in initial-servers, with the same list and token")
+			Because(cause).Hintf("%s", foundingHint(o))
 	case MayFound(r, o) && len(o.Settings.InitialServers) > 0:
 		return cluster.Problemf(cluster.WaitingForServers,
 			"all initial servers agree that there is no cluster; %s founds one after its founding-wait", o.Settings.InitialServers[0]).
 			Hintf("`supervisor status` on that node says what it waits for")
+	case nobodyHasACluster(o):
+		return cluster.Problemf(cluster.WaitingForServers, "%s; no node that this one knows of is a member, or about to found a cluster", waiting.Message).
+			Hintf("point server at a member, if one is left. %s", cluster.RestoreAdvice)
 	case waiting != nil:
 		return waiting.Hintf("`supervisor status` on that node says what it waits for")
 	case len(silent) > 0:
@@ -172,4 +175,35 @@ func whyNoTrust(r Record, o Observation) *cluster.Problem {
 	}
 	return cluster.Problemf(cluster.ReachedSelf, "%s leads back to this node", o.Greetings[0].URL).
 		Hintf("behind a load balancer this passes by itself; otherwise point server at another node, or found a cluster with cluster-init")
+}
+
+// nobodyHasACluster reports whether all the other nodes answer, and each of them
+// waits for a cluster too.
+func nobodyHasACluster(o Observation) bool {
+	others := 0
+	for _, g := range o.Greetings {
+		if g.Self {
+			continue
+		}
+		others++
+		// With a full token, the greeting ends at the other node's lack of a CA.
+		lacksCA := g.Fault != nil && g.Fault.Reason == cluster.WaitingForServers
+		waits := g.Fault == nil && !g.MayFound && g.Card.Phase == cluster.PhaseDiscovering
+		if !lacksCA && !waits {
+			return false
+		}
+	}
+	return others > 0
+}
+
+// foundingHint says what to do about initial servers that do not agree.
+func foundingHint(o Observation) string {
+	const hint = "start every node in initial-servers, with the same list and token"
+	knowsBetter := func(g cluster.Greeting) bool {
+		return !g.Self && g.Fault == nil && !g.MayFound && g.Card.Phase == cluster.PhaseDiscovering
+	}
+	if slices.ContainsFunc(o.Greetings, knowsBetter) {
+		return hint + ". " + cluster.RestoreAdvice
+	}
+	return hint
 }

@@ -73,5 +73,5 @@ func nobodyAnswers(self cluster.Self, near cluster.Neighbours) *cluster.Problem 
 		}
 	}
 	return cluster.Problemf(cluster.ServerUnreachable, "no member of the cluster answers; %s", strings.Join(faults, "; ")).Because(strings.Join(causes, "; ")).
-		Hintf("start the members, or check the server setting and the firewall; this node keeps trying")
+		Hintf("start the members, or check the server setting and the firewall; this node keeps trying. %s", cluster.RestoreAdvice)
 }
