@@ -168,11 +168,13 @@ func (r *Runner) lead(ctx context.Context, req *cluster.Request) (*cluster.Answe
 
 // subject is the member ID that a request is about, if it names one.
 func subject(req *cluster.Request) (id cluster.ID) {
-	if req != nil && req.Op == cluster.OpFind {
+	switch {
+	case req == nil:
+	case req.Op == cluster.OpFind:
 		_ = id.UnmarshalText([]byte(req.Target))
-	} else if req != nil && req.Op == cluster.OpRemove {
+	case req.Op == cluster.OpRemove:
 		id = req.Found.ID
-	} else if req != nil {
+	default:
 		id = req.From.MemberID
 	}
 	return id
