@@ -37,5 +37,6 @@ func keepsCrashing(exit *cluster.Exit) *cluster.Problem {
 	}
 	return cluster.Problemf(cluster.EtcdFailed, "etcd keeps stopping, and its files could not be checked").
 		Hintf("fix what the cause names. The data is left alone, and etcd is started again every few seconds. " +
-			"If the disk is failing and the other members have quorum, `supervisor rejoin` copies the data from them")
+			"If the files stay unreadable and the other members have quorum, `supervisor rejoin --force` sets " +
+			"them aside and copies the data from those members")
 }
