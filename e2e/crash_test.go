@@ -53,6 +53,7 @@ func TestLockedDatabaseIsNamed(t *testing.T) {
 	s.must(db.Close())
 	wantKeys(20, a.waitVoter())
 	a.wantSame(id)
+	s.want(a.cli("snapshot", "verify", a.dbFile(), "--skip-hash-check"), 1, "a running node's etcd", "snapshot save")
 	if _, err := os.Stat(leftover); err == nil {
 		t.Fatal("the leftover of a defragmentation is still there")
 	}

@@ -5,6 +5,9 @@ import (
 	"time"
 )
 
+// EtcdProcessName is what `top` and /proc call the etcd child.
+const EtcdProcessName = "supervisor-etcd"
+
 // EtcdState says whether the etcd child exists and answers.
 type EtcdState string
 

@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/prometheus/procfs"
 	etcddir "go.etcd.io/etcd/server/v3/storage/datadir"
 	"golang.org/x/sys/unix"
 
@@ -28,39 +27,26 @@ func (l *Lock) Error() string {
 	if l.PID == 0 {
 		return l.Path + " is locked by another program"
 	}
-	holder := fmt.Sprintf("%s is locked by process %d", l.Path, l.PID)
-	proc, err := procfs.NewProc(l.PID)
-	if err != nil {
-		return holder
-	}
-	name, err := proc.Comm()
-	if err != nil {
-		return holder
-	}
-	return fmt.Sprintf("%s (%s)", holder, name)
+	return fmt.Sprintf("%s is locked by process %d (%s)", l.Path, l.PID, l.program())
 }
 
-// problem explains the lock from within a helper process.
+// program is the holder's name, as `top` shows it.
+func (l *Lock) program() string {
+	name, err := os.ReadFile(fmt.Sprintf("/proc/%d/comm", l.PID))
+	if err != nil {
+		return "name unknown"
+	}
+	return strings.TrimSpace(string(name))
+}
+
+// problem explains the lock to an operator whose command needs the files.
 func (l *Lock) problem() *cluster.Problem {
-	if parentOf(l.PID) == os.Getppid() { // The helper's sibling is the node's own etcd.
-		return cluster.Problemf(cluster.EtcdStarting, "this node's etcd has the database open").Because(l.Error()).
-			Hintf("if etcd is starting, try again once it has loaded its data; to read a running member's data, " +
+	if l.program() == cluster.EtcdProcessName { // Nobody should be told to end that one.
+		return cluster.Problemf(cluster.EtcdFailed, "a running node's etcd has the database open").Because(l.Error()).
+			Hintf("if that etcd is starting, try again once it has loaded its data; to copy a running node's data, " +
 				"use `supervisor snapshot save`")
 	}
 	return cluster.LockedProblem(l.Error())
-}
-
-// parentOf returns -1 for a process that /proc does not show.
-func parentOf(pid int) int {
-	proc, err := procfs.NewProc(pid)
-	if err != nil {
-		return -1
-	}
-	stat, err := proc.Stat()
-	if err != nil {
-		return -1
-	}
-	return stat.PPID
 }
 
 // FindLock returns a lock that would keep etcd from starting, or nil. The caller

@@ -43,7 +43,7 @@ type member struct {
 func Main() (exitCode int) {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
-	_ = os.WriteFile("/proc/self/comm", []byte("supervisor-etcd"), 0) // Else `top` shows "exe".
+	_ = os.WriteFile("/proc/self/comm", []byte(cluster.EtcdProcessName), 0) // Else `top` shows "exe".
 	var spec Spec
 	if err := decodeStrictly(os.Stdin, &spec); err != nil {
 		fmt.Fprintln(os.Stderr, "this command is started by `supervisor server`, not by hand:", err)
