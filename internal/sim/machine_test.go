@@ -153,7 +153,11 @@ func (p *process) durably(needsRoom bool, do func()) error {
 
 func (p *process) Save(r joinflow.Record) error {
 	return p.durably(true, func() {
-		if p.m.disk.record = &r; r.Install != "" && p.m.disk.built != nil {
+		// Only the first record of a recovery makes it the latest. Another node may
+		// have recovered again before this one has finished.
+		installing := p.m.disk.record != nil && p.m.disk.record.Install != ""
+		p.m.disk.record = &r
+		if r.Install != "" && !installing && p.m.disk.built != nil {
 			p.w.recovered = p.m.disk.built.group
 		}
 		p.m.disk.used = p.m.disk.used || r.Phase.IsMember()
