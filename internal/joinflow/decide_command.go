@@ -57,6 +57,11 @@ func obey(r Record, o Observation) (Decision, bool) {
 	if d, ok := heed(r, o); ok {
 		return d, true
 	}
+	if o.Command == nil && listedElsewhere(r, o) {
+		// The usual loop corrects the address first. Until then no node can join, and
+		// this one may have to wait for a newcomer before it can go.
+		return Decision{}, false
+	}
 	if refusedForGood(o) {
 		event := "`" + r.Intent.command() + "` is called off, and this node stays as it is: " + o.Answer.Problem.Message
 		r.Intent, r.Actor = "", ""
@@ -68,6 +73,12 @@ func obey(r Record, o Observation) (Decision, bool) {
 	}
 	// Having asked in vain, it lets the usual loop have a step.
 	return Decision{Act: ActAsk, Op: op}, quorum && o.Answer == nil
+}
+
+// listedElsewhere reports whether a serving member is still listed at a former address.
+func listedElsewhere(r Record, o Observation) bool {
+	self, listed := o.Etcd.Members.Find(r.MemberID)
+	return listed && o.Etcd.Serving() && self.PeerURL != o.Self.PeerURL
 }
 
 // refusedForGood reports whether the leader's answer ends the recorded intent. An
