@@ -4,6 +4,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
 )
 
 func TestCertIssueSparesForeignFiles(t *testing.T) {
@@ -22,4 +24,27 @@ func TestCertIssueSparesForeignFiles(t *testing.T) {
 		t.Fatal("ca.crt was not replaced, or not kept")
 	}
 	s.want(a.cli(append(issue, "--output", "json")...), 0, `"changed": false`)
+}
+
+func TestSnapshotSaveSparesForeignFiles(t *testing.T) {
+	s := newSite(t)
+	a := s.alone()
+	out := s.write(filepath.Join(s.TempDir(), "notes"), "not a snapshot")
+	s.want(a.cli("snapshot", "save", "--out", out), 1, "is not an etcd snapshot", "move away")
+	if s.read(out) != "not a snapshot" || len(must(os.ReadDir(filepath.Dir(out)))) != 1 {
+		t.Fatal("the refused command has changed something")
+	}
+
+	// An empty file is replaced, and then the snapshot in it.
+	s.write(out, "")
+	s.want(a.cli("snapshot", "save", "--out", out), 0)
+	s.want(a.cli("snapshot", "save", "--out", out), 0)
+	side := s.read(out + backup.KeysSuffix)
+
+	a.wipe().start().waitVoter()
+	kept := out + backup.KeysSuffix + ".replaced-1"
+	s.want(a.cli("snapshot", "save", "--out", out), 0, kept)
+	if s.read(kept) != side {
+		t.Error("the former cluster's CAs are lost")
+	}
 }

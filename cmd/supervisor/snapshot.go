@@ -29,7 +29,8 @@ func (a *app) snapshotSave() *cobra.Command {
 		Use:   "save",
 		Short: "Take a snapshot that is never pruned",
 		Long: `Take a snapshot that is never pruned, into snapshot-dir and S3 or into --out.
-Beside it goes FILE` + backup.KeysSuffix + `, the cluster's CAs encrypted under the token.`,
+Beside it goes FILE` + backup.KeysSuffix + `, the cluster's CAs encrypted under the token.
+--out replaces an empty file or an older snapshot, and nothing else.`,
 		Example: "  supervisor snapshot save\n  supervisor snapshot save --out before-upgrade.db",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -59,15 +60,19 @@ func (a *app) save(ctx context.Context, out string) (none backup.Saved, _ error)
 	if out, err = filepath.Abs(out); err != nil {
 		return none, err
 	}
-	live, err := client.Stream(ctx, out)
-	if err != nil {
-		return none, err
+	open := func(ctx context.Context) (backup.Live, error) {
+		live, err := client.Stream(ctx, out)
+		if err != nil {
+			return backup.Live{}, err
+		}
+		// The daemon is asked first, so that its audit line names who ran the command.
+		if err := dir.BecomeOwnerFor(out); err != nil {
+			_ = live.Close()
+			return backup.Live{}, err
+		}
+		return live, nil
 	}
-	defer func() { _ = live.Close() }()
-	if err := dir.BecomeOwnerFor(out); err != nil {
-		return none, err
-	}
-	return backup.SaveAs(ctx, dir, out, live, authority, a.progress.report)
+	return backup.Export{Dir: dir, File: out, Authority: authority, Open: open, Report: a.progress.report}.Save(ctx)
 }
 
 func contents(v backup.Verified) string {

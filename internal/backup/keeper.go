@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -19,7 +18,6 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
@@ -51,6 +49,22 @@ type Saved struct {
 	Location string `json:"location"`
 	// Copy is where it was uploaded to, if anywhere.
 	Copy string `json:"copy,omitempty"`
+	// KeptKeys is the copy of a replaced side file that had another cluster's CAs.
+	KeptKeys string `json:"keptKeys,omitempty"`
+}
+
+// announced returns the result as its caller sees it.
+func (s Saved) announced() Saved {
+	s.Changed = true
+	s.Location = datadir.Readable(s.Location)
+	s.Message = "saved " + s.Location
+	if s.Copy != "" {
+		s.Message += " and " + s.Copy
+	}
+	if s.KeptKeys != "" {
+		s.Message = "kept another cluster's side file as " + s.KeptKeys + ", and " + s.Message
+	}
+	return s
 }
 
 func (k *Keeper) folder() string { return k.Settings.DataDir.Snapshots(k.Settings.Snapshots.Dir) }
@@ -69,24 +83,30 @@ func (k *Keeper) Open(ctx context.Context) (Live, error) {
 	return Live{ReadCloser: stream, Size: size, ClusterID: self.ClusterID}, err
 }
 
-func (k *Keeper) write(ctx context.Context, kind Kind, report Report) (saved Saved, err error) {
+// take stores a snapshot in the folder. Its Location is the path that this process uses.
+func (k *Keeper) take(ctx context.Context, kind Kind, report Report) (Saved, error) {
 	k.writing.Lock()
 	defer k.writing.Unlock()
+	saved, err := k.store(ctx, kind, report)
+	if err != nil {
+		return Saved{}, Failed("save a snapshot in "+k.folder(), err)
+	}
+	return saved, nil
+}
+
+func (k *Keeper) store(ctx context.Context, kind Kind, report Report) (Saved, error) {
 	if err := checkDisk(k.folder()); err != nil {
-		return saved, Failed("save a snapshot in "+k.folder(), err)
+		return Saved{}, err
 	}
 	self := k.Self()
 	sweepFolder(k.folder(), self.Card)
-	saved.Location = filepath.Join(k.folder(), nameFor(kind, self.Card, testhook.Now()))
+	file := filepath.Join(k.folder(), nameFor(kind, self.Card, testhook.Now()))
 	live, err := k.Open(ctx)
-	if err == nil {
-		defer func() { _ = live.Close() }()
-		saved.Verified, err = Write(ctx, k.Settings.DataDir, saved.Location, live, k.Keys.Authority(), report)
-	}
 	if err != nil {
-		return saved, Failed("save a snapshot in "+k.folder(), err)
+		return Saved{}, err
 	}
-	return saved, nil
+	defer func() { _ = live.Close() }()
+	return write(ctx, k.Settings.DataDir, file, live, k.Keys.Authority(), report)
 }
 
 // Failed reports an error of a snapshot, which says nothing about etcd's own state.
@@ -101,47 +121,12 @@ func Failed(doing string, err error) *cluster.Problem {
 	return p
 }
 
-// Save takes a manual snapshot, and copies it to S3 if that is set up. Given an
-// object's location, it leaves the snapshot there alone.
-func (k *Keeper) Save(ctx context.Context, object, actor string, report Report) (Saved, error) {
-	s3, keep := k.Settings.Snapshots.S3, object == ""
-	saved, err := k.write(ctx, Manual, report)
-	if err != nil {
-		return saved, err
-	}
-	file := saved.Location
-	saved.Location = datadir.Readable(file)
-	saved.Message = "saved " + saved.Location
-	if !keep {
-		defer func() { _ = removeFile(file) }()
-		saved.Location, saved.Message = object, "saved "+object
-	} else if s3.Bucket != "" {
-		object = S3Scheme + path.Join(s3.Bucket, s3.Folder, filepath.Base(file))
-		saved.Copy, saved.Message = object, saved.Message+" and "+object
-	}
-	if object != "" {
-		b, key, err := openObject(s3, object)
-		if err == nil {
-			defer b.close()
-			err = b.upload(ctx, file, key, report)
-		}
-		if err != nil && keep {
-			return saved, s3Problem("upload the snapshot, which is saved as "+saved.Location, err)
-		} else if err != nil {
-			return saved, s3Problem("upload "+object, err)
-		}
-	}
-	saved.Changed = true
-	logging.Audit(k.Log, "snapshot-save", actor, saved.Location, logging.Done).Int64("revision", saved.Revision).Msg("saved a snapshot")
-	return saved, nil
-}
-
 // scheduled takes a snapshot that retention counts.
 func (k *Keeper) scheduled(ctx context.Context) (Entry, error) {
 	if k.Etcd.Status().Alarmed(cluster.AlarmCorrupt) {
 		return Entry{}, cluster.Problemf(cluster.SnapshotFailed, "no snapshot is taken while the members' data differs, so that the good ones stay").Hintf("see DataDamaged")
 	}
-	saved, err := k.write(ctx, Scheduled, nil)
+	saved, err := k.take(ctx, Scheduled, nil)
 	if err != nil {
 		return Entry{}, err
 	}
@@ -198,16 +183,4 @@ func (k *Keeper) mirror(ctx context.Context, self cluster.Card, newest Entry) er
 		err = cmp.Or(err, b.remove(ctx, s3.Folder, e.Name))
 	}
 	return err
-}
-
-// SaveAs writes a snapshot that a daemon streams to a file of the operator's.
-func SaveAs(ctx context.Context, dir datadir.Dir, file string, live Live, authority *tlsutil.Authority, report Report) (Saved, error) {
-	if info, err := os.Stat(file); err == nil && !info.Mode().IsRegular() {
-		return Saved{}, cluster.Problemf(cluster.BadRequest, "%s is not a file", file).Hintf("give --out the name of the snapshot itself")
-	}
-	v, err := Write(ctx, dir, file, live, authority, report)
-	if err != nil {
-		return Saved{}, Failed("save "+file, err).Hintf("check that its folder is writable and has room")
-	}
-	return Saved{Result: cluster.Result{Changed: true, Message: "saved " + file}, Verified: v, Location: file}, nil
 }

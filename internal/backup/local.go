@@ -23,35 +23,41 @@ type Live struct {
 	ClusterID cluster.ID
 }
 
-// Write stores a snapshot at path, with its side file, once it is verified.
-func Write(ctx context.Context, dir datadir.Dir, path string, live Live, authority *tlsutil.Authority, report Report) (Verified, error) {
+// write stores a snapshot at path, with its side file, once it is verified.
+func write(ctx context.Context, dir datadir.Dir, path string, live Live, authority *tlsutil.Authority, report Report) (Saved, error) {
 	folder := filepath.Dir(path)
 	if err := datadir.MakeDir(folder); err != nil {
-		return Verified{}, err
+		return Saved{}, err
 	}
 	file, err := os.CreateTemp(folder, "."+filepath.Base(path)+".*"+partialSuffix)
 	if err != nil {
-		return Verified{}, err
+		return Saved{}, err
 	}
 	defer func() { _ = os.Remove(file.Name()) }()
 	err = copyWithin(dir, folder, file, report.Meter("saving", live, live.Size), live.Size)
-	if err = cmp.Or(err, file.Close()); err != nil {
-		return Verified{}, err
+	if err := cmp.Or(err, file.Close()); err != nil {
+		return Saved{}, err
 	}
-	v, err := verifyFile(ctx, file.Name(), false, report)
+
+	saved := Saved{Location: path}
+	saved.Verified, err = verifyFile(ctx, file.Name(), false, report)
 	if err != nil {
-		return v, err
+		return Saved{}, err
 	}
-	v.ClusterID = live.ClusterID
-	sealed, err := sealKeys(authority, v.ClusterID)
+	saved.ClusterID = live.ClusterID
+	sealed, err := sealKeys(authority, live.ClusterID)
 	if err != nil {
-		return v, err
+		return Saved{}, err
+	}
+	saved.KeptKeys, err = makeWayForFile(path, authority)
+	if err != nil {
+		return Saved{}, err
 	}
 	// The side file goes first, so that no snapshot is ever without it.
 	if err := datadir.WriteFile(path+KeysSuffix, sealed, 0o600); err != nil {
-		return v, err
+		return Saved{}, err
 	}
-	return v, datadir.Rename(file.Name(), path)
+	return saved, datadir.Rename(file.Name(), path)
 }
 
 // ListFolder returns the snapshots in a folder, oldest first.

@@ -10,7 +10,7 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 )
 
-// temporaryName matches the two files that Write prepares, and gives the name of
+// temporaryName matches the two files that write prepares, and gives the name of
 // their snapshot. Other programs, such as rsync, put similar names beside them.
 var temporaryName = regexp.MustCompile(`^\.(.+\.db)(?:\.\d+\.partial|\.keys\.age\d+)$`)
 
