@@ -4,8 +4,10 @@ package e2e
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"runtime"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -97,4 +99,38 @@ func TestSystemWaitsForTheMountInFstab(t *testing.T) {
 	m.run(`systemctl stop etcd-supervisor; umount /srv/etcd
 		printf '[Unit]\nRequiresMountsFor=/srv/etcd\n' >> /etc/systemd/system/etcd-supervisor.service.d/disk.conf
 		systemctl daemon-reload; systemctl start etcd-supervisor; supervisor wait --timeout 1m`)
+}
+
+// silence covers a folder with a file system whose server never answers, until end is called.
+func (s *site) silence(folder string) (end func()) {
+	s.Helper()
+	server := must(syscall.Open("/dev/fuse", syscall.O_RDWR|syscall.O_CLOEXEC, 0))
+	options := fmt.Sprintf("fd=%d,rootmode=40000,user_id=0,group_id=0,allow_other", server)
+	s.must(syscall.Mount("silent", folder, "fuse", 0, options))
+	end = sync.OnceFunc(func() {
+		_ = syscall.Close(server)
+		_ = syscall.Unmount(folder, syscall.MNT_DETACH)
+	})
+	s.Cleanup(end)
+	return end
+}
+
+func TestSystemHungSnapshotFolder(t *testing.T) {
+	s := newSite(t)
+	folder := s.TempDir()
+	a := s.alone("--snapshot-schedule", "@every 1s", "--snapshot-dir", folder)
+	a.waitLog("saved a scheduled snapshot")
+
+	end := s.silence(folder)
+	a.waitProblem(cluster.SnapshotFailed, folder, "stood still")
+	s.want(a.cli("snapshot", "save"), 1, "stood still")
+	s.want(a.cli("snapshot", "list"), 1, "stood still")
+	wantKeys(10, a.fill(10))
+	end()
+	a.waitInfo("no problem", func(info cluster.Info) bool { return len(info.Problems) == 0 })
+
+	// It stops and starts in spite of the folder.
+	s.silence(folder)
+	a.waitProblem(cluster.SnapshotFailed, "stood still")
+	wantKeys(10, a.stop().start().waitVoter())
 }

@@ -39,6 +39,7 @@ type Keeper struct {
 
 	// writing keeps snapshots apart, so that each has the room that it checked for.
 	writing sync.Mutex
+	stalls  stalls
 	status  atomic.Pointer[Status]
 }
 
@@ -87,7 +88,9 @@ func (k *Keeper) Open(ctx context.Context) (Live, error) {
 func (k *Keeper) take(ctx context.Context, kind Kind, report Report) (Saved, error) {
 	k.writing.Lock()
 	defer k.writing.Unlock()
-	saved, err := k.store(ctx, kind, report)
+	saved, err := watched(ctx, &k.stalls, folderTimeout, report, func(ctx context.Context, report Report) (Saved, error) {
+		return k.store(ctx, kind, report)
+	})
 	if err != nil {
 		return Saved{}, Failed("save a snapshot in "+k.folder(), err)
 	}
@@ -136,13 +139,39 @@ func (k *Keeper) scheduled(ctx context.Context) (Entry, error) {
 	return newest, nil
 }
 
-func (k *Keeper) prune(self cluster.Card, newest Entry) error {
-	entries, err := ListFolder(k.folder())
+// entries lists the folder.
+func (k *Keeper) entries(ctx context.Context) ([]Entry, error) {
+	return watched(ctx, &k.stalls, folderTimeout, nil, func(context.Context, Report) ([]Entry, error) {
+		return ListFolder(k.folder())
+	})
+}
+
+// inFolder is watched for a job without a result.
+func (k *Keeper) inFolder(ctx context.Context, timeout time.Duration, report Report, do func(context.Context, Report) error) error {
+	_, err := watched(ctx, &k.stalls, timeout, report, func(ctx context.Context, report Report) (struct{}, error) {
+		return struct{}{}, do(ctx, report)
+	})
+	return err
+}
+
+func (k *Keeper) remove(ctx context.Context, file string) error {
+	return k.inFolder(ctx, folderTimeout, nil, func(context.Context, Report) error { return removeFile(file) })
+}
+
+// upload waits longer than the bucket does, so that a silent S3 server is named as such.
+func (k *Keeper) upload(ctx context.Context, b *bucket, file, key string, report Report) error {
+	return k.inFolder(ctx, stallTimeout+folderTimeout, report, func(ctx context.Context, report Report) error {
+		return b.upload(ctx, file, key, report)
+	})
+}
+
+func (k *Keeper) prune(ctx context.Context, self cluster.Card, newest Entry) error {
+	entries, err := k.entries(ctx)
 	if !slices.ContainsFunc(entries, func(e Entry) bool { return e.Name == newest.Name }) {
 		return err // Someone has taken it away, so the older ones are all there is.
 	}
 	for _, e := range surplus(entries, self, newest.Name, k.Settings.Snapshots.Retention) {
-		err = cmp.Or(err, testhook.Around("prune", func() error { return removeFile(e.Location) }))
+		err = cmp.Or(err, testhook.Around("prune", func() error { return k.remove(ctx, e.Location) }))
 	}
 	return err
 }
@@ -163,10 +192,14 @@ func (k *Keeper) mirror(ctx context.Context, self cluster.Card, newest Entry) er
 		return slices.ContainsFunc(entries, func(e Entry) bool { return e.Name == name })
 	}
 	if !has(newest.Name) {
-		if _, err := verifyFile(ctx, newest.Location, false, nil); err != nil {
+		verify := func(ctx context.Context, report Report) error {
+			_, err := verifyFile(ctx, newest.Location, false, report)
 			return err
 		}
-		if err := b.upload(ctx, newest.Location, path.Join(s3.Folder, newest.Name), nil); err != nil {
+		if err := k.inFolder(ctx, folderTimeout, nil, verify); err != nil {
+			return err
+		}
+		if err := k.upload(ctx, b, newest.Location, path.Join(s3.Folder, newest.Name), nil); err != nil {
 			return err
 		}
 		k.Log.Info().Str("object", S3Scheme+path.Join(s3.Bucket, s3.Folder, newest.Name)).Msg("uploaded a scheduled snapshot")

@@ -3,6 +3,7 @@ package backup
 import (
 	"cmp"
 	"context"
+	"errors"
 	"path"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
@@ -18,16 +19,17 @@ type Listing struct {
 }
 
 // List returns the snapshots in snapshot-dir and then those in S3, oldest first.
-// If the folder's disk is gone, those in S3 are what the operator needs, so that
-// is a problem of the listing and no error.
-func List(ctx context.Context, s *config.Settings) (Listing, error) {
+// If the folder's disk is gone or silent, those in S3 are what the operator needs,
+// so that is a problem of the listing and no error. It needs only k.Settings.
+func (k *Keeper) List(ctx context.Context) (Listing, error) {
 	listing := Listing{Snapshots: []Entry{}}
-	folder := s.DataDir.Snapshots(s.Snapshots.Dir)
-	if err := checkDisk(folder); err != nil {
-		listing.Problem = Failed("list the snapshots in "+folder, err)
-	}
-	local, err := ListFolder(folder)
-	if err != nil {
+	local, err := watched(ctx, &k.stalls, folderTimeout, nil, func(context.Context, Report) ([]Entry, error) {
+		entries, err := ListFolder(k.folder())
+		return entries, cmp.Or(checkDisk(k.folder()), err)
+	})
+	if _, explained := errors.AsType[*cluster.Problem](err); explained {
+		listing.Problem = Failed("list the snapshots in "+k.folder(), err)
+	} else if err != nil {
 		return listing, datadir.ReadableError(err)
 	}
 	for _, entry := range local {
@@ -35,7 +37,7 @@ func List(ctx context.Context, s *config.Settings) (Listing, error) {
 		listing.Snapshots = append(listing.Snapshots, entry)
 	}
 
-	remote, problem := listS3(ctx, s.Snapshots.S3)
+	remote, problem := listS3(ctx, k.Settings.Snapshots.S3)
 	listing.Snapshots = append(listing.Snapshots, remote...)
 	listing.Problem = cmp.Or(listing.Problem, problem)
 	return listing, nil

@@ -17,7 +17,8 @@ import (
 // is a backup that is meant to outlast the machine, and stays.
 func Purge(dir datadir.Dir, snapshotDir string) error {
 	for _, folder := range []string{dir.Snapshots(snapshotDir), dir.Snapshots(datadir.DefaultSnapshots)} {
-		if !dir.Holds(folder) {
+		// The name is looked at first, since a folder elsewhere may be a dead share.
+		if !datadir.Within(string(dir), folder) || !dir.Holds(folder) {
 			continue
 		}
 		if err := purgeFolder(folder); err != nil {

@@ -22,7 +22,7 @@ func (k *Keeper) Save(ctx context.Context, object, actor string, report Report) 
 	file, s3 := saved.Location, k.Settings.Snapshots.S3
 	switch {
 	case object != "":
-		defer func() { _ = removeFile(file) }()
+		defer func() { _ = k.remove(context.WithoutCancel(ctx), file) }()
 		saved.Location = object
 		saved.KeptKeys, err = k.copyTo(ctx, file, object, report)
 		if err != nil {
@@ -52,7 +52,7 @@ func (k *Keeper) copyTo(ctx context.Context, file, object string, report Report)
 	if err != nil {
 		return "", err
 	}
-	return kept, b.upload(ctx, file, key, report)
+	return kept, k.upload(ctx, b, file, key, report)
 }
 
 // Export is a snapshot that a daemon streams to a file of the operator's.

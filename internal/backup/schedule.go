@@ -77,7 +77,7 @@ func (k *Keeper) step(ctx context.Context, s *schedule, self cluster.Self) {
 	// A time in the future is from a clock that has since been set back.
 	if s.clusterID != self.ClusterID || s.newest.CreatedAt.After(now) {
 		*s = schedule{clusterID: self.ClusterID, newest: Entry{CreatedAt: now}}
-		entries, _ := ListFolder(k.folder())
+		entries, _ := k.entries(ctx) // A folder that cannot be listed fails the next snapshot too.
 		if past := slices.DeleteFunc(own(entries, self.Card), func(e Entry) bool { return e.CreatedAt.After(now) }); len(past) > 0 {
 			s.newest = past[len(past)-1]
 		} else if !self.VoterSince.IsZero() && self.VoterSince.Before(now) {
@@ -104,7 +104,7 @@ func (k *Keeper) step(ctx context.Context, s *schedule, self cluster.Self) {
 	}
 	if s.mayPrune {
 		s.prune.Try(retryLimit, func() *cluster.Problem {
-			if err := k.prune(self.Card, s.newest); err != nil {
+			if err := k.prune(ctx, self.Card, s.newest); err != nil {
 				return Failed("prune the old snapshots in "+k.folder(), err)
 			}
 			s.mayPrune = false

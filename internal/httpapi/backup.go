@@ -78,7 +78,7 @@ func (a *API) withdraw(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (a *API) listSnapshots(w http.ResponseWriter, r *http.Request) error {
-	listing, err := backup.List(r.Context(), a.Snapshots.Settings)
+	listing, err := a.Snapshots.List(r.Context())
 	if err != nil {
 		return backup.Failed("list the snapshots", err)
 	}
