@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/devcluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 )
 
@@ -113,4 +114,23 @@ func TestMembershipWorksOnAFullDatabase(t *testing.T) {
 	b.Signal(syscall.SIGTERM)
 	b.waitExit()
 	s.waitFormed(a, b.start(), d)
+}
+
+func TestInterruptedCommandSaysThatItMayTakeEffect(t *testing.T) {
+	s := newSite(t)
+	a, b, c := s.form3(0)
+	stopAll(a, b)
+	leave := c.command(devcluster.Environ(), "leave", "--yes")
+	var said strings.Builder
+	leave.Stderr = &said
+	s.must(leave.Start())
+	s.eventually("the order to be recorded", func() error { return containsAll(c.cli("status").stdout, "CommandPending") })
+
+	s.must(leave.Process.Signal(syscall.SIGINT))
+	if err := leave.Wait(); err == nil {
+		t.Error("it claims success")
+	}
+	s.must(containsAll(said.String(), "interrupted, and may still take effect", "supervisor status"))
+	startAll(a, b)
+	s.waitFormed(a, b)
 }

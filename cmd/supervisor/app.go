@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"strings"
 
@@ -84,7 +85,24 @@ func (a *app) act(ctx context.Context, question string, do func(*httpapi.Client)
 	if err != nil {
 		return cluster.Result{}, err
 	}
-	return do(httpapi.NewClient(dir))
+	result, err := do(httpapi.NewClient(dir))
+	return result, mayTakeEffect(ctx, err)
+}
+
+// mayTakeEffect explains an order that went out and was never answered. The daemon
+// may have recorded it, and the operator must not take the failure for a refusal.
+func mayTakeEffect(ctx context.Context, err error) error {
+	_, answered := errors.AsType[*cluster.Failure](err)
+	unsent := errors.Is(err, httpapi.ErrNotRunning) || errors.Is(err, fs.ErrPermission)
+	if err == nil || answered || unsent {
+		return err
+	}
+	problem := cluster.Problemf(cluster.CommandPending, "the command was interrupted, and may still take effect")
+	if ctx.Err() == nil {
+		problem = cluster.Problemf(cluster.CommandPending, "the daemon did not answer, and the command may still take effect").
+			Because(err.Error())
+	}
+	return problem.Hintf("`supervisor status` shows whether it did")
 }
 
 func (a *app) confirm(ctx context.Context, question string) error {

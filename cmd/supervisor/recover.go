@@ -37,7 +37,7 @@ func (a *app) recoverFrom(ctx context.Context, settings *config.Settings, source
 		}
 		result, err = client.Carry(ctx, plan, a.progress.report)
 		a.progress.clear()
-		return err
+		return mayTakeEffect(ctx, err)
 	}
 	err := client.Ping(ctx)
 	if errors.Is(err, httpapi.ErrNotRunning) {
@@ -58,7 +58,7 @@ func (a *app) recoverFrom(ctx context.Context, settings *config.Settings, source
 	a.progress.report(cluster.Progress{Doing: "starting etcd"})
 	_, err = a.await(ctx, goal{timeout: 5 * time.Minute, quietFor: 5 * time.Second})
 	if a.progress.clear(); err != nil {
-		return fmt.Errorf("%s, but does not serve it yet: %w", result.Message, err)
+		return afterChange(result.Message+", but does not serve it yet", err)
 	}
 	result.Message = strings.Replace(result.Message, "holds", "serves", 1) + "; `supervisor status` shows the others joining"
 	return show(a, result, result.Message)

@@ -36,7 +36,7 @@ stands without it. The data is kept under set-aside/ either way.`,
 			if result.Changed && !noWait {
 				fmt.Fprintln(os.Stderr, result.Message)
 				if _, err := a.await(cmd.Context(), g); err != nil {
-					return err
+					return afterChange("this node goes on joining by itself, but is no voter yet", err)
 				}
 				result.Message = "this node is a voter again"
 			}

@@ -75,6 +75,13 @@ func (a *app) await(ctx context.Context, g goal) (cluster.Info, error) {
 	}
 }
 
+// afterChange says what a command had already done when its wait failed.
+func afterChange(done string, err error) error {
+	failure := *httpapi.AsFailure(advise(err))
+	failure.Message = done + ": " + failure.Message
+	return &failure
+}
+
 func (g goal) check(ctx context.Context, client *httpapi.Client) (cluster.Info, error) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()

@@ -90,10 +90,19 @@ func (n *node) insist(ctx context.Context, req cluster.Request) (cluster.Answer,
 		case <-time.After(100 * time.Millisecond):
 		case <-patience.Done():
 			p := *answer.Problem
-			p.Message = "cannot remove " + req.Target + ": " + p.Message
+			p.Message = unconfirmed(req) + ": " + p.Message
 			return answer, &p
 		}
 	}
+}
+
+// unconfirmed says what follows from a step that got no verdict. A look-up changes
+// nothing, but a removal may be in raft's log already.
+func unconfirmed(req cluster.Request) string {
+	if req.Op == cluster.OpFind {
+		return "cannot remove " + req.Target
+	}
+	return "the removal of " + req.Target + " is not confirmed, and may still take effect"
 }
 
 // Leave serves `leave`.

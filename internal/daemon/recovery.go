@@ -261,7 +261,7 @@ func (r *recoveries) Carry(ctx context.Context, id, actor string, report backup.
 		outcome = logging.Pending
 		p := cluster.AsProblem(err, cluster.EtcdFailed)
 		return result, cluster.Problemf(p.Reason, "the new cluster %s is recorded, but not in place yet: %s", s.By, p.Message).Because(p.Cause).
-			Hintf("mend that; the daemon finishes the job by itself")
+			Hintf("fix that; the daemon finishes the job by itself")
 	} else if err != nil {
 		return result, err
 	}

@@ -143,7 +143,7 @@ func noQuorum(f Facts) *cluster.Problem {
 	switch {
 	case live < needed && len(voters) > 0:
 		return cluster.Problemf(cluster.NoQuorum, "%d of %d voters reachable, %d needed; %s", live, len(voters), needed, strings.Join(faults, "; ")).
-			Because(cause).Hintf("start %s, or mend the network to %s; this node then carries on. If a majority is gone for good, run `supervisor force-quorum` here",
+			Because(cause).Hintf("start %s, or fix the network to %s; this node then carries on. If a majority is gone for good, run `supervisor force-quorum` here",
 			strings.Join(names, " or "), them(names))
 	case f.Self.Phase == cluster.PhaseLearner && f.Near.QuorumSeen(f.Self.ClusterID):
 		return catchingUp().Because(cause)

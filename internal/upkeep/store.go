@@ -81,7 +81,7 @@ func worthReporting(chores health.Retry) *cluster.Problem {
 	case p != nil && p.Reason == cluster.DiskFull:
 		return p.AsWarning()
 	case chores.Failures >= persistent:
-		p = p.AsWarning().Hintf("mend the cause; the leader keeps trying")
+		p = p.AsWarning().Hintf("fix the cause; the leader keeps trying")
 		p.Reason = cluster.UpkeepFailed
 		return p
 	}
