@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/daemon"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 )
 
 // mount covers a folder with another, as a disk would, until unmount is called.
@@ -133,4 +135,26 @@ func TestSystemHungSnapshotFolder(t *testing.T) {
 	s.silence(folder)
 	a.waitProblem(cluster.SnapshotFailed, "stood still")
 	wantKeys(10, a.stop().start().waitVoter())
+}
+
+func TestSystemDiskUncoversAnOlderCluster(t *testing.T) {
+	s := newSite(t)
+	a := s.alone().fill(50)
+	disk := a.stop().takeDiskOut()
+	a.start().waitVoter()
+	unmount := s.mount(disk, string(a.Dir))
+	wantKeys(50, a.waitCluster(disk))
+
+	unmount()
+	s.eventually("status to say why", func() error { return containsAll(a.cli("status").stdout, "DataDirUnavailable", "no longer mounted") })
+	s.mount(disk, string(a.Dir))
+	wantKeys(50, a.waitCluster(disk))
+}
+
+// waitCluster waits until the node serves the cluster that is on a disk.
+func (n *node) waitCluster(disk string) *node {
+	n.Helper()
+	id := must(daemon.ReadRecord(datadir.Dir(disk))).ClusterID
+	n.waitInfo("the disk's cluster", func(info cluster.Info) bool { return info.ClusterID == id })
+	return n
 }

@@ -75,10 +75,11 @@ func diskOf(path string) string {
 	return ""
 }
 
-// Unmounted reports that the directory's disk, which was mounted at disk, has gone
-// and has left no node's data behind. The system need not know of that disk.
+// Unmounted reports that the directory's disk, which was mounted at disk, has gone.
+// The system need not know of that disk. Whatever it has uncovered is older than
+// the data that the node ran on, and may be a cluster from before the disk came.
 func (d Dir) Unmounted(disk string) *cluster.Problem {
-	if disk == "" || d.WasUsed() {
+	if disk == "" {
 		return nil
 	}
 	_, resolved, _ := deepestExisting(string(d))
