@@ -8,24 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/coreos/go-systemd/v22/unit"
 	"github.com/moby/sys/mountinfo"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 )
-
-// mountPlan is where a system says what it is going to mount.
-type mountPlan struct {
-	fstab string
-	// unitFolders hold systemd's mount units. The vendor's folder is left out,
-	// since its units are there whether or not the machine uses them.
-	unitFolders []string
-}
-
-var systemPlan = mountPlan{
-	fstab:       "/etc/fstab",
-	unitFolders: []string{"/etc/systemd/system", "/run/systemd/system"},
-}
 
 // Absent reports that the disk behind a path is not there yet. Whatever is
 // written to such a path goes to the wrong disk, and is hidden when the right one
@@ -49,16 +35,21 @@ func (plan mountPlan) absent(path string) *cluster.Problem {
 	if err != nil {
 		return nil
 	}
-	inFstab := plan.fstabFolders()
+	inFstab := plan.fstabEntries(mounts)
 	for folder := resolved; folder != "/"; folder = filepath.Dir(folder) {
-		source := plan.unitFor(folder)
-		if slices.Contains(inFstab, folder) {
-			source = plan.fstab
+		entry, planned := inFstab[folder]
+		if !planned {
+			entry, planned = plan.unitFor(folder)
 		}
-		if source != "" && !hasOwnMount(mounts, folder) {
-			return cluster.Problemf(cluster.DataDirUnavailable, "%s says that a disk belongs at %s, and it is not mounted", source, folder).
-				Hintf("mount it; the node then carries on by itself. If no disk belongs there any more, remove that entry")
+		if !planned || hasOwnMount(mounts, folder) {
+			continue
 		}
+		// The machine runs without such a disk, and a node may always have done so.
+		if entry.optional && Dir(path).WasUsed() {
+			continue
+		}
+		return cluster.Problemf(cluster.DataDirUnavailable, "%s says that a disk belongs at %s, and it is not mounted", entry.file, folder).
+			Hintf("mount it; the node then carries on by itself. If no disk belongs there any more, remove that entry")
 	}
 	return nil
 }
@@ -105,45 +96,6 @@ func deepestExisting(path string) (existing, resolved string, err error) {
 	}
 	resolved, err = filepath.EvalSymlinks(existing)
 	return existing, filepath.Join(resolved, strings.TrimPrefix(path, existing)), err
-}
-
-// fstabEscapes are how fstab writes white space inside a field.
-var fstabEscapes = strings.NewReplacer(`\040`, " ", `\011`, "\t", `\134`, `\`)
-
-// fstabFolders returns the mount points in fstab, without links.
-func (plan mountPlan) fstabFolders() (folders []string) {
-	text, _ := os.ReadFile(plan.fstab)
-	for line := range strings.Lines(string(text)) {
-		fields := strings.Fields(line)
-		if len(fields) < 2 || strings.HasPrefix(fields[0], "#") || !filepath.IsAbs(fields[1]) {
-			continue
-		}
-		folder := filepath.Clean(fstabEscapes.Replace(fields[1]))
-		folders = append(folders, withoutLinks(folder))
-	}
-	return folders
-}
-
-// withoutLinks follows the links on the way to a mount point. It does not look at
-// the mount point itself, which may be another program's dead network share.
-func withoutLinks(folder string) string {
-	parent, err := filepath.EvalSymlinks(filepath.Dir(folder))
-	if err != nil {
-		return folder
-	}
-	return filepath.Join(parent, filepath.Base(folder))
-}
-
-// unitFor returns the file of the mount unit for a folder, if there is one.
-func (plan mountPlan) unitFor(folder string) string {
-	for _, units := range plan.unitFolders {
-		file := filepath.Join(units, unit.UnitNamePathEscape(folder)+".mount")
-		// A masked unit is a link to /dev/null.
-		if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() {
-			return file
-		}
-	}
-	return ""
 }
 
 // hasOwnMount reports whether something is mounted at a folder. systemd's sandbox

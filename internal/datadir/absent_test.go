@@ -19,11 +19,20 @@ func TestAbsent(t *testing.T) {
 	plan := mountPlan{fstab: in("fstab"), unitFolders: []string{root}}
 	fstab := fmt.Sprintf("# /dev/a %s ext4\n\nproc /proc proc\n/dev/b none swap\n/dev/c\t%s/ ext4 nofail\n/dev/d %s ext4\n",
 		in("commented"), in("disk"), in(`two\040words`))
+	fstab += fmt.Sprintf("%[1]s %[1]s none bind,noexec\n/dev/e %s ext4\n/dev/f %s ext4 ro,noauto\n",
+		in("self-bound"), in("linked-point"), in("by-hand"))
+	unitOf := func(name string) string { return unit.UnitNamePathEscape(in(name)) + ".mount" }
+	for _, used := range []string{"disk/used", "by-hand/used", "by-unit/used", "enabled/used"} {
+		check(t, WriteFile(Dir(in(used)).State(), nil, 0o600))
+	}
 	check(t, errors.Join(
 		os.WriteFile(plan.fstab, []byte(fstab), 0o600),
-		os.WriteFile(in(unit.UnitNamePathEscape(in("by-unit"))+".mount"), nil, 0o600),
-		os.Symlink(os.DevNull, in(unit.UnitNamePathEscape(in("masked"))+".mount")),
-		os.Mkdir(in("disk"), 0o700),
+		os.WriteFile(in(unitOf("by-unit")), nil, 0o600),
+		os.WriteFile(in(unitOf("enabled")), nil, 0o600),
+		WriteFile(in("local-fs.target.wants/"+unitOf("enabled")), nil, 0o600),
+		os.WriteFile(in(unitOf("bound-by-unit")), []byte("[Mount]\nWhat="+in("bound-by-unit")+"\n"), 0o600),
+		os.Symlink(os.DevNull, in(unitOf("masked"))),
+		os.Symlink("real-point", in("linked-point")),
 		os.Symlink(in("disk"), in("link")),
 		os.Symlink(in("nowhere"), in("dangling")),
 	))
@@ -33,7 +42,15 @@ func TestAbsent(t *testing.T) {
 		in("masked"):        "",
 		in("disk2"):         "",
 		"/proc/sys":         "",
+		in("self-bound"):    "",
+		in("bound-by-unit"): "",
+		in("by-hand/used"):  "",
+		in("by-unit/used"):  "",
 		in("disk"):          "fstab says",
+		in("disk/used"):     "fstab says",
+		in("by-hand/new"):   "fstab says",
+		in("real-point"):    "fstab says",
+		in("enabled/used"):  ".mount says",
 		in("disk/etcd"):     "fstab says",
 		in("link/etcd"):     "fstab says",
 		in("two words"):     "fstab says",
