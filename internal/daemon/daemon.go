@@ -110,7 +110,7 @@ func open(ctx context.Context, o options) (*node, error) {
 	}
 	n, err := build(ctx, o, lock)
 	if err != nil {
-		lock.Release()
+		lock.Abandon()
 		return nil, datadir.ReadableError(err)
 	}
 	return n, nil

@@ -61,13 +61,14 @@ func (p *process) runNode(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer n.lock.Release()
-
 	p.closeStandby()
 	listeners, err := n.listen(ctx)
 	if err != nil {
+		n.lock.Abandon()
 		return err
 	}
+	defer n.lock.Release()
+
 	n.announce()
 	p.service.started()
 	n.run(ctx, listeners, p.service)

@@ -50,7 +50,7 @@ func (d Dir) Lock() (*Lock, error) {
 	if held {
 		return &Lock{Dir: pinned, Disk: diskOf(string(d)), path: d, created: created, flock: lock}, nil
 	}
-	releasePin(pinned)
+	closePin(pinned)
 	if err != nil {
 		return nil, fmt.Errorf("lock the data directory %s: %w", d, ReadableError(err))
 	}
@@ -60,11 +60,21 @@ func (d Dir) Lock() (*Lock, error) {
 // Release gives the directory up. If Lock created it and it is still empty, it is
 // removed, so that a start that fails leaves nothing behind.
 func (l *Lock) Release() {
+	l.unlock()
+	releasePin(l.Dir)
+}
+
+// Abandon is Release for a holder that has started nothing that could still write.
+func (l *Lock) Abandon() {
+	l.unlock()
+	closePin(l.Dir)
+}
+
+func (l *Lock) unlock() {
 	if l.created && l.Check() == nil {
 		_ = os.Remove(string(l.path))
 	}
 	_ = l.flock.Unlock()
-	releasePin(l.Dir)
 }
 
 // Check reports that the path no longer leads to the locked directory, or that

@@ -53,3 +53,20 @@ func TestOnlyOurTemporariesAreSwept(t *testing.T) {
 		}
 	}
 }
+
+func TestFailedStartsUseUpNoDescriptors(t *testing.T) {
+	dir := Dir(t.TempDir())
+	names := map[Dir]bool{}
+	for range 100 {
+		lock, err := dir.Lock()
+		check(t, err)
+		if _, err := dir.Lock(); !errors.Is(err, ErrLocked) {
+			t.Fatalf("a second lock gave %v", err)
+		}
+		names[lock.Dir] = true
+		lock.Abandon()
+	}
+	if len(names) > 10 {
+		t.Errorf("100 attempts took %d descriptors", len(names))
+	}
+}

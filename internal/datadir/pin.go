@@ -66,6 +66,16 @@ func releasePin(name Dir) {
 	_ = unix.Close(nowhere)
 }
 
+// closePin is releasePin for a pin that nothing can write through any more. A
+// daemon that tries to start twice a second would else run out of descriptors.
+func closePin(name Dir) {
+	pins.Lock()
+	defer pins.Unlock()
+	p := pins.byName[name]
+	p.released = true
+	_ = p.file.Close()
+}
+
 // firstExtraFile is the descriptor that a child gets for cmd.ExtraFiles[0].
 const firstExtraFile = 3
 
