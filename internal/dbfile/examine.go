@@ -153,9 +153,7 @@ func decodeBuckets(tx *bbolt.Tx) error {
 	}{
 		{schema.Meta.Name(), decodeMeta},
 		{schema.Cluster.Name(), decodeClusterVersion},
-		{schema.Members.Name(), func(key, value []byte) error {
-			return errors.Join(decodeMemberID(key, nil), json.Unmarshal(value, new(membership.Member)))
-		}},
+		{schema.Members.Name(), decodeMember},
 		{schema.MembersRemoved.Name(), decodeMemberID},
 		{schema.Lease.Name(), func(_, value []byte) error { return proto.Unmarshal(value, new(leasepb.Lease)) }},
 		{schema.Alarm.Name(), func(key, _ []byte) error { return proto.Unmarshal(key, new(pb.AlarmMember)) }},
@@ -171,6 +169,17 @@ func decodeBuckets(tx *bbolt.Tx) error {
 		}
 	}
 	return nil
+}
+
+func decodeMember(key, value []byte) error {
+	var member membership.Member
+	if err := json.Unmarshal(value, &member); err != nil {
+		return err
+	}
+	if _, err := types.NewURLs(member.PeerURLs); err != nil {
+		return fmt.Errorf("the peer URLs of member %s: %w", key, err)
+	}
+	return decodeMemberID(key, nil)
 }
 
 func decodeMemberID(key, _ []byte) error {

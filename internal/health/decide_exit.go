@@ -33,7 +33,8 @@ func keepsCrashing(exit *cluster.Exit) *cluster.Problem {
 	case cluster.FilesSound:
 		return cluster.Problemf(cluster.EtcdFailed, "etcd keeps stopping, and a check has found no damage in its files").
 			Hintf("the cause has etcd's own words. Run `supervisor config check`, and look at what has changed on this " +
-				"machine. The data is left alone, and etcd is started again every few seconds")
+				"machine. The data is left alone, and etcd is started again every few seconds. " +
+				"If nothing helps and the others have quorum, `supervisor rejoin --force` copies their data")
 	}
 	return cluster.Problemf(cluster.EtcdFailed, "etcd keeps stopping, and its files could not be checked").
 		Hintf("fix what the cause names. The data is left alone, and etcd is started again every few seconds. " +
