@@ -15,6 +15,7 @@ import (
 // before etcd's own.
 type door struct {
 	server atomic.Pointer[etcdserver.EtcdServer]
+	out    *reporter
 	turnstile
 }
 
@@ -30,6 +31,10 @@ func (d *door) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo, n
 		return nil, status.FromContextError(err).Err()
 	}
 	defer d.leave()
+	if info.FullMethod == pb.Maintenance_Defragment_FullMethodName {
+		end := d.out.defragmenting()
+		defer end()
+	}
 	return next(ctx, req)
 }
 

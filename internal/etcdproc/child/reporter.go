@@ -24,6 +24,8 @@ type reporter struct {
 	// still counts the beats since etcd last showed progress, once that is expected.
 	still    int
 	expected bool
+	// defragmentations counts those under way: ours, and those that clients asked for.
+	defragmentations int
 }
 
 // missedBeats is how many beats may pass without a sample, or without progress.
@@ -82,6 +84,19 @@ func (r *reporter) update(edit func(*cluster.EtcdStatus)) cluster.EtcdStatus {
 		r.send()
 	}
 	return r.status
+}
+
+// defragmenting reports a defragmentation until end is called. It holds up all of
+// etcd, and must not be taken for a deadlock.
+func (r *reporter) defragmenting() (end func()) {
+	count := func(change int) {
+		r.update(func(s *cluster.EtcdStatus) {
+			r.defragmentations += change
+			s.Defragmenting = r.defragmentations > 0
+		})
+	}
+	count(+1)
+	return func() { count(-1) }
 }
 
 func (r *reporter) last(kind cluster.ExitKind, cause error) {

@@ -76,7 +76,7 @@ func run(ctx context.Context, spec Spec, out *reporter) (cluster.ExitKind, error
 		return cluster.ExitEnvironment, err
 	}
 	defer func() { _ = socket.Close() }()
-	var gate door
+	gate := door{out: out}
 	cfg.GRPCAdditionalServerOptions = gate.options()
 
 	etcd, kind, err := load(ctx, spec.Dir, cfg)

@@ -118,12 +118,13 @@ func (m *member) defragment(ctx context.Context, _ None) (cluster.EtcdGauges, er
 		return cluster.EtcdGauges{}, errors.New("a snapshot or a defragmentation is in progress there")
 	}
 	defer m.file.Unlock()
-	m.sample(func(s *cluster.EtcdStatus) { s.Defragmenting = true })
+	end := m.out.defragmenting()
+	defer end()
 	err := m.server.Defragment()
 	if err == nil {
 		m.packedAt.Store(compacted + 1)
 	}
-	return m.sample(func(s *cluster.EtcdStatus) { s.Defragmenting = false }).EtcdGauges, err
+	return m.sample(nil).EtcdGauges, err
 }
 
 func (m *member) alarm(ctx context.Context, change AlarmChange) (None, error) {
