@@ -107,7 +107,10 @@ func TestPeoplesFilesOutlastAStartAndAPurge(t *testing.T) {
 	b := s.joiner("b", a, "--snapshot-dir", "backups/etcd").start()
 	c := s.joiner("c", a, "--snapshot-dir", elsewhere).start()
 	s.waitFormed(a, b, c)
-	theirs := []string{"backups/notes.db", "pki/own.key", "recovery/old/etcd.db", "recovery/runbook.txt", "set-aside/my-auto-copy/db", "tls/own.crt"}
+	theirs := []string{
+		"backups/etcd/.download.partial", "backups/etcd/manual-other-1-20260101T000000.000Z.db", "backups/etcd/ssh", "backups/etcd/ssh.keys.age",
+		"backups/notes.db", "pki/own.key", "recovery/old/etcd.db", "recovery/runbook.txt", "set-aside/my-auto-copy/db", "tls/own.crt",
+	}
 	abandoned := filepath.Join("recovery", datadir.NewWorkshopName(), "received")
 	for _, name := range append(theirs, abandoned) {
 		s.must(datadir.WriteFile(filepath.Join(string(b.Dir), name), []byte("text"), 0o600))

@@ -6,22 +6,23 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 )
 
-// Purge deletes the snapshots in the data directory: those in snapshot-dir, and
+// Purge deletes a node's snapshots in the data directory: those in snapshot-dir, and
 // those in the default folder, from before that was set. A snapshot-dir elsewhere
 // is a backup that is meant to outlast the machine, and stays.
-func Purge(dir datadir.Dir, snapshotDir string) error {
+func Purge(dir datadir.Dir, snapshotDir, node string) error {
 	for _, folder := range []string{dir.Snapshots(snapshotDir), dir.Snapshots(datadir.DefaultSnapshots)} {
 		// The name is looked at first, since a folder elsewhere may be a dead share.
 		if !datadir.Within(string(dir), folder) || !dir.Holds(folder) {
 			continue
 		}
-		if err := purgeFolder(folder); err != nil {
+		if err := purgeFolder(folder, node); err != nil {
 			return err
 		}
 		for ; folder != string(dir) && datadir.Within(string(dir), folder); folder = filepath.Dir(folder) {
@@ -31,22 +32,14 @@ func Purge(dir datadir.Dir, snapshotDir string) error {
 	return nil
 }
 
-// purgeFolder deletes what a supervisor wrote. A snapshot that was saved under
-// another name is known by its side file, which therefore goes after it.
-func purgeFolder(folder string) error {
+// purgeFolder deletes what a node wrote.
+func purgeFolder(folder, node string) error {
 	files, err := os.ReadDir(folder)
 	if err != nil {
 		return err
 	}
 	for _, file := range files {
-		path := filepath.Join(folder, file.Name())
-		var ours []string
-		if snapshot, isSideFile := strings.CutSuffix(path, KeysSuffix); isSideFile {
-			ours = []string{snapshot, path}
-		} else if hasOurName(file.Name()) {
-			ours = []string{path}
-		}
-		for _, path := range ours {
+		for _, path := range writtenBy(node, filepath.Join(folder, file.Name())) {
 			if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return err
 			}
@@ -55,13 +48,35 @@ func purgeFolder(folder string) error {
 	return nil
 }
 
-// hasOurName reports whether a file is a snapshot that a node named, or part of one.
-func hasOurName(name string) bool {
-	if strings.HasPrefix(name, ".") && strings.HasSuffix(name, partialSuffix) {
-		return true
+// partialName matches a snapshot that is being written, whoever has named it.
+var partialName = regexp.MustCompile(`^\..+\.\d+\.partial$`)
+
+// writtenBy returns the files that the one at path shows to be a node's own.
+//
+// A snapshot that was saved under another name is known by its side file, which
+// therefore comes after it. One that bears another node's name was brought here by
+// somebody, and may be their only copy.
+func writtenBy(node, path string) []string {
+	if partialName.MatchString(filepath.Base(path)) {
+		return []string{path}
 	}
-	entry, _ := describe(name, "", 0, time.Time{})
-	return entry.Kind != Other
+	snapshot, hasSideName := strings.CutSuffix(path, KeysSuffix)
+	if entry, _ := describe(filepath.Base(snapshot), "", 0, time.Time{}); entry.Kind != Other {
+		if entry.takenBy(node) {
+			return []string{path}
+		}
+		return nil
+	}
+	if !hasSideName {
+		return nil
+	}
+	if side, _ := fileOccupant(path); !side.isSideFile() {
+		return nil
+	}
+	if beside, _ := fileOccupant(snapshot); !beside.isSnapshot() {
+		return []string{path}
+	}
+	return []string{snapshot, path}
 }
 
 // Kept says what Purge and the purge of the data directory have left, or nothing.

@@ -149,7 +149,7 @@ func build(ctx context.Context, o options, lock *datadir.Lock) (*node, error) {
 		return nil, err
 	}
 	n.certs = &upkeep.Certificates{Keys: n.keys, Lifetime: s.NodeCertLifetime, Dir: s.DataDir}
-	n.disk, n.recoveries = &disk{dir: s.DataDir, snapshotDir: s.Snapshots.Dir, keys: n.keys}, &recoveries{node: n}
+	n.disk, n.recoveries = &disk{dir: s.DataDir, name: record.Name, snapshotDir: s.Snapshots.Dir, keys: n.keys}, &recoveries{node: n}
 	n.etcd = etcdproc.New(etcdproc.Config{
 		HangTimeout: s.HangTimeout, Log: log, Changed: n.events.Notify,
 		Spec: child.Spec{

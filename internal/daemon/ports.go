@@ -16,7 +16,9 @@ import (
 
 // disk is the join loop's view of the data directory.
 type disk struct {
-	dir         datadir.Dir
+	dir datadir.Dir
+	// name is the node's.
+	name        string
 	snapshotDir string
 	keys        *tlsutil.Keyring
 	// measuring excuses the join loop's long step to the watchdog.
@@ -77,7 +79,7 @@ func (d *disk) SetAside(aside joinflow.SetAside) error {
 }
 
 func (d *disk) Purge() error {
-	if err := backup.Purge(d.dir, d.snapshotDir); err != nil {
+	if err := backup.Purge(d.dir, d.snapshotDir, d.name); err != nil {
 		return explain("delete the snapshots", err)
 	}
 	purge := func() error { return d.dir.Purge(tlsutil.OwnFiles(d.dir)) }
