@@ -21,10 +21,13 @@ const abandonedAfter = 24 * time.Hour
 // other clusters and people may have files in the folder too.
 func sweepFolder(folder string, self cluster.Card) {
 	files, _ := os.ReadDir(folder)
+	// present has each snapshot that is there, also if it has been compressed.
 	present := map[string]bool{}
 	unfinished := map[string]bool{}
 	for _, f := range files {
-		present[f.Name()] = true
+		if at := strings.LastIndex(f.Name(), ".db"); at >= 0 && !strings.HasSuffix(f.Name(), KeysSuffix) {
+			present[f.Name()[:at]+".db"] = true
+		}
 		if match := temporaryName.FindStringSubmatch(f.Name()); match != nil {
 			unfinished[match[1]] = true
 		}
@@ -40,7 +43,7 @@ func sweepFolder(folder string, self cluster.Card) {
 		if !isSideFile || present[name] {
 			return false
 		}
-		// A side file can also be alone because someone has compressed or moved its
+		// A side file can also be alone because someone has moved its
 		// snapshot, and then it may hold the only copy of a cluster's CAs. It goes only
 		// if its snapshot was never finished, or is one that retention would prune.
 		snapshot, _ := describe(name, "", 0, time.Time{})
