@@ -28,7 +28,7 @@ func (a *app) config() *cobra.Command {
 					return err
 				}
 			}
-			if err := settings.CheckEtcdFiles(); err != nil {
+			if err := settings.CheckEtcdInUse(); err != nil {
 				return err
 			}
 			if a.json() {

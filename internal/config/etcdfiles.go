@@ -7,10 +7,10 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc/child"
 )
 
-// CheckEtcdFiles reports a file that etcd-arg names and that etcd could not use now.
+// CheckEtcdInUse reports a file or a value in etcd-arg that would harm a running etcd.
 // Load does not look at them, since they may be put in place after the daemon starts.
-func (s *Settings) CheckEtcdFiles() error {
-	err := child.CheckArgFiles(s.EtcdArgs)
+func (s *Settings) CheckEtcdInUse() error {
+	err := child.CheckArgsInUse(s.EtcdArgs)
 	if err == nil {
 		return nil
 	}

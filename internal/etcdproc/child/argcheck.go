@@ -96,22 +96,26 @@ func checkNumbers(cfg *embed.Config) error {
 	switch {
 	case cfg.CorruptCheckTime < 0: // etcd panics at its start.
 		return errors.New(`etcd's "corrupt-check-time" must not be negative; 0s turns the check off`)
-	case rafthttp.ConnReadTimeout < time.Millisecond: // etcd panics once it has a peer. The flag sets this global.
-		return errors.New(`etcd's "raft-read-timeout" must be at least 1ms; its default is 5s`)
-	case cfg.CompactionBatchLimit < 0: // A compaction would never end.
-		return errors.New(`etcd's "compaction-batch-limit" must not be negative`)
 	case cfg.MaxRequestBytes == 0: // etcd would refuse its own first request, and never get ready.
 		return errors.New(`etcd's "max-request-bytes" cannot be 0, which would refuse every write`)
 	}
 	return nil
 }
 
-// CheckArgFiles reports the first file that the pairs name and that etcd could not
-// use now. The daemon starts without this check, since such a file may come later.
-func CheckArgFiles(args []string) error {
+// CheckArgsInUse reports the first of the pairs that would harm a running etcd: a
+// file that it could not use now, or a value that fails only later. The daemon starts
+// without this check, since such a file may still come, and somebody may be running
+// with such a value.
+func CheckArgsInUse(args []string) error {
 	cfg, err := configFromArgs(args)
 	if err != nil {
 		return err
+	}
+	if rafthttp.ConnReadTimeout < time.Millisecond { // etcd panics once it has a peer. The flag sets this global.
+		return errors.New(`etcd's "raft-read-timeout" must be at least 1ms; its default is 5s`)
+	}
+	if cfg.CompactionBatchLimit < 0 { // A compaction would never end.
+		return errors.New(`etcd's "compaction-batch-limit" must not be negative`)
 	}
 	if err := checkRevocationList(cfg.ClientTLSInfo.CRLFile); err != nil {
 		return fmt.Errorf(`etcd's "client-crl-file" cannot be used, so etcd would refuse every client: %w`, err)

@@ -43,9 +43,7 @@ func TestValuesThatEtcdDiesOnAreRefused(t *testing.T) {
 		"corrupt-check-time=-1s":     "must not be negative",
 		"corrupt-check-time=0s":      "",
 		"compact-hash-check-time=0s": "must be >0",
-		"raft-read-timeout=0s":       "at least 1ms",
-		"raft-read-timeout=10s":      "",
-		"compaction-batch-limit=-1":  "must not be negative",
+		"compaction-batch-limit=-1":  "",
 		"max-request-bytes=0":        "cannot be 0",
 		"quota-backend-bytes=-1":     "",
 		"client-crl-file=/not/there": "",
@@ -54,7 +52,7 @@ func TestValuesThatEtcdDiesOnAreRefused(t *testing.T) {
 	}
 }
 
-func TestFilesThatEtcdCannotUseAreNamed(t *testing.T) {
+func TestWhatHarmsARunningEtcdIsNamed(t *testing.T) {
 	_, key, _ := ed25519.GenerateKey(rand.Reader)
 	keyDER, _ := x509.MarshalPKCS8PrivateKey(key)
 	issuer := &x509.Certificate{KeyUsage: x509.KeyUsageCRLSign, SubjectKeyId: []byte{1}}
@@ -80,7 +78,11 @@ func TestFilesThatEtcdCannotUseAreNamed(t *testing.T) {
 		"auth-token=jwt,sign-method=RS256,priv-key=" + keyFile: "not a valid RSA private key",
 		"auth-token=jwt,sign-method=RS256,pub-key=/not/there":  "/not/there: no such file",
 		"auth-token=simple":                                    "",
+
+		"raft-read-timeout=0s":      "at least 1ms",
+		"raft-read-timeout=10s":     "",
+		"compaction-batch-limit=-1": "must not be negative",
 	} {
-		wantRefusal(t, arg, CheckArgFiles([]string{arg}), want)
+		wantRefusal(t, arg, CheckArgsInUse([]string{arg}), want)
 	}
 }
