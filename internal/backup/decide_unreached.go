@@ -12,7 +12,10 @@ import (
 func (s Situation) unreached() cluster.Roster {
 	fellows := s.fellows()
 	return s.Self.Members.Without(s.Self.MemberID).Where(func(m cluster.Member) bool {
-		return !slices.ContainsFunc(fellows, func(o cluster.Survivor) bool { return o.Card.MemberID == m.ID })
+		// This node's list may be old. A member that has joined again since has another ID.
+		return !slices.ContainsFunc(fellows, func(o cluster.Survivor) bool {
+			return o.Card.MemberID == m.ID || m.SupervisorURL != "" && o.Card.SupervisorURL == m.SupervisorURL
+		})
 	})
 }
 

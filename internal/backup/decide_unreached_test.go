@@ -9,15 +9,16 @@ import (
 
 func TestARecoveryBesideMembersThatDoNotAnswer(t *testing.T) {
 	for name, c := range map[string]struct {
-		quorum, bAnswers    bool
-		onPeerPort, calling []cluster.ID
-		refusal, note       string
+		quorum, bAnswers, bRejoined bool
+		onPeerPort, calling         []cluster.ID
+		refusal, note               string
 	}{
 		"both are off":               {note: "No answer from b (b:1: no answer in time), c ("},
 		"etcd answers on one":        {onPeerPort: []cluster.ID{3}, refusal: "cluster: c (c:1: no answer in time)"},
 		"but it calls this node":     {onPeerPort: []cluster.ID{3}, calling: []cluster.ID{3}, note: "No answer from b"},
 		"the quorum proves life":     {quorum: true, refusal: "cluster: b ("},
 		"the quorum needs only b":    {quorum: true, bAnswers: true, note: "No answer from c ("},
+		"b answers under a new ID":   {bAnswers: true, bRejoined: true, onPeerPort: []cluster.ID{2}, note: "No answer from c ("},
 		"c is alive beside a quorum": {quorum: true, bAnswers: true, onPeerPort: []cluster.ID{3}, refusal: "cluster: c ("},
 	} {
 		s := Situation{OnPeerPort: c.onPeerPort, Calling: c.calling, Log: &cluster.LogEnd{Index: 9}}
@@ -31,7 +32,10 @@ func TestARecoveryBesideMembersThatDoNotAnswer(t *testing.T) {
 			survivor := cluster.Survivor{URL: m.SupervisorURL, Fault: cluster.Problemf(cluster.ServerUnreachable, "no answer in time")}
 			if other == "b" && c.bAnswers {
 				survivor.Fault = nil
-				survivor.Card = cluster.Card{NodeID: "b", Phase: cluster.PhaseVoter, ClusterID: 7, MemberID: m.ID}
+				survivor.Card = cluster.Card{NodeID: "b", Phase: cluster.PhaseVoter, ClusterID: 7, MemberID: m.ID, Endpoints: m.Endpoints}
+				if c.bRejoined {
+					survivor.Card.MemberID = 9
+				}
 			}
 			s.Survivors = append(s.Survivors, survivor)
 		}
