@@ -258,3 +258,22 @@ func TestSystemRestoreBesideMembersThatCannotBeTold(t *testing.T) {
 		return !slices.ContainsFunc(info.Problems, func(p cluster.Problem) bool { return strings.Contains(p.Message, "not been told") })
 	})
 }
+
+func TestSystemRestoreOnAWipedNodeBesideItsCluster(t *testing.T) {
+	l := newSite(t).newLAN()
+	nodes := l.equals(3)
+	a, b, c := nodes[0], nodes[1], nodes[2]
+	startAll(nodes...)
+	l.waitFormed(nodes...)
+	snapshot := filepath.Join(l.root, "etcd.db")
+	l.want(a.fill(10).cli("snapshot", "save", "--out", snapshot), 0)
+	for _, n := range nodes {
+		l.filter(n, "tcp dport 9345 drop")
+	}
+	a.wipe().start().waitFailure(cluster.ServerUnreachable)
+	l.want(a.cli("snapshot", "restore", snapshot, "--yes"), 1, "could not be told", b.IP, c.IP)
+
+	stopAll(b, c)
+	l.want(a.cli("snapshot", "restore", snapshot, "--yes"), 0, "No answer from "+b.IP, "there will be two")
+	a.waitProblem(cluster.Superseded, c.IP, "has not answered since the restore")
+}

@@ -60,6 +60,11 @@ func (a *app) recoverFrom(ctx context.Context, settings *config.Settings, source
 	if a.progress.clear(); err != nil {
 		return afterChange(result.Message+", but does not serve it yet", err)
 	}
-	result.Message = strings.Replace(result.Message, "holds", "serves", 1) + "; `supervisor status` shows the others joining"
+	result.Message = strings.Replace(result.Message, "holds", "serves", 1)
+	if result.Replaces != 0 {
+		result.Message += "; `supervisor status` shows the others joining"
+	} else {
+		result.Message += "; nodes without data join it if their settings name this one"
+	}
 	return show(a, result, result.Message)
 }

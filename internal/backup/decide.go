@@ -24,6 +24,9 @@ type Situation struct {
 	// OnPeerPort are the members at whose peer port an etcd has just answered, and
 	// Calling those whose supervisors have lately called this one.
 	OnPeerPort, Calling []cluster.ID
+	// SignsOfLife are the URLs of nodes that show in some other way that they run a
+	// cluster. They are sought only if this node has none, and so knows no members.
+	SignsOfLife []string
 }
 
 // Origin is what a plan needs to know of the snapshot to restore.
@@ -49,8 +52,10 @@ func PlanRestore(s Situation, from Origin) (cluster.RecoveryPlan, *cluster.Probl
 		if i := slices.IndexFunc(s.Survivors, func(o cluster.Survivor) bool { return o.Card.Phase.IsMember() }); i >= 0 {
 			plan.Notes = append(plan.Notes, fmt.Sprintf("%s belongs to cluster %s, which is not touched and will not follow. To replace that cluster, restore on one of its members.",
 				s.Survivors[i].Card.Name, s.Survivors[i].Card.ClusterID))
+			return plan, nil
 		}
-		return plan, nil
+		plan.Notes = append(plan.Notes, s.silentServers()...)
+		return plan, s.cannotAsk()
 	}
 	if p := s.cannotTell(); p != nil {
 		return plan, p

@@ -90,3 +90,30 @@ func (s Situation) following() string {
 	return fmt.Sprintf("No answer from %s. They stay in the old cluster until they can be told. "+
 		"Each member that is told sets its data aside and joins by itself.", s.describe(unreached))
 }
+
+// silentServers names those that a node without a cluster has asked in vain.
+func (s Situation) silentServers() []string {
+	var silent []string
+	for _, o := range s.Survivors {
+		if o.Fault != nil {
+			silent = append(silent, cluster.HostPort(o.URL)+" ("+o.Fault.Message+")")
+		}
+	}
+	if len(silent) == 0 || s.Self.ClusterID != 0 {
+		return nil
+	}
+	return []string{"No answer from " + strings.Join(silent, ", ") + ". If a cluster still runs there, it is not told, and there will be two."}
+}
+
+// cannotAsk refuses a restore on a node without a cluster, if one runs where this
+// node cannot ask. The operator takes that cluster for lost, and it is not.
+func (s Situation) cannotAsk() *cluster.Problem {
+	if len(s.SignsOfLife) == 0 {
+		return nil
+	}
+	return cluster.Problemf(cluster.MemberUnreachable,
+		"a cluster is alive that could not be told of the recovery, and would go on beside the new one: %s", strings.Join(s.SignsOfLife, ", ")).
+		Because("it lists this node's address, or its etcd answers on the peer port").
+		Hintf("open the supervisor's port to those nodes, and this one joins them; or stop their service, and run the command again. " +
+			"For a drill, use a machine whose settings name no server")
+}

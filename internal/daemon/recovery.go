@@ -96,6 +96,9 @@ func (r *recoveries) draft(ctx context.Context, rec *recovery) (plan cluster.Rec
 			s.Calling = append(s.Calling, caller.Card.MemberID)
 		}
 	}
+	if self.ClusterID == 0 {
+		s.SignsOfLife = r.peers.SignsOfLife(ctx, s.Survivors, r.peerCA(rec))
+	}
 	own, unread := r.survivor(ctx)
 	s.Self, s.Log = r.flow.Self(), own.Log
 	s.Self.Etcd = own.Card.Etcd
@@ -113,6 +116,18 @@ func (r *recoveries) draft(ctx context.Context, rec *recovery) (plan cluster.Rec
 		return plan, refusal(p)
 	}
 	return plan, ctx.Err()
+}
+
+// peerCA returns the CA that signs the members of the cluster to be, if it has one yet.
+func (r *recoveries) peerCA(rec *recovery) *tlsutil.CA {
+	authority := r.keys.Authority()
+	if restored, err := tlsutil.ParseAuthority(rec.trust); err == nil {
+		authority = restored
+	}
+	if authority == nil {
+		return nil
+	}
+	return authority.Peer
 }
 
 // Plan prepares to restore the source or, without one, to force a quorum. It

@@ -33,7 +33,7 @@ func commonSettings(s *config.Settings, etcd child.SharedSettings) cluster.Commo
 // expectations are the settings that speak of the cluster, and can be out of date.
 func (n *node) expectations() health.Expectations {
 	s := n.settings
-	e := health.Expectations{Voters: s.ExpectedVoters, InitialServers: s.InitialServers}
+	e := health.Expectations{Voters: s.ExpectedVoters, Servers: s.Servers, InitialServers: s.InitialServers}
 	if s.TokenFault != nil {
 		e.TokenFault = s.TokenFault.Error()
 	} else if s.Token.IsSet() && !n.keys.Token().Accepts(s.Token) {

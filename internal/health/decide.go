@@ -69,7 +69,7 @@ func Problems(f Facts) []cluster.Problem {
 	}
 	add(f.Self.Problem)
 	add(f.Self.Pending)
-	for _, p := range slices.Concat(mismatches(f), untold(f), storeProblems(f)) {
+	for _, p := range slices.Concat(mismatches(f), untold(f), unasked(f), storeProblems(f)) {
 		add(p)
 	}
 	for _, p := range f.Chores {

@@ -11,8 +11,8 @@ import (
 // Expectations are what this node's settings say of the cluster.
 type Expectations struct {
 	// Voters is expected-voters.
-	Voters         int
-	InitialServers []string
+	Voters                  int
+	Servers, InitialServers []string
 	// TokenFault is why the token in the settings would not open this cluster.
 	TokenFault string
 }

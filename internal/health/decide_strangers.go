@@ -2,6 +2,7 @@ package health
 
 import (
 	"slices"
+	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 )
@@ -57,6 +58,32 @@ func untold(f Facts) (problems []*cluster.Problem) {
 			Hintf("let it reach this node, and it stops serving by itself; otherwise keep it off, or wipe it. " +
 				"This warning ends when it is told, when a new member takes its name or address, or a day after the recovery")
 		p.Member = u.Name
+		problems = append(problems, p)
+	}
+	return problems
+}
+
+// unasked reports, for a day after a restore on a node that had no cluster, the
+// servers in its settings that it cannot reach. It has no list of former members.
+func unasked(f Facts) (problems []*cluster.Problem) {
+	lineage := f.Self.Lineage
+	if !f.Self.Phase.IsMember() || len(lineage) == 0 || lineage.Head() != f.Self.ClusterID {
+		return nil
+	}
+	restore := lineage[len(lineage)-1]
+	if restore.Of != 0 {
+		return nil
+	}
+	for _, url := range slices.Concat(f.Expected.Servers, f.Expected.InitialServers) {
+		s, _ := f.Near.At(url)
+		listed := slices.ContainsFunc(f.Self.Members, func(m cluster.Member) bool { return m.SupervisorURL == url })
+		if listed || !s.Unreached() || s.At.Sub(restore.At) > 24*time.Hour {
+			continue
+		}
+		p := cluster.Problemf(cluster.Superseded, "%s has not answered since the restore, and may still serve the old cluster", cluster.HostPort(url)).
+			AsWarning().Because(s.Fault.Message).
+			Hintf("keep it off, or wipe it and let it join. This warning ends when it answers, or a day after the restore")
+		p.Member = cluster.HostPort(url)
 		problems = append(problems, p)
 	}
 	return problems

@@ -2,13 +2,17 @@ package peer
 
 import (
 	"context"
+	"crypto/tls"
 	"maps"
+	"net"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
 // survivorTimeout leaves a node the time to read its whole log.
@@ -122,4 +126,55 @@ func (w *Watcher) OnPeerPort(ctx context.Context, members cluster.Roster) (alive
 		}
 	}
 	return alive
+}
+
+// SignsOfLife returns the URLs of nodes that run a cluster, as far as a node without
+// one can tell when their supervisors do not answer: those that claim its address,
+// and those whose etcd has a certificate from peerCA, if that is known.
+func (w *Watcher) SignsOfLife(ctx context.Context, survivors []cluster.Survivor, peerCA *tlsutil.CA) (urls []string) {
+	self := w.cfg.Self()
+	alive := make([]bool, len(survivors))
+	var calls sync.WaitGroup
+	for i, s := range survivors {
+		if s.Fault != nil && peerCA != nil {
+			calls.Go(func() { alive[i] = showsCertificate(ctx, likelyPeerAddress(self.Endpoints, s.URL), peerCA) })
+		}
+	}
+	calls.Wait()
+	for i, s := range survivors {
+		if alive[i] {
+			urls = append(urls, s.URL)
+		}
+	}
+	for _, claim := range w.Neighbours().Fresh {
+		urls = append(urls, claim.From)
+	}
+	slices.Sort(urls)
+	return slices.Compact(urls)
+}
+
+// likelyPeerAddress takes another node's ports to lie as far apart as this node's.
+func likelyPeerAddress(own cluster.Endpoints, supervisorURL string) string {
+	split := func(url string) (host string, port int) {
+		host, text, _ := net.SplitHostPort(cluster.HostPort(url))
+		port, _ = strconv.Atoi(text)
+		return host, port
+	}
+	_, ownPort := split(own.SupervisorURL)
+	_, ownPeerPort := split(own.PeerURL)
+	host, port := split(supervisorURL)
+	return net.JoinHostPort(host, strconv.Itoa(port+ownPeerPort-ownPort))
+}
+
+// showsCertificate needs no certificate itself: with TLS 1.3 a client has finished
+// its handshake before the server can refuse it.
+func showsCertificate(ctx context.Context, address string, ca *tlsutil.CA) bool {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	dialer := tls.Dialer{Config: ca.Recognising()}
+	conn, err := dialer.DialContext(ctx, "tcp", address)
+	if err == nil {
+		_ = conn.Close()
+	}
+	return err == nil
 }

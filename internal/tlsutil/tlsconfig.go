@@ -138,6 +138,14 @@ func (k *Keyring) peerCertificate() (*tls.Certificate, error) {
 	return nil, ErrNoTrust
 }
 
+// Recognising is for a handshake that only finds out whether the CA signed the other
+// side's certificate. It shows none of its own.
+func (ca *CA) Recognising() *tls.Config {
+	return unverified(func(leaf *x509.Certificate, _ *tls.ConnectionState) error {
+		return leaf.CheckSignatureFrom(ca.cert)
+	})
+}
+
 // unverified replaces the standard check of the server's certificate by check.
 func unverified(check func(*x509.Certificate, *tls.ConnectionState) error) *tls.Config {
 	return &tls.Config{
