@@ -62,3 +62,22 @@ func TestSystemFloatingAddress(t *testing.T) {
 	b.stop().Args = append(b.Args, "--bind-address", "0.0.0.0")
 	l.waitFormed(a, b.start())
 }
+
+func TestSystemAnotherInterfaceIsNotFollowed(t *testing.T) {
+	l := newSite(t).newLAN()
+	a := l.host("a", "--cluster-init")
+	b, c := l.host("b", "--server", a.IP), l.host("c", "--server", a.IP, "--node-ip", "")
+	startAll(a, b, c)
+	l.waitAddresses(a, b, c)
+	id := c.record().MemberID
+	l.sh(`ip -n %[1]s link add mgmt0 type veth peer name mgmt1; ip -n %[1]s link set mgmt1 up; ip -n %[1]s link set mgmt0 up
+		ip -n %[1]s addr add 192.168.77.2/24 dev mgmt0; ip -n %[1]s route add default via 192.168.77.1 metric 900
+		ip -n %[1]s -4 addr flush dev eth0`, l.hosts[c])
+	c.waitFailure(cluster.AddressLost, "fix eth0", "192.168.77.2 on mgmt0")
+
+	// A start takes what there is, and goes back when the real address returns.
+	c.stop().start().waitLog("supervisor started", "192.168.77.2")
+	l.lease(c, c.IP)
+	l.waitAddresses(a, b, c)
+	c.wantSame(id)
+}

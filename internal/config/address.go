@@ -29,9 +29,18 @@ func (s *Settings) Lost(ctx context.Context, n Network) (_ *cluster.Problem, fol
 		if err != nil || next.Is4() != ip.Is4() {
 			return lost.Hintf("fix the network; the node carries on once the machine has that address, or another with a default route"), false
 		}
+		// Another interface, such as one for management, is not where the members are.
+		if device := deviceOf(next); device != n.device {
+			return lost.Hintf("fix %s, and the node carries on; or restart the service to move it to %s on %s", n.device, next, device), false
+		}
 		return lost.Hintf("the node moves to %s in a few seconds", next), true
 	}
 	return nil, false
+}
+
+// Regained reports whether the address that this start had to leave is back.
+func (n Network) Regained(ctx context.Context) bool {
+	return n.left.IsValid() && isLocal(ctx, n.left)
 }
 
 // Unheard returns the address of this machine that a supervisor URL leads to, if the

@@ -23,6 +23,10 @@ type Network struct {
 	// own are those of node-ip and bind-address that the machine has. Behind NAT,
 	// node-ip need not be one.
 	own []netip.Addr
+	// device is the interface that has NodeIP, if any has.
+	device string
+	// left is the address of the last start, if this one had to take another.
+	left netip.Addr
 }
 
 // Network settles the addresses. stored is the node's address at its last
@@ -35,7 +39,9 @@ func (s *Settings) Network(ctx context.Context, name string, stored netip.Addr) 
 	if !ip.IsValid() && stored.IsValid() && isLocal(ctx, stored) {
 		ip = stored
 	}
+	var left netip.Addr
 	if !ip.IsValid() {
+		left = stored
 		var err error
 		if ip, err = defaultRouteAddress(ctx); err != nil {
 			return Network{}, err
@@ -58,7 +64,7 @@ func (s *Settings) Network(ctx context.Context, name string, stored netip.Addr) 
 	slices.Sort(hosts)
 	own := slices.DeleteFunc([]netip.Addr{bind, ip}, func(a netip.Addr) bool { return a.IsUnspecified() || !isLocal(ctx, a) })
 	return Network{
-		own: own, NodeIP: ip, Hosts: slices.Compact(hosts),
+		own: own, device: deviceOf(ip), left: left, NodeIP: ip, Hosts: slices.Compact(hosts),
 		APIListen: listen(s.Port), ClientListen: listen(s.ClientPort), PeerListen: listen(s.PeerPort)[0],
 		Endpoints: cluster.Endpoints{
 			SupervisorURL: cluster.URL(advertised, s.Port),
@@ -79,6 +85,20 @@ func isLocal(ctx context.Context, ip netip.Addr) bool {
 		_ = conn.Close()
 	}
 	return err == nil
+}
+
+// deviceOf returns the name of the interface that has an address, or nothing.
+func deviceOf(ip netip.Addr) string {
+	devices, _ := net.Interfaces()
+	for _, device := range devices {
+		addresses, _ := device.Addrs()
+		for _, address := range addresses {
+			if prefix, err := netip.ParsePrefix(address.String()); err == nil && prefix.Addr() == ip {
+				return device.Name
+			}
+		}
+	}
+	return ""
 }
 
 // defaultRouteAddress asks the kernel which source it would use for addresses

@@ -34,6 +34,10 @@ func (n *node) watchMachine(ctx context.Context) {
 			n.machine.Store(problem)
 			break
 		}
+		// Until the cluster has taken note of a move, going back costs nothing.
+		if n.flow.Self().Unsettled && n.network.Regained(ctx) {
+			break
+		}
 		problem, follows := n.settings.Lost(ctx, n.network)
 		n.machine.Store(problem)
 		if !follows {
