@@ -198,7 +198,7 @@ type Data struct {
 	Committed bool
 	// Damage is why the WAL could not be read.
 	Damage string
-	// DBSize is the size of the database file, or zero without one.
+	// DBSize is the least that the database can count towards a quota.
 	DBSize int64
 }
 

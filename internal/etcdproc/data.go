@@ -20,6 +20,9 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/walfile"
 )
 
+// growthStep is by how much a database's file may be longer than the database.
+const growthStep = 16 << 20
+
 // Inspect reads whose data the etcd directory holds. An error means that it
 // could not look, which must never be taken for an empty or damaged directory.
 func Inspect(dir datadir.Dir) (cluster.Data, error) {
@@ -33,7 +36,8 @@ func Inspect(dir datadir.Dir) (cluster.Data, error) {
 	}
 	database, err := os.Stat(etcddir.ToBackendFileName(dir.Etcd()))
 	if err == nil {
-		data.DBSize = database.Size()
+		// bbolt grows its file in steps, and the quota counts only the part in use.
+		data.DBSize = max(0, database.Size()-growthStep)
 	}
 	segments, err := walfile.Segments(dir)
 	if err != nil || len(segments) == 0 {

@@ -27,6 +27,7 @@ func quotaTooSmall(r Record, o Observation, fullness float64) *cluster.Problem {
 			return nil
 		}
 		larger = s
+		size = max(size, s.Gauges.DBInUse) // A voter has that much once it has caught up.
 		if r.Phase != cluster.PhaseVoter {
 			size = max(size, s.Gauges.DBSize) // It gets a copy of a member's file.
 		}

@@ -1,0 +1,35 @@
+package joinflow
+
+import (
+	"testing"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+)
+
+func TestWhoseQuotaIsTooSmall(t *testing.T) {
+	const ownQuota = 100
+	for name, c := range map[string]struct {
+		phase   cluster.Phase
+		ownSize int64
+		theirs  cluster.EtcdGauges
+		stays   bool
+	}{
+		"a joiner gets their whole file":   {cluster.PhaseJoining, 0, cluster.EtcdGauges{Quota: 900, DBSize: 150, DBInUse: 10}, true},
+		"a voter keeps its own file":       {cluster.PhaseVoter, 10, cluster.EtcdGauges{Quota: 900, DBSize: 150, DBInUse: 10}, false},
+		"a voter that is over it already":  {cluster.PhaseVoter, 150, cluster.EtcdGauges{Quota: 900, DBSize: 10, DBInUse: 10}, true},
+		"a voter that has missed a growth": {cluster.PhaseVoter, 10, cluster.EtcdGauges{Quota: 900, DBSize: 150, DBInUse: 150}, true},
+		"the others' is no larger":         {cluster.PhaseVoter, 150, cluster.EtcdGauges{Quota: ownQuota, DBSize: 150, DBInUse: 150}, false},
+	} {
+		var other cluster.Sighting
+		other.Card = cluster.Card{Instance: "a", ClusterID: 1}
+		other.Gauges = c.theirs
+		other.Card.Etcd.Quorum = true
+		var o Observation
+		o.Settings.Quota = ownQuota
+		o.Data.DBSize = c.ownSize
+		o.Near.Sightings = []cluster.Sighting{other}
+		if p := quotaTooSmall(Record{Phase: c.phase, ClusterID: 1}, o, 1); (p != nil) != c.stays {
+			t.Errorf("%s: got %v", name, p)
+		}
+	}
+}
