@@ -24,6 +24,7 @@ const (
 type clientPort struct {
 	etcd *etcdproc.Manager
 	keys *tlsutil.Keyring
+	self func() cluster.Self
 
 	// turn is held during a check, and guards checked.
 	turn    sync.Mutex
@@ -38,6 +39,12 @@ func (c *clientPort) check(ctx context.Context, maxAge time.Duration) {
 	status := c.etcd.Status()
 	if !status.Ready {
 		c.checked = time.Time{} // The next etcd is checked at once.
+		return
+	}
+	// A learner turns clients away by design, and must not be marked for it.
+	if own, listed := status.Members.Find(c.self().MemberID); !listed || own.Learner {
+		c.checked = time.Time{}
+		c.etcd.NoteClientsRefused(false)
 		return
 	}
 	if status.RefusesClients {

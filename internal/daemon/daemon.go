@@ -162,7 +162,6 @@ func build(ctx context.Context, o options, lock *datadir.Lock) (*node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n.clients = &clientPort{etcd: n.etcd, keys: n.keys}
 	n.flow = joinflow.New(joinflow.Config{
 		Record: record, Stored: stored, Held: offline, NodeIP: n.network.NodeIP,
 		Settings: joinflow.Settings{
@@ -176,6 +175,7 @@ func build(ctx context.Context, o options, lock *datadir.Lock) (*node, error) {
 		Disk: n.disk, Etcd: flowEtcd{n.etcd, n}, Peers: flowPeers{n},
 		Now: testhook.Now, NewID: newID, Changed: n.events.Notify, Log: log,
 	})
+	n.clients = &clientPort{etcd: n.etcd, keys: n.keys, self: n.flow.Self}
 	n.peers = peer.New(peer.Config{
 		Self: n.flow.Self, Etcd: n.etcd, Keys: n.keys, Servers: s.Servers, InitialServers: s.InitialServers,
 		Unidentified: n.connections.LongestUnidentified, Changed: n.events.Notify, NextEvent: n.events.Receive,
