@@ -68,7 +68,7 @@ func TestCoreForceQuorum(t *testing.T) {
 	must(nodes[0].etcd().Put(s.briefly(), "/leased", "x", clientv3.WithLease(lease.ID)))
 	survivor, lost := strand(nodes, "/data/tail")
 	old := survivor.record().ClusterID
-	s.want(survivor.cli("force-quorum"), 2, "No answer from", lost[0].Name+" (connection refused)", "add --yes")
+	s.want(survivor.cli("force-quorum"), 2, "No answer from", cluster.HostPort(lost[0].URL())+": connection refused", "add --yes")
 
 	r := survivor.forceQuorum()
 	if r.Replaces != old || r.ClusterID == old {

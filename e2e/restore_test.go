@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -40,16 +41,24 @@ func (n *node) restore(path string, args ...string) cluster.Recovered {
 }
 
 // waitSuccessor waits until the nodes are the whole of the recovered cluster, with
-// no problem left.
+// no problem left but that others are gone.
 func (s *site) waitSuccessor(r cluster.Recovered, nodes ...*node) {
 	s.Helper()
 	s.waitFormed(nodes...)
 	for _, n := range nodes {
 		n.waitInfo("the successor", func(info cluster.Info) bool {
-			return info.ClusterID == r.ClusterID && len(info.Members) == len(nodes) && len(info.Problems) == 0
+			return info.ClusterID == r.ClusterID && len(info.Members) == len(nodes) && onlyMissesNodes(info)
 		})
 	}
 	s.waitFormed(nodes...)
+}
+
+// onlyMissesNodes reports whether every problem is about nodes that are gone.
+func onlyMissesNodes(info cluster.Info) bool {
+	return !slices.ContainsFunc(info.Problems, func(p cluster.Problem) bool {
+		untold := p.Reason == cluster.Superseded && p.Cause == "connection refused"
+		return !untold && p.Reason != cluster.TooFewVoters && p.Setting != "initial-servers"
+	})
 }
 
 func (s *site) zip(path string) string {

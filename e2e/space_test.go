@@ -177,7 +177,7 @@ func TestFullDatabaseThatCannotShrink(t *testing.T) {
 		n.Args = append(n.Args, "--etcd-arg", "quota-backend-bytes=16000000")
 		n.stop().start().waitVoter()
 	}
-	a.waitInfo("no problem", func(info cluster.Info) bool { return len(info.Problems) == 0 })
+	a.waitInfo("no problem but that c is gone", onlyMissesNodes)
 	wantKeys(10, a, b)
 }
 
