@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"strings"
 
@@ -16,23 +17,15 @@ func (a *app) config() *cobra.Command {
 		Example: "  supervisor config check\n  supervisor config check --config new.yaml --output json",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			settings, err := config.Load(cmd.Flags(), os.Environ())
+			settings, err := config.Check(cmd.Flags(), os.Environ())
+			for _, warning := range settings.Ignored {
+				fmt.Fprintln(os.Stderr, "warning:", printable(warning))
+			}
 			if err != nil {
 				return err
 			}
-			if err := settings.TokenFault; err != nil {
-				return err
-			}
-			if !settings.DataDir.WasUsed() {
-				if err := settings.CheckNew(); err != nil {
-					return err
-				}
-			}
-			if err := settings.CheckEtcdInUse(); err != nil {
-				return err
-			}
 			if a.json() {
-				return printJSON(map[string][]config.Effective{"settings": settings.Effective})
+				return printJSON(checked{Settings: settings.Effective, Warnings: settings.Ignored})
 			}
 			rows := [][]string{{"SETTING", "VALUE", "FROM"}}
 			for _, s := range settings.Effective {
@@ -44,4 +37,10 @@ func (a *app) config() *cobra.Command {
 	}
 	config.AddFlags(check.Flags())
 	return group("config", "Work with the settings", check)
+}
+
+// checked is the result of `config check`.
+type checked struct {
+	Settings []config.Effective `json:"settings"`
+	Warnings []string           `json:"warnings,omitempty"`
 }

@@ -63,10 +63,10 @@ func run() int {
 		app.explain(cluster.Problemf(cluster.BadRequest, "%v", err).Hintf("see `%s --help`", cmd.CommandPath()))
 		return exitUsage
 	case misconfigured:
-		app.explain(advise(err))
+		app.explain(err)
 		return exitSettings
 	}
-	app.explain(advise(err))
+	app.explain(err)
 	return exitFailed
 }
 
@@ -103,11 +103,7 @@ func (a *app) explain(err error) {
 	printed := make(chan struct{})
 	go func() {
 		defer close(printed)
-		failure := httpapi.AsFailure(err)
-		if a.json() {
-			_ = printJSON(failure)
-		}
-		printError(failure.Message, failure.Problems)
+		a.printFailure(err)
 	}()
 	var timeUp <-chan time.Time
 	if a.isDaemon {
@@ -116,6 +112,27 @@ func (a *app) explain(err error) {
 	select {
 	case <-printed:
 	case <-timeUp:
+	}
+}
+
+func (a *app) printFailure(err error) {
+	failure := httpapi.AsFailure(advise(err))
+	faults, _ := errors.AsType[config.Faults](err)
+	if len(faults) > 1 {
+		failure.Problems = nil
+		for _, fault := range faults {
+			failure.Problems = append(failure.Problems, *cluster.Problemf(cluster.BadRequest, "%v", fault))
+		}
+	}
+	if a.json() {
+		_ = printJSON(failure)
+	}
+	if len(faults) <= 1 {
+		printError(failure.Message, failure.Problems)
+		return
+	}
+	for _, fault := range faults {
+		printError(fault.Error(), nil)
 	}
 }
 

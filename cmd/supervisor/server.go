@@ -39,6 +39,9 @@ Each flag is also a key in the settings file (node-ip) and a variable
 			log := logging.New(os.Stderr, settings.LogLevel, settings.LogFormat)
 			defer log.Flush()
 			log.CaptureStandard()
+			for _, warning := range settings.Ignored {
+				log.Warn().Msg(warning)
+			}
 			return daemon.Run(cmd.Context(), settings, buildVersion(), log.Logger)
 		},
 	}

@@ -20,37 +20,57 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// MaxFileSize bounds a settings file and a token file.
-const MaxFileSize = 1 << 20
+const (
+	// MaxFileSize bounds a settings file and a token file, and the text of one setting.
+	MaxFileSize = 1 << 20
+	// MaxListLength bounds a list. YAML's aliases can make a small file into a huge one.
+	MaxListLength = 1000
+)
 
-// withFiles lays what the process was given over the settings files.
-func withFiles(given entries) (entries, error) {
+var errTooLong = fmt.Errorf("is longer than the limit of %d values and %d bytes", MaxListLength, MaxFileSize)
+
+// underlayFiles reads the settings files, and lays what the process was given over them.
+func (r *reading) underlayFiles() {
+	given := r.entries
+	r.entries = entries{}
 	row, _ := lookup(nameConfig)
 	main := given.orDefault(row)
-	paths := []string{main.values[0]}
-	dropIns, err := os.ReadDir(paths[0] + ".d")
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, &Error{paths[0] + ".d", err}
+	path := main.values[0]
+	if _, err := os.Stat(path); main.rank != fromDefault || !errors.Is(err, fs.ErrNotExist) {
+		r.addFile(path)
 	}
-	for _, e := range dropIns {
-		if ext := filepath.Ext(e.Name()); (ext == ".yaml" || ext == ".yml") && !strings.HasPrefix(e.Name(), ".") {
-			paths = append(paths, filepath.Join(paths[0]+".d", e.Name()))
+	r.addDropIns(path + ".d")
+	maps.Copy(r.entries, given)
+}
+
+// setAsideName matches the files that people, editors and package managers keep
+// beside a drop-in on purpose.
+var setAsideName = regexp.MustCompile(`(?i)^[.#]|~$|^readme|\.(bak|old|orig|save|off|disabled|example|sample|dpkg-\w+|rpm\w+)$`)
+
+func (r *reading) addDropIns(folder string) {
+	files, err := os.ReadDir(folder)
+	if !errors.Is(err, fs.ErrNotExist) {
+		r.faults.add(folder, err)
+	}
+	for _, file := range files {
+		path := filepath.Join(folder, file.Name())
+		switch ending := strings.ToLower(filepath.Ext(path)); {
+		case strings.HasPrefix(file.Name(), "."):
+		case ending == ".yaml" || ending == ".yml":
+			r.addFile(path)
+		case !setAsideName.MatchString(file.Name()):
+			r.ignored = append(r.ignored, "the file "+path+" is not read, since its name does not end in .yaml")
 		}
 	}
-	all := entries{}
-	for i, path := range paths {
-		text, err := readText(path)
-		if i == 0 && main.rank == fromDefault && errors.Is(err, fs.ErrNotExist) {
-			continue
-		} else if err != nil {
-			return nil, &Error{path, err}
-		}
-		if err := all.addYAML(path, text); err != nil {
-			return nil, err
-		}
+}
+
+func (r *reading) addFile(path string) {
+	text, err := readText(path)
+	if err != nil {
+		r.faults.add(path, err)
+		return
 	}
-	maps.Copy(all, given)
-	return all, nil
+	r.addYAML(path, text)
 }
 
 // readText reads a small text file as editors on any system save one.
@@ -86,38 +106,49 @@ func decodeText(raw []byte) (string, error) {
 	return strings.ToValidUTF8(string(text), string(utf8.RuneError)), nil
 }
 
-func (all entries) addYAML(path, text string) error {
+func (r *reading) addYAML(path, text string) {
 	at := func(line int) string { return path + ":" + strconv.Itoa(line) }
 	root, line, err := parseYAML(text)
-	if err != nil {
-		return &Error{at(line), err}
-	}
+	r.faults.add(at(line), err)
 	seen := map[string]int{}
 	for pair := range slices.Chunk(root, 2) {
+		if r.faults.full() {
+			return
+		}
 		where := at(pair[0].Line)
-		key, appends := strings.CutSuffix(pair[0].Value, "+")
-		row, err := lookup(key)
-		if err != nil {
-			return &Error{where, err}
-		}
-		spelling := row.name + pair[0].Value[len(key):]
-		values, err := valuesOf(row, pair[1])
-		switch {
-		case seen[spelling] != 0:
-			err = fmt.Errorf("is already set on line %d", seen[spelling])
-		case row.name == nameConfig:
-			err = errors.New("cannot be set in a settings file")
-		case appends && row.shape != list:
-			err = errors.New("is not a list, so + cannot append to it")
-		}
-		if err != nil {
-			return &Error{where, fmt.Errorf("%s %w", row.name, err)}
-		}
-		if seen[spelling] = pair[0].Line; appends {
-			values = append(all[row.name].values, values...)
-		}
-		all[row.name] = entry{values, where, fromFile}
+		r.faults.add(where, r.addPair(pair[0], pair[1], where, seen))
 	}
+}
+
+// addPair takes one key and its value. seen has the line of each earlier key in the file.
+func (r *reading) addPair(key, value *yaml.Node, where string, seen map[string]int) error {
+	name, appends := strings.CutSuffix(key.Value, "+")
+	row, err := lookup(name)
+	if err != nil {
+		return err
+	}
+	spelling := row.name + key.Value[len(name):]
+	switch {
+	case seen[spelling] != 0:
+		return fmt.Errorf("%s is already set on line %d", row.name, seen[spelling])
+	case row.name == nameConfig:
+		return fmt.Errorf("%s cannot be set in a settings file", row.name)
+	case appends && row.shape != list:
+		return fmt.Errorf("%s is not a list, so + cannot append to it", row.name)
+	}
+	seen[spelling] = key.Line
+
+	values, err := valuesOf(row, value)
+	if appends {
+		values = append(r.entries[row.name].values, values...)
+	}
+	if len(values) > MaxListLength {
+		err = errTooLong
+	}
+	if err != nil {
+		return fmt.Errorf("%s %w", row.name, err)
+	}
+	r.entries[row.name] = entry{values, where, fromFile}
 	return nil
 }
 
@@ -129,11 +160,16 @@ func valuesOf(row setting, node *yaml.Node) (values []string, err error) {
 	if node.Kind == yaml.SequenceNode && row.shape == list {
 		items = node.Content
 	}
+	var parts, size int
 	for _, item := range items {
 		if item.Kind == yaml.AliasNode {
 			item = item.Alias
 		}
+		parts += 1 + strings.Count(item.Value, ",")
+		size += len(item.Value)
 		switch {
+		case row.shape == list && (parts > MaxListLength || size > MaxFileSize):
+			return nil, errTooLong
 		case item.Kind != yaml.ScalarNode && row.shape == list:
 			return nil, errors.New("takes a list of plain values")
 		case item.Kind != yaml.ScalarNode:
@@ -148,60 +184,4 @@ func valuesOf(row setting, node *yaml.Node) (values []string, err error) {
 		}
 	}
 	return values, nil
-}
-
-var (
-	yamlError = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
-	tabIndent = regexp.MustCompile(`^ *\t\s*[^\s#]`)
-	// lineStart is what comes before a value: indentation, and a key or a dash.
-	lineStart = regexp.MustCompile(`^\pZ*(?:[\w+-]+\pZ*:|-)?\pZ*`)
-	// oddSpace matches a no-break space and its kin, as copied from a web page.
-	oddSpace   = regexp.MustCompile(`\pZ`)
-	tightColon = regexp.MustCompile(`^[\w+-]+:\S`)
-
-	errLineForm = errors.New("each line must have the form `name: value`, with a space after the colon")
-)
-
-// parseYAML returns the top level's keys and values, in turn, or a line and
-// what is wrong there. It never quotes the file, which may hold the token.
-func parseYAML(text string) (pairs []*yaml.Node, line int, err error) {
-	lines := strings.Split(text, "\n")
-	for i, l := range lines {
-		start := lineStart.FindString(l)
-		l = oddSpace.ReplaceAllString(start, " ") + l[len(start):]
-		if lines[i] = l; tabIndent.MatchString(l) {
-			return nil, i + 1, errors.New("this line is indented with a tab; YAML takes spaces only")
-		}
-		if rest := strings.TrimLeft(l, " \t"); rest == "" || rest[0] == '#' {
-			lines[i] = rest
-		}
-	}
-	decoder := yaml.NewDecoder(strings.NewReader(strings.Join(lines, "\n")))
-	for {
-		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return pairs, 0, nil
-		} else if err != nil {
-			line, message := 1, err.Error()
-			if m := yamlError.FindStringSubmatch(message); m != nil {
-				line, _ = strconv.Atoi(m[1])
-				message = message[len(m[0]):]
-			}
-			// YAML takes such a line for text, and stumbles only over the next.
-			if i := slices.IndexFunc(lines, tightColon.MatchString); i >= 0 && i < line {
-				return nil, i + 1, errLineForm
-			}
-			if strings.Contains(message, "unknown anchor") {
-				message = "a value begins with *; put it in quotes"
-				line = 1 + slices.IndexFunc(lines, func(l string) bool { return strings.Contains(l, " *") })
-			}
-			return nil, max(line, 1), fmt.Errorf("not valid YAML: %s", message)
-		}
-		switch root := document.Content[0]; {
-		case root.Kind == yaml.MappingNode:
-			pairs = append(pairs, root.Content...)
-		case root.Tag != "!!null":
-			return nil, root.Line, errLineForm
-		}
-	}
 }

@@ -1,6 +1,8 @@
 package config
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -24,7 +26,7 @@ func AddCommandFlags(flags *pflag.FlagSet, shown ...string) {
 
 // Given reports whether the command line has a flag that begins with a prefix.
 func Given(flags *pflag.FlagSet, prefixes ...string) (given bool) {
-	flags.Visit(func(flag *pflag.Flag) { given = given || hasPrefix(flag.Name, prefixes) })
+	flags.Visit(func(flag *pflag.Flag) { given = given || hasPrefix(cmp.Or(k3sNames[flag.Name], flag.Name), prefixes) })
 	return given
 }
 
@@ -39,12 +41,22 @@ func AddLocationFlags(flags *pflag.FlagSet) {
 
 // Flags only collect text, so that a bad value is a settings error like any other.
 func addFlags(flags *pflag.FlagSet, wanted func(string) bool) {
-	for _, s := range table(new(Settings)) {
-		if wanted(s.name) {
-			flag := flags.VarPF(&flagText{shape: s.shape}, s.name, "", s.help)
-			if flag.DefValue = s.fallback; s.shape == boolean {
-				flag.NoOptDefVal = "true"
-			}
+	add := func(name string, row setting) *pflag.Flag {
+		flag := flags.VarPF(&flagText{shape: row.shape}, name, "", row.help)
+		flag.DefValue = row.fallback
+		if row.shape == boolean {
+			flag.NoOptDefVal = "true"
+		}
+		return flag
+	}
+	for _, row := range table(new(Settings)) {
+		if wanted(row.name) {
+			add(row.name, row)
+		}
+	}
+	for _, name := range append(slices.Collect(maps.Keys(k3sNames)), k3sNoSnapshots, k3sUseS3, k3sPlainHTTP) {
+		if row, _ := lookup(name); wanted(row.name) {
+			add(name, row).Hidden = true
 		}
 	}
 }

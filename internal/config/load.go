@@ -1,11 +1,10 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,10 +13,7 @@ import (
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc/child"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
-
-const envPrefix = "ETCD_SUPERVISOR_"
 
 // The sources, weakest first.
 const (
@@ -36,57 +32,110 @@ type entry struct {
 
 type entries map[string]entry
 
-// Load reads and checks all settings.
+// reading gathers the text of the settings from all sources. It goes on after a
+// fault, to find the others.
+type reading struct {
+	entries
+	faults Faults
+	// ignored are things that look like settings and have no effect.
+	ignored []string
+}
+
+// Load reads and checks all settings. Its error is Faults.
 func Load(flags *pflag.FlagSet, environ []string) (*Settings, error) {
-	given, unknown := fromProcess(flags, environ)
-	if unknown != nil {
-		return nil, unknown
+	s, faults := loadAll(flags, environ)
+	if len(faults) > 0 {
+		return nil, faults
 	}
-	all, err := withFiles(given)
-	if err != nil {
-		return nil, err
+	return s, nil
+}
+
+// Check is Load for `config check`. It also finds what the daemon would meet only
+// later, and returns the settings as far as they are sound.
+func Check(flags *pflag.FlagSet, environ []string) (*Settings, error) {
+	s, faults := loadAll(flags, environ)
+	faults.include(s.TokenFault)
+	// After a fault, a setting may seem to be missing that is only misspelt.
+	if len(faults) == 0 && !s.DataDir.WasUsed() {
+		faults.include(s.CheckNew())
 	}
-	// The token and its file are one setting with two spellings.
-	token, file := all[nameToken], all[nameTokenFile]
-	switch {
-	case len(token.values) == 0 || len(file.values) == 0:
-	case token.rank == file.rank:
-		return nil, &Error{file.where, fmt.Errorf("token-file and token (%s) are both set; keep one", token.where)}
-	case token.rank > file.rank:
-		delete(all, nameTokenFile)
-	default:
-		delete(all, nameToken)
+	for _, err := range child.CheckArgsInUse(s.EtcdArgs) {
+		faults.add(s.source(nameEtcdArg), fmt.Errorf("etcd-arg: %w", err))
 	}
-	if listed := len(all["initial-servers"].values); listed > 0 && len(all[nameExpectedVoters].values) == 0 {
-		all[nameExpectedVoters] = entry{values: []string{strconv.Itoa(listed)}, where: "the length of initial-servers"}
+	return s, faults.orNil()
+}
+
+func loadAll(flags *pflag.FlagSet, environ []string) (*Settings, Faults) {
+	r := readProcess(flags, environ)
+	r.underlayFiles()
+	r.applyK3sSwitches()
+	s := &Settings{TokenOverridden: r.chooseToken() > fromFile, Ignored: r.ignored}
+	if listed := len(r.entries[nameInitialServers].values); listed > 0 {
+		r.derive(nameExpectedVoters, strconv.Itoa(listed), "the length of initial-servers")
 	}
-	s := &Settings{TokenOverridden: max(token.rank, file.rank) > fromFile}
+	retention, _ := lookup("snapshot-retention")
+	if kept, err := count(1)(r.orDefault(retention).values[0]); err == nil {
+		r.derive("s3-retention", strconv.Itoa(kept), "snapshot-retention")
+	}
 	for _, row := range table(s) {
-		e := all.orDefault(row)
+		e := r.orDefault(row)
 		for _, text := range e.values {
 			if err := row.parse(text); err != nil {
-				return nil, &Error{e.where, fmt.Errorf("%s: %w", row.name, err)}
+				r.faults.add(e.where, fmt.Errorf("%s: %w", row.name, err))
 			}
 		}
 		s.Effective = append(s.Effective, Effective{Name: row.name, Values: s.shown(row, e.values), Source: e.where})
 	}
-	return s, s.check(all, environ)
+	s.TokenFault = s.readToken(r.entries, environ)
+	r.checkTogether(s)
+	return s, r.faults
+}
+
+// derive gives a setting a default that follows from another.
+func (r *reading) derive(name, text, from string) {
+	if len(r.entries[name].values) == 0 {
+		r.entries[name] = entry{values: []string{text}, where: from}
+	}
+}
+
+// chooseToken keeps the stronger of token and token-file, which are one setting with
+// two spellings. It returns that one's rank.
+func (r *reading) chooseToken() int {
+	token, file := r.entries[nameToken], r.entries[nameTokenFile]
+	switch {
+	case len(token.values) == 0 || len(file.values) == 0:
+	case token.rank < file.rank:
+		delete(r.entries, nameToken)
+	case token.rank > file.rank:
+		delete(r.entries, nameTokenFile)
+	default:
+		r.faults.add(file.where, fmt.Errorf("token-file and token (%s) are both set; keep one", token.where))
+		delete(r.entries, nameTokenFile)
+	}
+	return max(token.rank, file.rank)
 }
 
 // LoadDataDir finds the data directory alone. It reads the files only if it
 // must, so that a broken one does not stand between an operator and the daemon.
 func LoadDataDir(flags *pflag.FlagSet, environ []string) (datadir.Dir, error) {
-	all, _ := fromProcess(flags, environ)
-	if len(all[nameDataDir].values) == 0 {
-		var err error
-		if all, err = withFiles(all); errors.Is(err, fs.ErrPermission) {
+	r := readProcess(flags, environ)
+	if len(r.entries[nameDataDir].values) == 0 {
+		r.faults = nil // A misspelt variable is for the daemon to refuse.
+		r.underlayFiles()
+		if errors.Is(r.faults, fs.ErrPermission) {
 			return "", fmt.Errorf("cannot read the settings: %w", fs.ErrPermission) // The user is wrong, not they.
-		} else if err != nil {
-			return "", err
+		}
+		if len(r.faults) > 0 {
+			return "", r.faults
 		}
 	}
 	row, _ := lookup(nameDataDir)
-	return parseDir(all.orDefault(row).values[0])
+	return parseDir(r.orDefault(row).values[0])
+}
+
+// source says where a setting was written.
+func (s *Settings) source(name string) string {
+	return s.Effective[slices.IndexFunc(s.Effective, func(e Effective) bool { return e.Name == name })].Source
 }
 
 func (all entries) orDefault(row setting) entry {
@@ -107,36 +156,14 @@ func (s *Settings) shown(row setting, values []string) []string {
 		return []string{fmt.Sprint(s.ClusterInit)}
 	case row.name == "s3-instance-role":
 		return []string{fmt.Sprint(s.Snapshots.S3.InstanceRole)}
+	case row.name == "s3-folder":
+		return []string{s.Snapshots.S3.Folder}
 	case row.name == "server":
 		return s.Servers
-	case row.name == "initial-servers":
+	case row.name == nameInitialServers:
 		return s.InitialServers
 	}
 	return values
-}
-
-// fromProcess collects variables and flags, and the first unknown variable.
-func fromProcess(flags *pflag.FlagSet, environ []string) (given entries, unknown error) {
-	given = entries{}
-	for _, variable := range environ {
-		name, text, _ := strings.Cut(variable, "=")
-		key, ours := strings.CutPrefix(name, envPrefix)
-		if !ours {
-			continue
-		}
-		if row, err := lookup(key); err != nil && unknown == nil {
-			unknown = &Error{name, err}
-		} else if values := split(row, text); len(values) > 0 {
-			given[row.name] = entry{values, name, fromEnv}
-		}
-	}
-	flags.Visit(func(flag *pflag.Flag) {
-		if text, ok := flag.Value.(*flagText); ok {
-			row, _ := lookup(flag.Name)
-			given[row.name] = entry{split(row, text.values...), "--" + flag.Name, fromFlag}
-		}
-	})
-	return given, unknown
 }
 
 // split trims texts, drops empty ones, and cuts those of a list at commas.
@@ -166,92 +193,27 @@ func startsEtcdArg(part string) bool {
 	return found && name == strings.ToLower(name) && !slices.Contains([]string{"pub-key", "priv-key", "sign-method", "ttl"}, name)
 }
 
-// lookup finds a setting by any spelling of its name, or suggests the nearest.
-func lookup(key string) (setting, error) {
-	name := strings.ToLower(strings.ReplaceAll(key, "_", "-"))
-	rows := table(new(Settings))
-	nearest := slices.MinFunc(rows, func(a, b setting) int { return distance(name, a.name) - distance(name, b.name) })
-	if nearest.name == name {
-		return nearest, nil
+// checkTogether covers what no single value shows.
+func (r *reading) checkTogether(s *Settings) {
+	for _, err := range child.CheckArgs(s.EtcdArgs) {
+		r.faults.add(s.source(nameEtcdArg), fmt.Errorf("etcd-arg: %w", err))
 	}
-	// What is not even shaped like a name may be a secret on the wrong line.
-	if len(key) > 40 || strings.ContainsAny(key, ":= ") {
-		return setting{}, errors.New("unknown setting; each line must have the form `name: value`")
+	// A port that could not be read is zero, and has its fault already.
+	ports := []int{s.Port, s.ClientPort, s.PeerPort}
+	if !slices.Contains(ports, 0) && hasTwice(ports) {
+		written := []entry{r.entries["port"], r.entries["client-port"], r.entries["peer-port"]}
+		strongest := slices.MaxFunc(written, func(a, b entry) int { return a.rank - b.rank })
+		r.faults.add(strongest.where,
+			fmt.Errorf("port, client-port and peer-port must differ, but are %d, %d and %d", s.Port, s.ClientPort, s.PeerPort))
 	}
-	return setting{}, fmt.Errorf("unknown setting %q; the nearest is %q", key, nearest.name)
-}
-
-// distance counts the single-letter edits between two words.
-func distance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
-}
-
-// check covers what no single value shows.
-func (s *Settings) check(all entries, environ []string) error {
-	s.TokenFault = s.readToken(all, environ)
-	if err := child.CheckArgs(s.EtcdArgs); err != nil {
-		return &Error{all[nameEtcdArg].where, fmt.Errorf("etcd-arg: %w", err)}
-	}
-	if s.Port == s.ClientPort || s.Port == s.PeerPort || s.ClientPort == s.PeerPort {
-		e := slices.MaxFunc([]entry{all["port"], all["client-port"], all["peer-port"]}, func(a, b entry) int { return a.rank - b.rank })
-		return &Error{e.where, fmt.Errorf("port, client-port and peer-port must differ, but are %d, %d and %d", s.Port, s.ClientPort, s.PeerPort)}
-	}
-	listed := len(s.InitialServers)
 	slices.Sort(s.InitialServers)
-	if len(slices.Compact(slices.Clone(s.InitialServers))) != listed {
-		return &Error{all["initial-servers"].where, errors.New("initial-servers lists one URL twice")}
-	}
-	return nil
-}
-
-// readToken reads token-file or, failing both settings, systemd's credential.
-func (s *Settings) readToken(all entries, environ []string) error {
-	path, where := s.tokenFile, all[nameTokenFile].where
-	for _, variable := range environ {
-		if dir, ok := strings.CutPrefix(variable, "CREDENTIALS_DIRECTORY="); ok && path == "" && !s.Token.IsSet() {
-			if _, err := os.Stat(filepath.Join(dir, nameToken)); err == nil {
-				path, where = filepath.Join(dir, nameToken), "systemd credential"
-			}
-		}
-	}
-	if path == "" {
-		return nil
-	}
-	s.tokenFile, s.tokenSource = path, where
-	return s.readTokenFile()
-}
-
-// RetryToken reads a token-file that was not there before. It may be on the data
-// directory's disk, and have arrived with it.
-func (s *Settings) RetryToken() {
-	if s.TokenFault != nil {
-		s.TokenFault = s.readTokenFile()
+	if hasTwice(s.InitialServers) {
+		r.faults.add(s.source(nameInitialServers), errors.New("initial-servers lists one URL twice"))
 	}
 }
 
-func (s *Settings) readTokenFile() error {
-	text, err := readText(s.tokenFile)
-	if err == nil {
-		s.Token, err = tlsutil.ParseToken(text)
-	}
-	if err != nil {
-		return &Error{s.tokenSource, fmt.Errorf("token-file %s: %w", s.tokenFile, err)}
-	}
-	return nil
+func hasTwice[T cmp.Ordered](values []T) bool {
+	return len(slices.Compact(slices.Sorted(slices.Values(values)))) != len(values)
 }
 
 // CheckNew says whether a node with no history could do anything with these

@@ -178,8 +178,12 @@ func FuzzSettingsFile(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if err := (entries{}).addYAML("f", text); err != nil && !strings.HasPrefix(err.Error(), "f:") {
-			t.Fatalf("no place in %v", err)
+		r := reading{entries: entries{}}
+		r.addYAML("f", text)
+		for _, fault := range r.faults {
+			if !strings.HasPrefix(fault.Where, "f:") {
+				t.Fatalf("no place in %v", fault)
+			}
 		}
 	})
 }

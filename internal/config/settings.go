@@ -61,6 +61,9 @@ type Settings struct {
 	tokenFile, tokenSource string
 	// Effective lists every setting with its value and origin, secrets masked.
 	Effective []Effective
+	// Ignored has a sentence for each variable or file that looks like a setting and
+	// has no effect. These are no faults, since nodes run with them.
+	Ignored []string
 }
 
 // Pinned returns the settings for the holder of the data directory's lock, with
@@ -91,7 +94,20 @@ type S3 struct {
 	// Endpoint is a URL with a scheme and a host only.
 	Endpoint, Bucket, Folder, Region, CAFile string
 	InstanceRole                             bool
+	Lookup                                   BucketLookup
+	// Retention is zero if nothing is ever deleted there.
+	Retention int
 }
+
+// BucketLookup says where a request names its bucket.
+type BucketLookup string
+
+// The places. Auto takes the host name for the clouds that are known to want it.
+const (
+	LookupAuto BucketLookup = "auto"
+	LookupDNS  BucketLookup = "dns"
+	LookupPath BucketLookup = "path"
+)
 
 // Effective is one line of `config check`.
 type Effective struct {
@@ -123,6 +139,7 @@ const (
 	nameTokenFile = "token-file"
 	nameEtcdArg   = "etcd-arg"
 
+	nameInitialServers = "initial-servers"
 	nameExpectedVoters = "expected-voters"
 )
 
@@ -132,7 +149,7 @@ func table(s *Settings) []setting {
 		{nameDataDir, "/var/lib/etcd-supervisor", "data `directory`", scalar, into(&s.DataDir, parseDir)},
 		{"cluster-init", "false", "found a cluster, unless server is set or this node belongs to one", boolean, into(&s.ClusterInit, parseBool)},
 		{"server", "", "`URL` of a member or load balancer to join through", list, onto(&s.Servers, parseServer)},
-		{"initial-servers", "", "`URLs` of all first nodes, the same on each; they found one cluster", list, onto(&s.InitialServers, parseServer)},
+		{nameInitialServers, "", "`URLs` of all first nodes, the same on each; they found one cluster", list, onto(&s.InitialServers, parseServer)},
 		{"founding-wait", "3s", "`duration` for which a node listens for an existing cluster before it founds one", scalar, into(&s.FoundingWait, duration(0))},
 		{nameExpectedVoters, "", "warn below this `number` of voters; 0 never does (default: the length of initial-servers)", scalar, into(&s.ExpectedVoters, count(0))},
 		{nameToken, "", "shared `secret`, or a full K10 token", scalar, into(&s.Token, tlsutil.ParseToken)},
@@ -157,7 +174,9 @@ func table(s *Settings) []setting {
 		{"s3-endpoint", "", "`URL` or host of the S3 server (default: Amazon's)", scalar, into(&s.Snapshots.S3.Endpoint, parseEndpoint)},
 		{"s3-bucket", "", "`bucket` to copy snapshots to", scalar, into(&s.Snapshots.S3.Bucket, parseBucket)},
 		{"s3-folder", "", "`folder` in that bucket", scalar, into(&s.Snapshots.S3.Folder, parseFolder)},
-		{"s3-region", "", "`region` of the bucket (default: ask the server)", scalar, into(&s.Snapshots.S3.Region, parseText)},
+		{"s3-bucket-lookup", "auto", "`where` the bucket's name goes: dns for the host name, path, or auto", scalar, into(&s.Snapshots.S3.Lookup, parseLookup)},
+		{"s3-retention", "", "`number` of this node's scheduled snapshots to keep in S3; 0 never deletes there (default: snapshot-retention)", scalar, into(&s.Snapshots.S3.Retention, count(0))},
+		{"s3-region", "", "`region` of the bucket (default: AWS_REGION, else ask the server)", scalar, into(&s.Snapshots.S3.Region, parseText)},
 		{"s3-ca-file", "", "`file` with the CA of the S3 server", scalar, into(&s.Snapshots.S3.CAFile, parseText)},
 		{"s3-instance-role", "false", "get S3 credentials from the cloud's metadata service", boolean, into(&s.Snapshots.S3.InstanceRole, parseBool)},
 		{"log-level", "info", "`level`: debug, info, warn or error", scalar, into(&s.LogLevel, parseLevel)},
@@ -175,17 +194,9 @@ func into[T any](field *T, parse func(string) (T, error)) func(string) error {
 func onto(field *[]string, parse func(string) (string, error)) func(string) error {
 	return func(text string) error {
 		value, err := parse(text)
-		*field = append(*field, value)
+		if err == nil {
+			*field = append(*field, value)
+		}
 		return err
 	}
 }
-
-// Error is a fault in the settings. The process exits with 78 for it.
-type Error struct {
-	// Where is a file and line, a flag or a variable.
-	Where string
-	Err   error
-}
-
-func (e *Error) Error() string { return e.Where + ": " + e.Err.Error() }
-func (e *Error) Unwrap() error { return e.Err }

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
+	"path"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -110,7 +111,22 @@ func parseBucket(text string) (string, error) {
 	return text, nil
 }
 
-func parseFolder(text string) (string, error) { return strings.Trim(text, "/"), nil }
+// parseFolder gives the folder as objects' keys have it, without "." or a stray slash.
+func parseFolder(text string) (string, error) {
+	folder := path.Clean(strings.Trim(text, "/"))
+	if folder == "." {
+		return "", nil
+	}
+	return folder, nil
+}
+
+func parseLookup(text string) (BucketLookup, error) {
+	switch lookup := BucketLookup(strings.ToLower(text)); lookup {
+	case LookupAuto, LookupDNS, LookupPath:
+		return lookup, nil
+	}
+	return "", fmt.Errorf("%q is not one of auto, dns and path", text)
+}
 
 func parseLevel(text string) (zerolog.Level, error) {
 	switch name := strings.ToLower(text); name {

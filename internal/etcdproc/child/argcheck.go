@@ -18,28 +18,47 @@ import (
 	"go.uber.org/zap"
 )
 
-// CheckArgs reports the first of the name=value pairs that the supervisor owns, or
+// CheckArgs reports the name=value pairs that the supervisor owns, or
 // that etcd would refuse or die on. It reads no file.
 //
 // etcd's own Validate misses most of these. They fail inside StartEtcd or later,
 // with words that do not name the flag. A value that is odd but works is let through,
 // since somebody may be running with it.
-func CheckArgs(args []string) error {
-	cfg, err := configFromArgs(args)
+func CheckArgs(args []string) []error {
+	readable, faults := readableArgs(args)
+	cfg, err := configFromArgs(readable)
 	if err != nil {
-		return err
+		return append(faults, err)
 	}
 	cfg.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.NewNop())
 	if err := cfg.Validate(); err != nil {
-		return err
+		faults = append(faults, err)
 	}
 	if err := checkCipherSuites(cfg.CipherSuites); err != nil {
-		return fmt.Errorf(`etcd's "cipher-suites" %w`, err)
+		faults = append(faults, fmt.Errorf(`etcd's "cipher-suites" %w`, err))
 	}
 	if err := checkAuthToken(cfg.AuthToken); err != nil {
-		return fmt.Errorf(`etcd's "auth-token" %w`, err)
+		faults = append(faults, fmt.Errorf(`etcd's "auth-token" %w`, err))
 	}
-	return checkNumbers(cfg)
+	if cfg.CorruptCheckTime < 0 { // etcd panics at its start.
+		faults = append(faults, errors.New(`etcd's "corrupt-check-time" must not be negative; 0s turns the check off`))
+	}
+	if cfg.MaxRequestBytes == 0 { // etcd would refuse its own first request, and never get ready.
+		faults = append(faults, errors.New(`etcd's "max-request-bytes" cannot be 0, which would refuse every write`))
+	}
+	return faults
+}
+
+// readableArgs returns the pairs that etcd's flags take, and what is wrong with the others.
+func readableArgs(args []string) (readable []string, faults []error) {
+	for _, arg := range args {
+		if _, err := configFromArgs([]string{arg}); err != nil {
+			faults = append(faults, err)
+		} else {
+			readable = append(readable, arg)
+		}
+	}
+	return readable, faults
 }
 
 func checkCipherSuites(names []string) error {
@@ -92,38 +111,28 @@ func checkJWTOptions(options map[string]string) error {
 	return nil
 }
 
-func checkNumbers(cfg *embed.Config) error {
-	switch {
-	case cfg.CorruptCheckTime < 0: // etcd panics at its start.
-		return errors.New(`etcd's "corrupt-check-time" must not be negative; 0s turns the check off`)
-	case cfg.MaxRequestBytes == 0: // etcd would refuse its own first request, and never get ready.
-		return errors.New(`etcd's "max-request-bytes" cannot be 0, which would refuse every write`)
-	}
-	return nil
-}
-
-// CheckArgsInUse reports the first of the pairs that would harm a running etcd: a
-// file that it could not use now, or a value that fails only later. The daemon starts
-// without this check, since such a file may still come, and somebody may be running
-// with such a value.
-func CheckArgsInUse(args []string) error {
-	cfg, err := configFromArgs(args)
+// CheckArgsInUse reports the pairs that would harm a running etcd: a file that it could
+// not use now, or a value that fails only later. The daemon starts without this check,
+// since such a file may still come, and somebody may be running with such a value.
+func CheckArgsInUse(args []string) (faults []error) {
+	readable, _ := readableArgs(args) // CheckArgs reports the others.
+	cfg, err := configFromArgs(readable)
 	if err != nil {
-		return err
+		return nil
 	}
 	if rafthttp.ConnReadTimeout < time.Millisecond { // etcd panics once it has a peer. The flag sets this global.
-		return errors.New(`etcd's "raft-read-timeout" must be at least 1ms; its default is 5s`)
+		faults = append(faults, errors.New(`etcd's "raft-read-timeout" must be at least 1ms; its default is 5s`))
 	}
 	if cfg.CompactionBatchLimit < 0 { // A compaction would never end.
-		return errors.New(`etcd's "compaction-batch-limit" must not be negative`)
+		faults = append(faults, errors.New(`etcd's "compaction-batch-limit" must not be negative`))
 	}
 	if err := checkRevocationList(cfg.ClientTLSInfo.CRLFile); err != nil {
-		return fmt.Errorf(`etcd's "client-crl-file" cannot be used, so etcd would refuse every client: %w`, err)
+		faults = append(faults, fmt.Errorf(`etcd's "client-crl-file" cannot be used, so etcd would refuse every client: %w`, err))
 	}
-	if err := checkJWTKeys(cfg.AuthToken); err != nil {
-		return fmt.Errorf(`the keys of etcd's "auth-token" cannot be used, so etcd would not start: %w`, err)
+	if err := checkJWTKeys(cfg.AuthToken); err != nil && checkAuthToken(cfg.AuthToken) == nil {
+		faults = append(faults, fmt.Errorf(`the keys of etcd's "auth-token" cannot be used, so etcd would not start: %w`, err))
 	}
-	return nil
+	return faults
 }
 
 func checkRevocationList(path string) error {

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"math/big"
 	"os"
 	"path/filepath"
@@ -13,8 +14,9 @@ import (
 )
 
 // wantRefusal takes an empty want to mean that the argument must pass.
-func wantRefusal(t *testing.T, arg string, err error, want string) {
+func wantRefusal(t *testing.T, arg string, faults []error, want string) {
 	t.Helper()
+	err := errors.Join(faults...)
 	if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 		t.Errorf("%s: got %v, want %q", arg, err, want)
 	}

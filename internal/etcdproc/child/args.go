@@ -29,11 +29,22 @@ func owned(name string) bool {
 	return false
 }
 
-func configFromArgs(args []string) (*embed.Config, error) {
-	cfg := embed.NewConfig()
+// IsFlag reports whether etcd has a flag of this name.
+func IsFlag(name string) bool { return flagsOf(embed.NewConfig()).Lookup(name) != nil }
+
+// MayOverride reports whether etcd-arg may set one of etcd's flags.
+func MayOverride(name string) bool { return !owned(name) }
+
+func flagsOf(cfg *embed.Config) *flag.FlagSet {
 	set := flag.NewFlagSet("etcd", flag.ContinueOnError)
 	set.SetOutput(io.Discard)
 	cfg.AddFlags(set)
+	return set
+}
+
+func configFromArgs(args []string) (*embed.Config, error) {
+	cfg := embed.NewConfig()
+	set := flagsOf(cfg)
 	// The hash checks. The one at start-up is left off: it ends the process, and
 	// cannot say which member is the odd one.
 	if err := errors.Join(set.Set(embed.ServerFeatureGateFlagName, "CompactHashCheck=true"), set.Set("corrupt-check-time", "12h")); err != nil {
