@@ -28,7 +28,7 @@ func TestSystemAddressChangesUnderARunningNode(t *testing.T) {
 	id := fixed.record().MemberID
 	l.lease(fixed, l.v4(98))
 	fixed.waitFailure(cluster.AddressLost, fixed.IP, "node-ip")
-	fixed.wantRed(cluster.AddressLost)
+	l.want(fixed.cli("status"), 1, "AddressLost")
 	l.lease(fixed, fixed.IP)
 	l.waitAddresses(a, fixed, free)
 	fixed.wantSame(id)

@@ -270,7 +270,7 @@ func TestSystemRestoreOnAWipedNodeBesideItsCluster(t *testing.T) {
 	for _, n := range nodes {
 		l.filter(n, "tcp dport 9345 drop")
 	}
-	a.wipe().start().waitFailure(cluster.ServerUnreachable)
+	a.wipe().start().waitFailure(cluster.WaitingForServers, "no answer in time")
 	l.want(a.cli("snapshot", "restore", snapshot, "--yes"), 1, "could not be told", b.IP, c.IP)
 
 	stopAll(b, c)

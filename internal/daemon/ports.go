@@ -145,6 +145,11 @@ func (p flowPeers) Greet(ctx context.Context, urls []string) []cluster.Greeting 
 
 func (p flowPeers) Ask(ctx context.Context, req cluster.Request) cluster.Answer {
 	n := p.node
+	// The members come in reach at the very moment when the old address returns, which
+	// is before watchMachine has seen it.
+	if req.Op == cluster.OpRetire && n.flow.Self().Unsettled && n.network.Regained(ctx) {
+		return cluster.Unknown(cluster.Problemf(cluster.AddressLost, "the node's former address is back, and it returns there"))
+	}
 	if req.Op == cluster.OpAdmit {
 		stop, err := n.peers.Doorbell(ctx, n.network.PeerListen)
 		if err != nil {
