@@ -13,7 +13,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/robfig/cron/v3"
 	"github.com/rs/zerolog"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
@@ -69,26 +68,6 @@ func count(least int) func(string) (int, error) {
 		}
 		return number, nil
 	}
-}
-
-func parseSchedule(text string) (cron.Schedule, error) {
-	if on, err := parseBool(text); err == nil && !on {
-		return nil, nil
-	}
-	if !strings.Contains(text, " ") && strings.Contains(text, "TZ=") {
-		text += " " // The parser panics on a time zone with nothing after it.
-	}
-	schedule, err := cron.ParseStandard(text)
-	if every, ok := strings.CutPrefix(text, "@every "); ok && err == nil {
-		_, err = duration(time.Second)(every)
-	}
-	if err == nil && schedule.Next(time.Now()).IsZero() {
-		err = errors.New("that day never comes")
-	}
-	if err != nil {
-		return nil, fmt.Errorf(`%q is not off, or a schedule such as "0 */6 * * *" or "@every 30m": %w`, text, err)
-	}
-	return schedule, nil
 }
 
 func parseEndpoint(text string) (string, error) {
