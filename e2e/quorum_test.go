@@ -210,7 +210,7 @@ func (n *node) recoverOnce(old cluster.ID, path string) {
 		}
 		var source *backup.Source
 		if path != "" {
-			source = new(must(backup.OpenFile(path)))
+			source = new(must(backup.OpenFile(path, true)))
 			defer source.Close()
 		}
 		plan, err := client.Plan(n.Context(), source, tlsutil.Token{}, nil)

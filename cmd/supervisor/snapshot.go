@@ -147,13 +147,18 @@ func (a *app) open(ctx context.Context, r reading, location string) (settings *c
 		settings.Token = authority.Token()
 	}
 	if strings.HasPrefix(location, backup.S3Scheme) {
-		source, err = viaDaemon(a, func() (backup.Source, error) { return httpapi.NewClient(settings.DataDir).Object(ctx, location) },
-			func() (backup.Source, error) { return backup.OpenS3(ctx, settings.Snapshots.S3, location) })
+		source, err = viaDaemon(a, func() (backup.Source, error) {
+			return httpapi.NewClient(settings.DataDir).Object(ctx, location, !r.withoutKeys)
+		},
+			func() (backup.Source, error) {
+				return backup.OpenS3(ctx, settings.Snapshots.S3, location, !r.withoutKeys)
+			})
 	} else {
-		source, err = backup.OpenFile(location)
+		source, err = backup.OpenFile(location, !r.withoutKeys)
 	}
-	if source.Raw = r.raw; r.withoutKeys {
-		source.Keys = nil
+	source.Raw = r.raw
+	if r.withoutKeys {
+		source.Keys = nil // An older daemon sends them anyway.
 	}
 	return settings, source, err
 }

@@ -5,10 +5,8 @@ import (
 	"context"
 	"errors"
 	"io"
-	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -172,48 +170,6 @@ func (k *Keeper) prune(ctx context.Context, self cluster.Card, newest Entry) err
 	}
 	for _, e := range surplus(entries, self, newest.Name, k.Settings.Snapshots.Retention) {
 		err = cmp.Or(err, testhook.Around("prune", func() error { return k.remove(ctx, e.Location) }))
-	}
-	return err
-}
-
-// mirror makes sure that S3 has a snapshot, and then prunes there.
-func (k *Keeper) mirror(ctx context.Context, self cluster.Card, newest Entry) error {
-	s3 := k.Settings.Snapshots.S3
-	b, err := openBucket(s3, s3.Bucket)
-	if err != nil {
-		return err
-	}
-	defer b.close()
-	entries, others, err := b.list(ctx, s3.Folder)
-	if err != nil {
-		return err
-	}
-	has := func(name string) bool {
-		return slices.ContainsFunc(entries, func(e Entry) bool { return e.Name == name })
-	}
-	if !has(newest.Name) {
-		verify := func(ctx context.Context, report Report) error {
-			_, err := verifyFile(ctx, newest.Location, false, report)
-			return err
-		}
-		if err := k.inFolder(ctx, folderTimeout, nil, verify); err != nil {
-			return err
-		}
-		if err := k.upload(ctx, b, newest.Location, path.Join(s3.Folder, newest.Name), nil); err != nil {
-			return err
-		}
-		k.Log.Info().Str("object", S3Scheme+path.Join(s3.Bucket, s3.Folder, newest.Name)).Msg("uploaded a scheduled snapshot")
-	}
-	// A side file alone is what is left of an upload that broke off.
-	var abandoned []Entry
-	for _, name := range others {
-		if name, side := strings.CutSuffix(name, KeysSuffix); side && name != newest.Name && !has(name) {
-			e, _ := describe(name, "", 0, time.Time{})
-			abandoned = append(abandoned, e)
-		}
-	}
-	for _, e := range append(surplus(entries, self, newest.Name, k.Settings.Snapshots.Retention), own(abandoned, self)...) {
-		err = cmp.Or(err, b.remove(ctx, s3.Folder, e.Name))
 	}
 	return err
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"runtime/debug"
+	"time"
 
 	"filippo.io/age"
 
@@ -29,9 +30,13 @@ type keys struct {
 	Format    int           `json:"format"`
 	ClusterID cluster.ID    `json:"clusterID"`
 	Trust     cluster.Trust `json:"trust"`
+	// TakenAt is when the snapshot with this Checksum was taken. A file's own time
+	// does not outlast a copy.
+	Checksum string    `json:"checksum,omitempty"`
+	TakenAt  time.Time `json:"takenAt,omitzero"`
 }
 
-func sealKeys(authority *tlsutil.Authority, clusterID cluster.ID) ([]byte, error) {
+func sealKeys(authority *tlsutil.Authority, of Verified) ([]byte, error) {
 	defer debug.FreeOSMemory()
 	recipient, err := age.NewScryptRecipient(authority.Token().Secret())
 	if err != nil {
@@ -43,7 +48,9 @@ func sealKeys(authority *tlsutil.Authority, clusterID cluster.ID) ([]byte, error
 	if err != nil {
 		return nil, err
 	}
-	err = json.NewEncoder(w).Encode(keys{Format: keysFormat, ClusterID: clusterID, Trust: authority.Trust()})
+	err = json.NewEncoder(w).Encode(keys{
+		Format: keysFormat, ClusterID: of.ClusterID, Trust: authority.Trust(), Checksum: of.Checksum, TakenAt: of.TakenAt,
+	})
 	err = cmp.Or(err, w.Close())
 	return sealed.Bytes(), err
 }

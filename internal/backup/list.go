@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"path"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
@@ -47,7 +46,7 @@ func listS3(ctx context.Context, s3 config.S3) ([]Entry, *cluster.Problem) {
 	if s3.Bucket == "" {
 		return nil, nil
 	}
-	doing := "list " + S3Scheme + path.Join(s3.Bucket, s3.Folder)
+	doing := "list " + folderURL(s3)
 	b, err := openBucket(s3, s3.Bucket)
 	if err != nil {
 		return nil, s3Problem(doing, err)

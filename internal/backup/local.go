@@ -8,9 +8,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
@@ -25,6 +27,7 @@ type Live struct {
 
 // write stores a snapshot at path, with its side file, once it is verified.
 func write(ctx context.Context, dir datadir.Dir, path string, live Live, authority *tlsutil.Authority, report Report) (Saved, error) {
+	began := testhook.Now().UTC().Truncate(time.Second)
 	folder := filepath.Dir(path)
 	if err := datadir.MakeDir(folder); err != nil {
 		return Saved{}, err
@@ -45,7 +48,8 @@ func write(ctx context.Context, dir datadir.Dir, path string, live Live, authori
 		return Saved{}, err
 	}
 	saved.ClusterID = live.ClusterID
-	sealed, err := sealKeys(authority, live.ClusterID)
+	saved.TakenAt = began
+	sealed, err := sealKeys(authority, saved.Verified)
 	if err != nil {
 		return Saved{}, err
 	}

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"regexp"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
@@ -66,7 +67,14 @@ func (e Entry) takenBy(node string) bool { return e.Node == node || e.Node == no
 var (
 	ourName = regexp.MustCompile(`^(scheduled|manual)-(.+)-([0-9a-f]{1,16})-(\d{8}T\d{6}\.\d{3}Z)\.db$`)
 	anyName = regexp.MustCompile(`^[^.].*\.(db|zip)$`)
+	// k3sName ends in the seconds since 1970. It may begin with anything, and only
+	// after the two usual beginnings can the node's name be told.
+	k3sName      = regexp.MustCompile(`^(?:(?:etcd-snapshot|on-demand)-(.+)|[^.].*)-([12]\d{9})$`)
+	packedEnding = regexp.MustCompile(`\.(gz|zst|zstd|zip)$`)
 )
+
+// uncompressedName is the name that a snapshot had before it was compressed.
+func uncompressedName(name string) string { return packedEnding.ReplaceAllString(name, "") }
 
 // describe reads what a file's name says. It is not ok for one that is no snapshot's.
 func describe(name, location string, size int64, modified time.Time) (e Entry, ok bool) {
@@ -76,7 +84,12 @@ func describe(name, location string, size int64, modified time.Time) (e Entry, o
 			e.Kind, e.Node, e.CreatedAt = Kind(m[1]), m[2], at
 		}
 	}
-	return e, anyName.MatchString(name)
+	if m := k3sName.FindStringSubmatch(uncompressedName(name)); m != nil {
+		seconds, _ := strconv.ParseInt(m[2], 10, 64)
+		e.Node, e.CreatedAt = m[1], time.Unix(seconds, 0).UTC()
+		return e, true
+	}
+	return e, anyName.MatchString(name) || anyName.MatchString(uncompressedName(name))
 }
 
 func oldestFirst(entries []Entry) []Entry {

@@ -30,8 +30,12 @@ type occupant struct {
 // isSnapshot reports whether it is a bbolt database with a checksum after its last
 // page. A member's own database has no checksum, and so is never replaced.
 func (o occupant) isSnapshot() bool {
+	return o.size%512 == sha256.Size && beginsDatabase(o.head)
+}
+
+func beginsDatabase(head []byte) bool {
 	const magicAt, magic = 16, 0xED0CDAED
-	return o.size%512 == sha256.Size && len(o.head) >= magicAt+4 && binary.NativeEndian.Uint32(o.head[magicAt:]) == magic
+	return len(head) >= magicAt+4 && binary.NativeEndian.Uint32(head[magicAt:]) == magic
 }
 
 // isSideFile reports whether it is a small file that age has encrypted under a passphrase.

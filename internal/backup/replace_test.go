@@ -66,9 +66,9 @@ func TestASnapshotReplacesOnlyItsOwnKind(t *testing.T) {
 	}{
 		"nothing":                     {},
 		"empty files":                 {file: []byte{}, side: []byte{}},
-		"an older snapshot":           {file: snapshot, side: must(sealKeys(ours, 1))},
-		"other CAs":                   {file: snapshot, side: must(sealKeys(newAuthority("the-first-secret"), 2)), keepsSide: true},
-		"another token":               {side: must(sealKeys(newAuthority("the-second-secret"), 2)), keepsSide: true},
+		"an older snapshot":           {file: snapshot, side: must(sealKeys(ours, Verified{ClusterID: 1}))},
+		"other CAs":                   {file: snapshot, side: must(sealKeys(newAuthority("the-first-secret"), Verified{ClusterID: 2})), keepsSide: true},
+		"another token":               {side: must(sealKeys(newAuthority("the-second-secret"), Verified{ClusterID: 2})), keepsSide: true},
 		"a text":                      {file: []byte("notes"), refusal: "x.db is not an etcd snapshot"},
 		"a text of a snapshot's size": {file: bytes.Repeat([]byte("x"), len(snapshot)), refusal: "x.db is not an etcd snapshot"},
 		"a member's database":         {file: database, refusal: "x.db is not an etcd snapshot"},

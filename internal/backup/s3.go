@@ -1,22 +1,13 @@
 package backup
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"crypto/x509"
-	"errors"
-	"fmt"
 	"io"
-	"net/http"
-	"os"
 	"path"
-	"runtime/debug"
 	"strings"
-	"time"
 
 	"github.com/minio/minio-go/v7"
-	"github.com/minio/minio-go/v7/pkg/credentials"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
@@ -29,49 +20,9 @@ const S3Scheme = "s3://"
 const (
 	// partSize is what an upload holds in memory. S3 allows 10,000 parts.
 	partSize = 8 << 20
-	// stallTimeout ends a call, or a transfer that moves no byte for so long.
-	stallTimeout = time.Minute
 	// pageSize is the most that S3 lists at once.
 	pageSize = 1000
 )
-
-var errStalled = errors.New("the S3 server has not answered for " + stallTimeout.String())
-
-// bucket is one S3 client. Credentials and the CA are read anew for each, so that
-// renewing them needs no restart.
-type bucket struct {
-	*minio.Client
-	name      string
-	transport *http.Transport
-}
-
-func openBucket(s config.S3, name string) (*bucket, error) {
-	scheme, host, _ := strings.Cut(cmp.Or(s.Endpoint, "https://s3.amazonaws.com"), "://")
-	transport, err := minio.DefaultTransport(scheme == "https")
-	if err != nil {
-		return nil, err
-	}
-	if s.CAFile != "" && scheme == "https" {
-		text, err := os.ReadFile(s.CAFile)
-		transport.TLSClientConfig.RootCAs = x509.NewCertPool()
-		if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(text) {
-			return nil, fmt.Errorf("s3-ca-file %s: %w", s.CAFile, cmp.Or(err, errors.New("it holds no certificate")))
-		}
-	}
-	providers := []credentials.Provider{&credentials.EnvAWS{}, &credentials.FileAWSCredentials{}}
-	if s.InstanceRole {
-		providers = append(providers, &credentials.IAM{})
-	}
-	keys := credentials.NewChainCredentials(providers)
-	if value, err := keys.GetWithContext(&credentials.CredContext{Client: &http.Client{Timeout: 10 * time.Second}}); err != nil || value.AccessKeyID == "" {
-		return nil, cluster.Problemf(cluster.SnapshotFailed, "there are no credentials for S3").
-			Hintf("set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_SHARED_CREDENTIALS_FILE, or s3-instance-role")
-	}
-	client, err := minio.New(host, &minio.Options{Creds: keys, Secure: scheme == "https", Region: s.Region, Transport: transport, MaxRetries: 3})
-	return &bucket{Client: client, name: name, transport: transport}, err
-}
-
-func (b *bucket) close() { b.transport.CloseIdleConnections() }
 
 // openObject splits s3://bucket/key.
 func openObject(s config.S3, location string) (b *bucket, key string, err error) {
@@ -81,16 +32,6 @@ func openObject(s config.S3, location string) (b *bucket, key string, err error)
 	}
 	b, err = openBucket(s, name)
 	return b, key, err
-}
-
-// unlessStalled returns a context that ends when moved is not called for too long.
-func unlessStalled(ctx context.Context) (_ context.Context, moved, stop func()) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	timer := time.AfterFunc(stallTimeout, func() { cancel(errStalled) })
-	return ctx, func() { timer.Reset(stallTimeout) }, func() {
-		timer.Stop()
-		cancel(nil)
-	}
 }
 
 // moving calls moved at every read.
@@ -109,36 +50,9 @@ func (m moving) Close() error {
 	return nil
 }
 
-// upload copies a snapshot and its side file. The server checks each part's MD5,
-// and shows the object only once it is whole.
-func (b *bucket) upload(ctx context.Context, file, key string, report Report) error {
-	defer debug.FreeOSMemory()
-	source, err := OpenFile(file)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = source.Close() }()
-	ctx, moved, stop := unlessStalled(ctx)
-	defer stop()
-	// Parts that an outage has left behind cost money until they are dropped.
-	_ = b.RemoveIncompleteUpload(ctx, b.name, key)
-	options := minio.PutObjectOptions{PartSize: partSize, SendContentMd5: true}
-	if _, err := b.PutObject(ctx, b.name, key+KeysSuffix, bytes.NewReader(source.Keys), int64(len(source.Keys)), options); err != nil {
-		return cmp.Or(context.Cause(ctx), err)
-	}
-	if _, err := b.PutObject(ctx, b.name, key, moving{Reader: report.Meter("uploading", source, source.Size), moved: moved}, source.Size, options); err != nil {
-		return cmp.Or(context.Cause(ctx), err)
-	}
-	info, err := b.StatObject(ctx, b.name, key, minio.StatObjectOptions{})
-	if err == nil && info.Size != source.Size {
-		err = fmt.Errorf("the server has %d of %d bytes", info.Size, source.Size)
-	}
-	return err
-}
-
 // list returns the snapshots directly in a folder, and the names of all else there.
 func (b *bucket) list(ctx context.Context, folder string) (entries []Entry, others []string, _ error) {
-	ctx, moved, stop := unlessStalled(ctx)
+	ctx, moved, stop := b.unlessStalled(ctx)
 	defer stop()
 	prefix := strings.TrimPrefix(folder+"/", "/")
 	for object := range b.ListObjectsIter(ctx, b.name, minio.ListObjectsOptions{Prefix: prefix, MaxKeys: pageSize}) {
@@ -167,40 +81,53 @@ func (b *bucket) remove(ctx context.Context, folder, name string) error {
 	return b.RemoveObject(ctx, b.name, key+KeysSuffix, minio.RemoveObjectOptions{})
 }
 
-// OpenS3 opens the snapshot at s3://bucket/key.
-func OpenS3(ctx context.Context, s config.S3, location string) (source Source, err error) {
+// OpenS3 opens the snapshot at s3://bucket/key and, if asked to, its side file.
+func OpenS3(ctx context.Context, s config.S3, location string, withKeys bool) (Source, error) {
 	b, key, err := openObject(s, location)
 	if err != nil {
-		return source, err
+		return Source{}, err
 	}
-	ctx, moved, stop := unlessStalled(ctx)
+	ctx, moved, stop := b.unlessStalled(ctx)
 	done := func() {
 		stop()
 		b.close()
 	}
-	get := func(key string) (io.ReadCloser, int64, error) {
-		body, info, _, err := minio.Core{Client: b.Client}.GetObject(ctx, b.name, key, minio.GetObjectOptions{})
-		return body, info.Size, err
+	body, info, _, err := minio.Core{Client: b.Client}.GetObject(ctx, b.name, key, minio.GetObjectOptions{})
+	if err != nil {
+		defer done()
+		if missing(err) {
+			return Source{}, cluster.Problemf(cluster.NotFound, "there is no object %s", location).
+				Hintf("`supervisor snapshot list` shows the snapshots")
+		}
+		return Source{}, s3Problem("read "+location, cmp.Or(context.Cause(ctx), err))
 	}
-	side, _, err := get(key + KeysSuffix)
-	if err == nil {
-		source.Keys, err = io.ReadAll(io.LimitReader(side, MaxKeys))
-		_ = side.Close()
-	}
-	if err == nil || missing(err) {
-		source.ReadCloser, source.Size, err = get(key)
-	}
-	switch {
-	case missing(err):
-		err = cluster.Problemf(cluster.NotFound, "there is no object %s", location).Hintf("`supervisor snapshot list` shows the snapshots")
-	case err != nil:
-		err = s3Problem("read "+location, cmp.Or(context.Cause(ctx), err))
-	default:
-		source.ReadCloser = moving{Reader: source.ReadCloser, moved: moved, done: done}
+	source := Source{ReadCloser: moving{Reader: body, moved: moved, done: done}, Size: info.Size}
+	source.date(path.Base(key), info.LastModified)
+	if !withKeys {
 		return source, nil
 	}
-	done()
-	return Source{}, err
+	if source.Keys, err = b.sideFile(ctx, key); err != nil {
+		defer done()
+		return Source{}, s3Problem("read the side file of "+location, cmp.Or(context.Cause(ctx), err)).
+			Hintf("let the credentials read it, and list the folder; %s", withoutKeys)
+	}
+	return source, nil
+}
+
+// sideFile returns nil for a snapshot that has none.
+func (b *bucket) sideFile(ctx context.Context, key string) ([]byte, error) {
+	for _, name := range sideFileNames(key) {
+		body, _, _, err := minio.Core{Client: b.Client}.GetObject(ctx, b.name, name, minio.GetObjectOptions{})
+		if missing(err) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		text, err := io.ReadAll(io.LimitReader(body, MaxKeys))
+		return text, cmp.Or(err, body.Close())
+	}
+	return nil, nil
 }
 
 func missing(err error) bool { return minio.ToErrorResponse(err).Code == minio.NoSuchKey }

@@ -3,7 +3,6 @@ package backup
 import (
 	"cmp"
 	"context"
-	"path"
 	"slices"
 	"time"
 
@@ -42,9 +41,10 @@ type schedule struct {
 	clusterID cluster.ID
 	newest    Entry
 	mirrored  string
-	// mayPrune means that newest has just been verified.
-	mayPrune            bool
-	save, prune, upload health.Retry
+	// mayPrune means that newest has just been verified, and mayPruneS3 that it has
+	// just been found in S3.
+	mayPrune, mayPruneS3         bool
+	save, prune, upload, pruneS3 health.Retry
 }
 
 // retryLimit is the longest pause after a failure.
@@ -86,7 +86,7 @@ func (k *Keeper) step(ctx context.Context, s *schedule, self cluster.Self) {
 	}
 	due := func() time.Time { return settings.Schedule.Next(s.newest.CreatedAt.Local()) }
 	publish := func() {
-		status := Status{Newest: s.newest.CreatedAt, Due: due(), Problem: cmp.Or(s.save.Problem, s.upload.Problem, s.prune.Problem)}
+		status := Status{Newest: s.newest.CreatedAt, Due: due(), Problem: cmp.Or(s.save.Problem, s.upload.Problem, s.prune.Problem, s.pruneS3.Problem)}
 		if ctx.Err() == nil {
 			k.status.Store(&status)
 		}
@@ -111,14 +111,36 @@ func (k *Keeper) step(ctx context.Context, s *schedule, self cluster.Self) {
 			return nil
 		})
 	}
-	if publish(); settings.S3.Bucket != "" && s.mirrored != s.newest.Name {
+	publish()
+	if settings.S3.Bucket != "" {
+		k.stepS3(ctx, s, self.Card)
+		publish()
+	}
+}
+
+// stepS3 copies the newest snapshot, and then prunes there. A bucket may well take
+// copies and forbid deletes, so each has its own failure.
+func (k *Keeper) stepS3(ctx context.Context, s *schedule, self cluster.Card) {
+	s3 := k.Settings.Snapshots.S3
+	if s.mirrored != s.newest.Name {
 		s.upload.Try(retryLimit, func() *cluster.Problem {
-			if err := k.mirror(ctx, self.Card, s.newest); err != nil {
-				return s3Problem("copy the newest snapshot to "+S3Scheme+path.Join(settings.S3.Bucket, settings.S3.Folder), err)
+			if err := k.mirror(ctx, s.newest); err != nil {
+				return s3Problem("copy the newest snapshot to "+folderURL(s3), err)
 			}
 			s.mirrored = s.newest.Name
+			s.mayPruneS3 = s3.Retention > 0
 			return nil
 		})
-		publish()
+	}
+	if s.mayPruneS3 {
+		s.pruneS3.Try(retryLimit, func() *cluster.Problem {
+			if err := k.pruneMirror(ctx, self, s.mirrored); err != nil {
+				return s3Problem("delete old snapshots in "+folderURL(s3)+"; new ones are copied there", err).
+					Hintf("let the credentials delete there. If the bucket forbids that on purpose, set `s3-retention: 0`, " +
+						"and let its own lifecycle rules expire them")
+			}
+			s.mayPruneS3 = false
+			return nil
+		})
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 )
 
+const reportEvery = 100 * time.Millisecond
+
 // Report is told how a long job is going. It may be nil.
 type Report func(cluster.Progress)
 
@@ -35,23 +37,24 @@ type meter struct {
 
 func (m *meter) Read(p []byte) (int, error) {
 	n, err := m.from.Read(p)
-	if m.progress.Done += int64(n); n > 0 && (time.Since(m.last) > 100*time.Millisecond || m.progress.Done == m.progress.Total) {
+	if m.progress.Done += int64(n); n > 0 && (time.Since(m.last) > reportEvery || m.progress.Done == m.progress.Total) {
 		m.last = time.Now()
 		m.report(m.progress)
 	}
 	return n, err
 }
 
+const copyPart = 32 << 20
+
 // copyWithin copies size bytes to a file in folder. It asks for room before each
 // part, since etcd and others write to that disk meanwhile, and syncs after each,
 // so that etcd's own syncs never queue behind gigabytes.
 func copyWithin(dir datadir.Dir, folder string, to *os.File, from io.Reader, size int64) error {
-	const part = 32 << 20
-	for left := size; left > 0; left -= part {
+	for left := size; left > 0; left -= copyPart {
 		if err := dir.CheckRoom(folder, left); err != nil {
 			return err
 		}
-		if _, err := io.CopyN(to, from, min(left, part)); err != nil {
+		if _, err := io.CopyN(to, from, min(left, copyPart)); err != nil {
 			return cluster.Problemf(cluster.SnapshotFailed, "the copy broke off").Because(err.Error())
 		}
 		if err := to.Sync(); err != nil {

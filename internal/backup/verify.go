@@ -1,19 +1,15 @@
 package backup
 
 import (
-	"archive/zip"
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
-	"path/filepath"
-	"slices"
+	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/damage"
@@ -22,40 +18,6 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
-// Source is a snapshot that is about to be read.
-type Source struct {
-	io.ReadCloser `json:"-"`
-	Size          int64 `json:"size"`
-	// Keys is its side file, if it has one.
-	Keys []byte `json:"keys,omitempty"`
-	// Raw accepts a copy of etcd's member/snap/db, which has no checksum.
-	Raw bool `json:"raw,omitempty"`
-}
-
-// OpenFile opens a snapshot on this machine.
-func OpenFile(path string) (Source, error) {
-	info, err := os.Stat(path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return Source{}, cluster.Problemf(cluster.NotFound, "there is no file %s", path).Hintf("`supervisor snapshot list` shows the snapshots")
-	case err != nil:
-		return Source{}, err
-	case !info.Mode().IsRegular():
-		return Source{}, cluster.Problemf(cluster.BadRequest, "%s is not a file", path).Hintf("`supervisor snapshot list` shows the snapshots")
-	}
-	source := Source{Size: info.Size()}
-	if side, err := os.Open(path + KeysSuffix); err == nil {
-		source.Keys, err = io.ReadAll(io.LimitReader(side, MaxKeys))
-		if err = cmp.Or(err, side.Close()); err != nil {
-			return Source{}, err
-		}
-	} else if !errors.Is(err, fs.ErrNotExist) {
-		return Source{}, err
-	}
-	source.ReadCloser, err = os.Open(path)
-	return source, err
-}
-
 // Verified describes a sound snapshot.
 type Verified struct {
 	dbfile.Contents
@@ -63,7 +25,9 @@ type Verified struct {
 	Checksum string `json:"checksum"`
 	// ClusterID comes from the side file, and is absent unless that was opened.
 	ClusterID cluster.ID `json:"clusterID,omitempty"`
-	trust     cluster.Trust
+	// TakenAt comes from there too, if it was written with this very snapshot.
+	TakenAt time.Time `json:"takenAt,omitzero"`
+	trust   cluster.Trust
 }
 
 func unsound(format string, args ...any) *cluster.Problem {
@@ -88,7 +52,7 @@ func judge(err error, whatIsWrong string) *cluster.Problem {
 // a plain file is first copied into folder.
 func Verify(ctx context.Context, dir datadir.Dir, folder string, source Source, token tlsutil.Token, report Report) (Verified, error) {
 	return source.examine(ctx, token, report, func() (string, error) {
-		if file, ok := source.ReadCloser.(*os.File); ok && !zipped(file.Name()) {
+		if file, ok := source.ReadCloser.(*os.File); ok && packingOf(file.Name()) == unpacked {
 			return file.Name(), nil
 		}
 		return source.fetch(dir, folder, report)
@@ -111,50 +75,10 @@ func (s Source) examine(ctx context.Context, token tlsutil.Token, report Report,
 		return v, err
 	}
 	v.ClusterID, v.trust = side.ClusterID, side.Trust
+	if side.Checksum == v.Checksum {
+		v.TakenAt = side.TakenAt
+	}
 	return v, nil
-}
-
-// fetch copies the source into a folder, unzipped, and returns the file.
-func (s Source) fetch(dir datadir.Dir, folder string, report Report) (string, error) {
-	store := func(name string, from io.Reader, size int64) (string, error) {
-		path := filepath.Join(folder, name)
-		file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
-		if err != nil {
-			return "", err
-		}
-		return path, cmp.Or(copyWithin(dir, folder, file, from, size), file.Close())
-	}
-	path, err := store("received", report.Meter("copying", s, s.Size), s.Size)
-	if err != nil || !zipped(path) {
-		return path, err
-	}
-	defer func() { _ = os.Remove(path) }()
-	archive, err := zip.OpenReader(path)
-	if err != nil {
-		return "", judge(damage.FromReader(err), "it is a truncated or damaged zip file")
-	}
-	defer func() { _ = archive.Close() }()
-	files := slices.DeleteFunc(archive.File, func(f *zip.File) bool { return f.FileInfo().IsDir() })
-	if len(files) != 1 {
-		return "", unsound("it is a zip file of %d files, not of one", len(files))
-	}
-	inner, err := files[0].Open()
-	if err != nil {
-		return "", judge(damage.FromReader(err), "it is a damaged zip file")
-	}
-	size := files[0].FileInfo().Size()
-	return store("unzipped", report.Meter("unzipping", inner, size), size)
-}
-
-func zipped(path string) bool {
-	file, err := os.Open(path)
-	if err != nil {
-		return false
-	}
-	defer func() { _ = file.Close() }()
-	magic := make([]byte, 4)
-	_, err = io.ReadFull(file, magic)
-	return err == nil && string(magic) == "PK\x03\x04"
 }
 
 // verifyFile checks the SHA-256 at a snapshot's end, and then the database itself.

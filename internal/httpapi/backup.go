@@ -115,7 +115,8 @@ func (a *API) streamSnapshot(w http.ResponseWriter, r *http.Request) error {
 
 // streamObject lets a command use the daemon's S3 settings and credentials.
 func (a *API) streamObject(w http.ResponseWriter, r *http.Request) error {
-	source, err := backup.OpenS3(r.Context(), a.Snapshots.Settings.Snapshots.S3, r.URL.Query().Get("location"))
+	query := r.URL.Query()
+	source, err := backup.OpenS3(r.Context(), a.Snapshots.Settings.Snapshots.S3, query.Get("location"), query.Get("keys") != "false")
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strconv"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
@@ -35,8 +36,9 @@ func (c *Client) Stream(ctx context.Context, location string) (live backup.Live,
 }
 
 // Object opens a snapshot in S3 through the daemon.
-func (c *Client) Object(ctx context.Context, location string) (backup.Source, error) {
-	resp, err := c.open(ctx, http.MethodGet, pathLocalObject+"?location="+url.QueryEscape(location), "", http.NoBody)
+func (c *Client) Object(ctx context.Context, location string, withKeys bool) (backup.Source, error) {
+	query := url.Values{"location": {location}, "keys": {strconv.FormatBool(withKeys)}}
+	resp, err := c.open(ctx, http.MethodGet, pathLocalObject+"?"+query.Encode(), "", http.NoBody)
 	if err != nil {
 		return backup.Source{}, err
 	}
