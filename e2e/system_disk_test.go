@@ -151,6 +151,15 @@ func TestSystemDiskUncoversAnOlderCluster(t *testing.T) {
 	wantKeys(50, a.waitCluster(disk))
 }
 
+func TestSystemWrongDiskIsTakenAwayAgain(t *testing.T) {
+	s := newSite(t)
+	a := s.alone().fill(50)
+	unmount := s.mount(s.TempDir(), string(a.Dir))
+	a.waitFailure(cluster.DataDirUnavailable, "became empty")
+	unmount()
+	wantKeys(50, a.waitVoter())
+}
+
 // waitCluster waits until the node serves the cluster that is on a disk.
 func (n *node) waitCluster(disk string) *node {
 	n.Helper()

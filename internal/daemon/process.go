@@ -51,10 +51,8 @@ func Run(ctx context.Context, s *config.Settings, version string, log zerolog.Lo
 
 // runNode runs a node until it stops. An error means that none could be started.
 func (p *process) runNode(ctx context.Context) error {
-	if p.previous != nil {
-		if problem := p.settings.DataDir.Unmounted(p.previous.lock.Disk); problem != nil {
-			return problem
-		}
+	if problem := p.lostDisk(); problem != nil {
+		return problem
 	}
 	p.settings.RetryToken()
 	n, err := open(ctx, p.options)
@@ -78,6 +76,31 @@ func (p *process) runNode(ctx context.Context) error {
 		p.lostCluster = id
 	}
 	return nil
+}
+
+// lostDisk reports that the previous node's disk was unmounted, unless that has
+// uncovered the data that belongs here.
+//
+// It has if the disk was mounted by mistake: the node then found no cluster on it, or
+// joined its own cluster once more. Another cluster is from before the disk came, and
+// the same member is an older copy, which must never run.
+func (p *process) lostDisk() *cluster.Problem {
+	if p.previous == nil {
+		return nil
+	}
+	problem := p.settings.DataDir.Unmounted(p.previous.lock.Disk)
+	if problem == nil {
+		return nil
+	}
+	uncovered, err := ReadRecord(p.settings.DataDir)
+	if err != nil || uncovered.ClusterID == 0 {
+		return problem
+	}
+	was := p.previous.flow.Self()
+	if was.ClusterID == 0 || was.ClusterID == uncovered.ClusterID && was.MemberID != uncovered.MemberID {
+		return nil
+	}
+	return problem
 }
 
 // outlasts reports whether the process waits for a failure to pass. At the first

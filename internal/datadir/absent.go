@@ -67,8 +67,7 @@ func diskOf(path string) string {
 }
 
 // Unmounted reports that the directory's disk, which was mounted at disk, has gone.
-// The system need not know of that disk. Whatever it has uncovered is older than
-// the data that the node ran on, and may be a cluster from before the disk came.
+// The system need not know of that disk.
 func (d Dir) Unmounted(disk string) *cluster.Problem {
 	if disk == "" {
 		return nil
@@ -78,7 +77,7 @@ func (d Dir) Unmounted(disk string) *cluster.Problem {
 		return nil
 	}
 	return cluster.Problemf(cluster.DataDirUnavailable, "the disk that held this node's data is no longer mounted at %s", disk).
-		Hintf("mount it again; the node then carries on by itself. To go on without that disk, restart the service")
+		Hintf("mount it again; the node then carries on by itself. To go on with what is there now instead, restart the service")
 }
 
 // Within reports whether path is the folder or lies in it, going by the names alone.
