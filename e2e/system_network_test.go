@@ -275,5 +275,5 @@ func TestSystemRestoreOnAWipedNodeBesideItsCluster(t *testing.T) {
 
 	stopAll(b, c)
 	l.want(a.cli("snapshot", "restore", snapshot, "--yes"), 0, "No answer from "+b.IP, "there will be two")
-	a.waitProblem(cluster.Superseded, c.IP, "has not answered since the restore")
+	a.waitProblem(cluster.Superseded, c.IP, "does not answer after the restore")
 }

@@ -131,7 +131,9 @@ func TestAllNodesWiped(t *testing.T) {
 		n.wipe().startWith(token)
 	}
 	b.waitFailure(cluster.WaitingForServers, "no node that this one knows of is a member", "snapshot restore")
-	s.want(b.cli("snapshot", "restore", snapshot, "--yes"), 0)
+	if said := s.want(b.cli("snapshot", "restore", snapshot, "--yes"), 0).stderr; strings.Contains(said, "No answer") {
+		t.Errorf("it takes an empty node for a silent one: %s", said)
+	}
 	s.waitFormed(nodes...)
 	wantKeys(10, a)
 }

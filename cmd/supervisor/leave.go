@@ -19,7 +19,7 @@ once the others have applied the change. It stays out until "supervisor rejoin".
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			question := "Take this node out of its cluster?"
 			if purge {
-				question = "Take this node out of its cluster, and delete its keys, token, data and the snapshots in its data directory?"
+				question = "Take this node out of its cluster, and delete its keys, token, data and, if snapshot-dir is in its data directory, its snapshots?"
 			}
 			result, err := a.act(cmd.Context(), question, func(c *httpapi.Client) (cluster.Result, error) { return c.Leave(cmd.Context(), purge) })
 			if err != nil {

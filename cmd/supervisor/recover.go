@@ -25,7 +25,11 @@ func (a *app) recoverFrom(ctx context.Context, settings *config.Settings, source
 	var result cluster.Recovered
 	carry := func() error {
 		plan, err := client.Plan(ctx, source, settings.Token, a.progress.report)
-		if a.progress.clear(); err != nil {
+		a.progress.clear()
+		if ctx.Err() != nil {
+			return errors.New("interrupted; nothing was changed")
+		}
+		if err != nil {
 			return err
 		}
 		for _, note := range plan.Notes {

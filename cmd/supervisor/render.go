@@ -100,7 +100,7 @@ func printLastKnown(last *cluster.LastKnown, live bool) {
 	if !last.ObservedAt.IsZero() {
 		when = " at " + last.ObservedAt.Local().Format(time.DateTime)
 	}
-	fmt.Printf("Members as last known%s; no quorum confirms this list:\n", when)
+	fmt.Printf("Members as last known%s; this list is not confirmed:\n", when)
 	printMembers(last.Members, "", live)
 }
 

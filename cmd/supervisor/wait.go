@@ -55,12 +55,16 @@ func (a *app) await(ctx context.Context, g goal) (cluster.Info, error) {
 		return cluster.Info{}, err
 	}
 	client, began, shown := httpapi.NewClient(dir), time.Now(), ""
+	var failure *cluster.Failure
 	for {
 		info, err := g.check(ctx, client)
 		if err == nil || errors.Is(err, fs.ErrPermission) {
 			return info, err
 		}
-		failure := httpapi.AsFailure(advise(client.Explain(ctx, err)))
+		// A call that was interrupted says nothing of what the node waits for.
+		if failure == nil || ctx.Err() == nil {
+			failure = httpapi.AsFailure(advise(client.Explain(ctx, err)))
+		}
 		waited := time.Since(began)
 		if g.timeout > 0 && waited >= g.timeout || ctx.Err() != nil {
 			failure.Message = fmt.Sprintf("gave up after %s: %s: %s", waited.Round(100*time.Millisecond), failure.Reason, failure.Problems[0].Message)

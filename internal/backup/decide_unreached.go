@@ -95,7 +95,8 @@ func (s Situation) following() string {
 func (s Situation) silentServers() []string {
 	var silent []string
 	for _, o := range s.Survivors {
-		if o.Fault != nil {
+		// That reason is from a node that has answered, and has no cluster.
+		if o.Fault != nil && o.Fault.Reason != cluster.WaitingForServers {
 			silent = append(silent, cluster.HostPort(o.URL)+" ("+o.Fault.Message+")")
 		}
 	}

@@ -79,13 +79,17 @@ func writtenBy(node, path string) []string {
 	return []string{snapshot, path}
 }
 
-// Kept says what Purge and the purge of the data directory have left, or nothing.
+// Kept continues a sentence about what a purge has deleted, and says what it has left.
 func Kept(dir datadir.Dir, snapshotDir string) string {
 	var kept []string
+	folder := dir.Snapshots(snapshotDir)
+	if datadir.Within(string(dir), folder) {
+		kept = append(kept, "so are its own snapshots in "+datadir.Readable(folder))
+	}
 	if names := dir.Leftovers(); len(names) > 0 {
 		kept = append(kept, fmt.Sprintf("%s still holds %s, which the supervisor does not delete", dir, strings.Join(names, ", ")))
 	}
-	if folder := dir.Snapshots(snapshotDir); !datadir.Within(string(dir), folder) {
+	if !datadir.Within(string(dir), folder) {
 		kept = append(kept, "any snapshots in "+folder+" are kept, with their data and their encrypted keys")
 	}
 	return strings.Join(kept, "; ")

@@ -80,9 +80,9 @@ func unasked(f Facts) (problems []*cluster.Problem) {
 		if listed || !s.Unreached() || s.At.Sub(restore.At) > 24*time.Hour {
 			continue
 		}
-		p := cluster.Problemf(cluster.Superseded, "%s has not answered since the restore, and may still serve the old cluster", cluster.HostPort(url)).
+		p := cluster.Problemf(cluster.Superseded, "%s does not answer after the restore; unless it was wiped, it may still serve the old cluster", cluster.HostPort(url)).
 			AsWarning().Because(s.Fault.Message).
-			Hintf("keep it off, or wipe it and let it join. This warning ends when it answers, or a day after the restore")
+			Hintf("start it if it has no data; else keep it off, or wipe it. This warning ends when it answers, or a day after the restore")
 		p.Member = cluster.HostPort(url)
 		problems = append(problems, p)
 	}
