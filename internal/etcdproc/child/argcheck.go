@@ -126,6 +126,10 @@ func CheckArgsInUse(args []string) (faults []error) {
 	if cfg.CompactionBatchLimit < 0 { // A compaction would never end.
 		faults = append(faults, errors.New(`etcd's "compaction-batch-limit" must not be negative`))
 	}
+	if len(cfg.CipherSuites) > 0 && !strings.Contains(strings.Join(cfg.CipherSuites, ","), "_ECDSA_") {
+		faults = append(faults, errors.New(`etcd's "cipher-suites" has none for our ECDSA certificates, so no client with TLS 1.2 would get in; `+
+			"add TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256"))
+	}
 	if err := checkRevocationList(cfg.ClientTLSInfo.CRLFile); err != nil {
 		faults = append(faults, fmt.Errorf(`etcd's "client-crl-file" cannot be used, so etcd would refuse every client: %w`, err))
 	}

@@ -81,9 +81,10 @@ func TestWhatHarmsARunningEtcdIsNamed(t *testing.T) {
 		"auth-token=jwt,sign-method=RS256,pub-key=/not/there":  "/not/there: no such file",
 		"auth-token=simple":                                    "",
 
-		"raft-read-timeout=0s":      "at least 1ms",
-		"raft-read-timeout=10s":     "",
-		"compaction-batch-limit=-1": "must not be negative",
+		"cipher-suites=TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256": "no client with TLS 1.2",
+		"raft-read-timeout=0s":                                "at least 1ms",
+		"raft-read-timeout=10s":                               "",
+		"compaction-batch-limit=-1":                           "must not be negative",
 	} {
 		wantRefusal(t, arg, CheckArgsInUse([]string{arg}), want)
 	}
