@@ -86,7 +86,7 @@ func TestCoreFirstNodeDown(t *testing.T) {
 		if got := namesOf(failure.LastKnown.Members); fmt.Sprint(got) != "[a b c]" {
 			s.Fatalf("last known: %v", got)
 		}
-		s.want(b.cli("status"), 1, "NoQuorum", "no quorum confirms this list")
+		s.want(b.cli("status"), 1, "NoQuorum", "this list is not confirmed")
 
 		c.start()
 		wantKeys(keys, b, c)
