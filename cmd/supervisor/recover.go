@@ -16,6 +16,7 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/daemon"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
 // recoverFrom restores the source or, if that is nil, forces a quorum: through the
@@ -23,25 +24,9 @@ import (
 func (a *app) recoverFrom(ctx context.Context, settings *config.Settings, source *backup.Source, question string) error {
 	client := httpapi.NewClient(settings.DataDir)
 	var result cluster.Recovered
-	carry := func() error {
-		plan, err := client.Plan(ctx, source, settings.Token, a.progress.report)
-		a.progress.clear()
-		if ctx.Err() != nil {
-			return errors.New("interrupted; nothing was changed")
-		}
-		if err != nil {
-			return err
-		}
-		for _, note := range plan.Notes {
-			fmt.Fprintln(os.Stderr, printable(note))
-		}
-		if err := a.confirm(ctx, question); err != nil {
-			client.Withdraw(context.WithoutCancel(ctx), plan)
-			return err
-		}
-		result, err = client.Carry(ctx, plan, a.progress.report)
-		a.progress.clear()
-		return mayTakeEffect(ctx, err)
+	carry := func() (err error) {
+		result, err = a.planAndCarry(ctx, client, source, settings.Token, question)
+		return err
 	}
 	err := client.Ping(ctx)
 	if errors.Is(err, httpapi.ErrNotRunning) {
@@ -50,7 +35,9 @@ func (a *app) recoverFrom(ctx context.Context, settings *config.Settings, source
 		if err := daemon.Visit(ctx, settings, buildVersion(), log.Logger, carry); err != nil {
 			return err
 		}
-		result.Message += "; start its service, and then that of the other nodes"
+		if result.Changed {
+			result.Message += "; start its service, and then that of the other nodes"
+		}
 		return show(a, result, result.Message)
 	}
 	if err != nil {
@@ -58,6 +45,9 @@ func (a *app) recoverFrom(ctx context.Context, settings *config.Settings, source
 	}
 	if err := carry(); err != nil {
 		return err
+	}
+	if !result.Changed {
+		return show(a, result, result.Message)
 	}
 	a.progress.report(cluster.Progress{Doing: "starting etcd"})
 	_, err = a.await(ctx, goal{timeout: 5 * time.Minute, quietFor: 5 * time.Second})
@@ -71,4 +61,43 @@ func (a *app) recoverFrom(ctx context.Context, settings *config.Settings, source
 		result.Message += "; nodes without data join it if their settings name this one"
 	}
 	return show(a, result, result.Message)
+}
+
+// planAndCarry shows the daemon's plan, and has it carried out if it is accepted.
+func (a *app) planAndCarry(ctx context.Context, client *httpapi.Client, source *backup.Source, token tlsutil.Token,
+	question string,
+) (cluster.Recovered, error) {
+	plan, err := client.Plan(ctx, source, token, a.progress.report)
+	a.progress.clear()
+	if ctx.Err() != nil {
+		return cluster.Recovered{}, errors.New("interrupted; nothing was changed")
+	}
+	if err != nil {
+		return cluster.Recovered{}, err
+	}
+	if plan.Existing != "" {
+		client.Withdraw(ctx, plan)
+		return plan.Unneeded(), nil
+	}
+	if err := a.accept(ctx, plan, source, question); err != nil {
+		client.Withdraw(context.WithoutCancel(ctx), plan)
+		return cluster.Recovered{}, err
+	}
+	result, err := client.Carry(ctx, plan, a.progress.report)
+	a.progress.clear()
+	return result, mayTakeEffect(ctx, err)
+}
+
+func (a *app) accept(ctx context.Context, plan cluster.RecoveryPlan, source *backup.Source, question string) error {
+	if source != nil && (source.IfEmpty != plan.IfEmpty || source.DropLeases != plan.DropLeases) {
+		return cluster.Problemf(cluster.VersionSkew, "the running daemon is too old for --if-empty and --drop-leases").
+			Hintf("restart its service, so that it runs this release")
+	}
+	for _, note := range plan.Notes {
+		fmt.Fprintln(os.Stderr, printable(note))
+	}
+	if plan.IfEmpty { // Nothing can be lost.
+		return nil
+	}
+	return a.confirm(ctx, question)
 }

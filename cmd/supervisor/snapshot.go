@@ -198,29 +198,3 @@ func (a *app) snapshotVerify() *cobra.Command {
 	r.addFlags(cmd)
 	return cmd
 }
-
-func (a *app) snapshotRestore() *cobra.Command {
-	var r reading
-	cmd := &cobra.Command{
-		Use:   "restore FILE",
-		Short: "Replace this node's cluster with a new one that has the snapshot's data",
-		Long: `Replace this node's cluster with a new one that has the snapshot's data. Run it
-on one node only; the other members follow by themselves.
-
-It works on a running cluster, on one without quorum, and on an empty data
-directory before the first start. FILE may be s3://BUCKET/KEY, and may come from
-plain etcd, kubeadm or k3s. The old data is kept under set-aside/.`,
-		Example: "  supervisor snapshot restore before-upgrade.db\n  supervisor snapshot restore s3://backups/etcd/NAME.db --token-file token",
-		Args:    cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			settings, source, err := a.open(cmd.Context(), r, args[0])
-			if err != nil {
-				return err
-			}
-			defer func() { _ = source.Close() }()
-			return a.recoverFrom(cmd.Context(), settings, &source, "Restore "+args[0]+"?")
-		},
-	}
-	r.addFlags(cmd)
-	return cmd
-}

@@ -18,6 +18,8 @@ type Situation struct {
 	Self cluster.Self
 	// Log is this node's, if it is readable.
 	Log *cluster.LogEnd
+	// HasData means that etcd's directory is not known to be empty.
+	HasData bool
 	// Offline means that the daemon is not running.
 	Offline   bool
 	Survivors []cluster.Survivor
@@ -34,10 +36,15 @@ type Origin struct {
 	Checksum  string
 	ClusterID cluster.ID
 	Revision  int64
+	// IfEmpty means that it is restored only where there is no cluster.
+	IfEmpty bool
 }
 
 // PlanRestore says what restoring a snapshot here would do, or why it must not.
 func PlanRestore(s Situation, from Origin) (cluster.RecoveryPlan, *cluster.Problem) {
+	if existing := s.existing(); from.IfEmpty && existing != "" {
+		return cluster.RecoveryPlan{Existing: existing}, nil
+	}
 	plan := s.begin()
 	if p := s.preempted(plan, from); p != nil {
 		return plan, p
@@ -169,6 +176,26 @@ func (s Situation) begin() (plan cluster.RecoveryPlan) {
 		plan.Notes = append(plan.Notes, fmt.Sprintf("Cluster %s has already replaced this node's cluster. If it still runs somewhere, this makes a rival to it.", s.Self.Lineage.Head()))
 	}
 	return plan
+}
+
+// existing says what cluster there is already, if any. One on the other nodes counts
+// too: a bootstrap script also runs on a machine that was reinstalled.
+func (s Situation) existing() string {
+	switch {
+	case s.Self.ClusterID != 0:
+		return "this node has cluster " + s.Self.ClusterID.String()
+	case s.HasData || s.Self.Phase == cluster.PhaseRemoved:
+		return "this node has had a cluster"
+	case len(s.SignsOfLife) > 0:
+		return "a cluster runs at " + s.SignsOfLife[0]
+	}
+	for _, o := range s.Survivors {
+		otherCAs := o.Fault != nil && (o.Fault.Reason == cluster.CAMismatch || o.Fault.Reason == cluster.ClusterMismatch)
+		if o.Card.ClusterID != 0 || o.Recovering || otherCAs {
+			return "a cluster runs at " + o.URL
+		}
+	}
+	return ""
 }
 
 // preempted reports that the job is already done on another node. etcd's own

@@ -22,6 +22,8 @@ type Source struct {
 	Raw bool `json:"raw,omitempty"`
 	// DropLeases has a restore leave out all leases, and the keys that have one.
 	DropLeases bool `json:"dropLeases,omitempty"`
+	// IfEmpty has a restore do nothing where there is a cluster.
+	IfEmpty bool `json:"ifEmpty,omitempty"`
 	// Named is the time in its name, if that has one. Modified is its file's.
 	Named    time.Time `json:"named,omitzero"`
 	Modified time.Time `json:"modified,omitzero"`

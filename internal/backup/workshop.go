@@ -22,7 +22,8 @@ type Workshop struct {
 	Dir    datadir.Dir
 	Folder string
 
-	database string
+	database   string
+	dropLeases bool
 }
 
 // NewWorkshop makes an empty one.
@@ -35,6 +36,7 @@ func (w *Workshop) path(name string) string { return filepath.Join(w.Dir.Recover
 
 // Receive copies a snapshot in and verifies it. It returns the side file's CAs.
 func (w *Workshop) Receive(ctx context.Context, source Source, token tlsutil.Token) (Verified, cluster.Trust, error) {
+	w.dropLeases = source.DropLeases
 	v, err := source.examine(ctx, token, nil, func() (_ string, err error) {
 		w.database, err = source.fetch(w.Dir, w.path(""), nil)
 		return w.database, err
@@ -76,7 +78,10 @@ func (w *Workshop) Build(ctx context.Context, self cluster.Card, revision int64,
 		self.PeerURL = "https://restored.invalid:2380" // The daemon corrects it, as for a move.
 	}
 	built := datadir.Dir(w.path(""))
-	if err := dbfile.Build(ctx, dbfile.Seed{Database: w.database, Dir: built.Etcd(), Name: self.Name, PeerURL: self.PeerURL, Revision: revision}); err != nil {
+	seed := dbfile.Seed{
+		Database: w.database, Dir: built.Etcd(), Name: self.Name, PeerURL: self.PeerURL, Revision: revision, DropLeases: w.dropLeases,
+	}
+	if err := dbfile.Build(ctx, seed); err != nil {
 		return cluster.Data{}, err
 	}
 	if trust != nil {

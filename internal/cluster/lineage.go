@@ -181,12 +181,22 @@ type RecoveryPlan struct {
 	Better string `json:"better,omitempty"`
 	// Notes say what will happen and what may be lost.
 	Notes []string `json:"notes"`
+	// IfEmpty and DropLeases confirm those options, which an older daemon would ignore.
+	IfEmpty    bool `json:"ifEmpty,omitempty"`
+	DropLeases bool `json:"dropLeases,omitempty"`
+	// Existing names the cluster because of which, with IfEmpty, there is nothing to do.
+	Existing string `json:"existing,omitempty"`
+}
+
+// Unneeded is the result of a plan that has found an Existing cluster.
+func (p RecoveryPlan) Unneeded() Recovered {
+	return Recovered{Result: Result{Message: "nothing was restored, since " + p.Existing}, Notes: []string{}}
 }
 
 // Recovered is the result of a recovery.
 type Recovered struct {
 	Result
-	ClusterID ID    `json:"clusterID"`
+	ClusterID ID    `json:"clusterID,omitempty"`
 	Replaces  ID    `json:"replaces,omitempty"`
 	Revision  int64 `json:"revision"`
 	// Better and Notes are those of the plan.

@@ -54,6 +54,8 @@ type options struct {
 
 // node is one supervisor on one data directory, at one address.
 type node struct {
+	// shared is what etcd-arg makes of the settings that all members must have alike.
+	shared child.SharedSettings
 	// settings reach the data directory through lock.
 	settings *config.Settings
 	lock     *datadir.Lock
@@ -162,6 +164,7 @@ func build(ctx context.Context, o options, lock *datadir.Lock) (*node, error) {
 	if err != nil {
 		return nil, err
 	}
+	n.shared = shared
 	n.flow = joinflow.New(joinflow.Config{
 		Record: record, Stored: stored, Held: offline, NodeIP: n.network.NodeIP,
 		Settings: joinflow.Settings{

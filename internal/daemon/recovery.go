@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"slices"
 	"sync"
@@ -99,6 +98,8 @@ func (r *recoveries) draft(ctx context.Context, rec *recovery) (plan cluster.Rec
 	if self.ClusterID == 0 {
 		s.SignsOfLife = r.peers.SignsOfLife(ctx, s.Survivors, r.peerCA(rec))
 	}
+	data, err := r.disk.Inspect()
+	s.HasData = data.Present || err != nil
 	own, unread := r.survivor(ctx)
 	s.Self, s.Log = r.flow.Self(), own.Log
 	s.Self.Etcd = own.Card.Etcd
@@ -162,6 +163,9 @@ func (r *recoveries) Plan(ctx context.Context, source *backup.Source, token tlsu
 		return rec.plan, err
 	}
 	rec.plan.ID, rec.plan.Notes = rec.workshop.Folder, append(notes, rec.plan.Notes...)
+	if source != nil {
+		rec.plan.IfEmpty, rec.plan.DropLeases = source.IfEmpty, source.DropLeases
+	}
 	time.AfterFunc(planLifetime, func() { r.Withdraw(rec.plan.ID) })
 	return rec.plan, nil
 }
@@ -172,8 +176,8 @@ func (r *recoveries) receive(ctx context.Context, rec *recovery, source backup.S
 	if err != nil {
 		return nil, datadir.Explain("copy the snapshot", err)
 	}
-	rec.origin = &backup.Origin{Checksum: v.Checksum, ClusterID: v.ClusterID, Revision: v.Revision}
-	notes = []string{fmt.Sprintf("The snapshot is sound, with %d keys at revision %d.", v.Keys, v.Revision)}
+	rec.origin = &backup.Origin{Checksum: v.Checksum, ClusterID: v.ClusterID, Revision: v.Revision, IfEmpty: source.IfEmpty}
+	notes = backup.Describe(source, v, r.shared.QuotaBackendBytes, testhook.Now())
 	switch current := r.keys.Authority(); {
 	case trust != nil:
 		authority, err := tlsutil.ParseAuthority(trust)
@@ -237,7 +241,11 @@ func (r *recoveries) Carry(ctx context.Context, id, actor string, report backup.
 	now, err := r.draft(ctx, rec)
 	if err != nil {
 		return result, err
-	} else if now.Replaces != rec.plan.Replaces {
+	}
+	if now.Existing != "" {
+		return now.Unneeded(), nil
+	}
+	if now.Replaces != rec.plan.Replaces {
 		return result, refusal(cluster.Problemf(cluster.BadRequest, "this node's cluster has changed since the plan was made").Hintf("run the command again"))
 	}
 	s := cluster.Succession{Of: rec.plan.Replaces, Accepted: rec.plan.Accepted, Node: r.flow.Self().Name}

@@ -31,6 +31,7 @@ import (
 type Contents struct {
 	Revision int64 `json:"revision"`
 	Keys     int   `json:"keys"`
+	Leases   int   `json:"leases"`
 }
 
 // Check walks every page and key of a database or a snapshot.
@@ -47,7 +48,7 @@ func check(path string) (Contents, error) {
 		return Contents{}, err
 	}
 	status, err := walkPages(path)
-	return Contents{Revision: head.revision, Keys: status.TotalKey}, err
+	return Contents{Revision: head.revision, Keys: status.TotalKey, Leases: head.leases}, err
 }
 
 // walkPages checks the structure of a database, and decodes the clients' keys.
@@ -107,6 +108,7 @@ func logger() *zap.Logger {
 type head struct {
 	index, term uint64
 	revision    int64
+	leases      int
 }
 
 func readHead(path string) (h head, err error) {
@@ -124,6 +126,9 @@ func readHead(path string) (h head, err error) {
 			index:    metaNumber(tx, schema.MetaConsistentIndexKeyName),
 			term:     metaNumber(tx, schema.MetaTermKeyName),
 			revision: 1,
+		}
+		if leases := tx.Bucket(schema.Lease.Name()); leases != nil {
+			h.leases = leases.Stats().KeyN
 		}
 		// A compaction may have taken the newest revision's own key.
 		last, _ := keys.Cursor().Last()
@@ -155,6 +160,8 @@ type Seed struct {
 	Name, PeerURL string
 	// Revision is the cluster's first, and all before it counts as compacted.
 	Revision int64
+	// DropLeases leaves out all leases, and the keys that have one.
+	DropLeases bool
 }
 
 // Build makes the directory, with random IDs, and syncs it.
@@ -170,6 +177,11 @@ func (s Seed) build() error {
 	}
 	var last int64
 	err = db.Update(func(tx *bbolt.Tx) (err error) {
+		if s.DropLeases {
+			if err := dropLeases(tx); err != nil {
+				return err
+			}
+		}
 		last, err = forgetCluster(tx)
 		return err
 	})

@@ -1,0 +1,66 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+)
+
+func TestBootstrapScriptMayRunAgain(t *testing.T) {
+	s := newSite(t)
+	old := s.alone().fill(10)
+	path := old.save()
+	old.stop()
+	nodes := s.defineEqual(2)
+	a, b := nodes[0], nodes[1]
+	script := func(n *node, path string, parts ...string) {
+		s.want(n.cli(append([]string{"snapshot", "restore", path, "--if-empty", "--token", secret, "--output", "json"}, n.Args...)...), 0, parts...)
+	}
+	a.start().waitFailure(cluster.WaitingForServers)
+	script(a, path, `"changed": true`)
+	a.fill(20)
+
+	script(a, path, `"changed": false`, "this node has cluster")
+	script(a, "/gone.db", `"changed": false`)
+	script(b, path, `"changed": false`, "a cluster runs at "+a.URL())
+	s.waitFormed(a, b.start())
+	wantKeys(20, a, b)
+}
+
+func TestRestoreTellsOfAgeLeasesAndQuota(t *testing.T) {
+	s := newSite(t)
+	a := s.alone().fill(10)
+	client := a.etcd()
+	leased := clientv3.WithLease(must(client.Grant(s.briefly(), 3600)).ID)
+	must(client.Put(s.briefly(), "/k/lock", "before the lease"))
+	must(client.Put(s.briefly(), "/k/freed", "x", leased))
+	must(client.Put(s.briefly(), "/k/freed", "x"))
+	must(client.Put(s.briefly(), "/k/lock", "x", leased))
+	path := a.save()
+
+	s.want(a.cli("snapshot", "restore", path), 2, "it was taken", " ago, at 20", "1 lease,", "Pause clients", "--drop-leases")
+	foreign := s.write(filepath.Join(s.root, "foreign.db"), s.read(path))
+	s.must(os.Chtimes(foreign, time.Time{}, time.Now().Add(-75*time.Hour)))
+	small := s.add("small")
+	s.want(small.cli("snapshot", "restore", foreign, "--etcd-arg", "quota-backend-bytes=9000"), 2,
+		"its file was written 3 days ago", "exceeds this node's quota of 9.0 kB")
+
+	r := a.restore(path, "--drop-leases")
+	s.must(containsAll(strings.Join(r.Notes, " "), "all are left out"))
+	client = a.etcd()
+	left := must(client.Get(s.briefly(), "/k/", clientv3.WithPrefix())).Kvs
+	if leases := must(client.Leases(s.briefly())).Leases; len(leases) > 0 || len(left) != 1 || string(left[0].Key) != "/k/freed" {
+		t.Errorf("it has the leases %v and the keys %v", leases, left)
+	}
+	wantKeys(10, a)
+	if verified := decode[backup.Verified](s, s.want(a.cli("snapshot", "verify", path, "--output", "json"), 0).stdout); verified.Leases != 1 {
+		t.Errorf("verify says %+v", verified)
+	}
+}
