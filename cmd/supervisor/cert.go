@@ -21,7 +21,7 @@ import (
 func (a *app) cert() *cobra.Command {
 	var role, out string
 	var lifetime time.Duration
-	var force bool
+	var force, noCommonName bool
 	issue := &cobra.Command{
 		Use:   "issue NAME --role client|monitor|admin --out DIR",
 		Short: "Write ca.crt, NAME.crt and NAME.key for an application",
@@ -31,13 +31,16 @@ replace a file that no supervisor made, unless --force is given.
 
   client   opens etcd only, as the etcd user NAME
   monitor  opens the read-only routes of the API only
-  admin    opens etcd, and all of the API but joining`,
+  admin    opens etcd, and all of the API but joining
+
+With etcd's auth on, a client that logs in with a password through the JSON gateway,
+as Patroni does, needs --no-common-name. That certificate is no etcd user by itself.`,
 		Example: "  supervisor cert issue kube-apiserver --role client --out /etc/kubernetes/pki/etcd-supervisor",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			folder, err := filepath.Abs(out)
 			leaf := tlsutil.Leaf{
-				Name: args[0], Role: tlsutil.Role(role), Lifetime: lifetime,
+				Name: args[0], Role: tlsutil.Role(role), Lifetime: lifetime, NoCommonName: noCommonName,
 				CertFile: filepath.Join(folder, args[0]+".crt"), KeyFile: filepath.Join(folder, args[0]+".key"),
 			}
 			switch err = cmp.Or(err, cluster.CheckName(leaf.Name)); {
@@ -58,6 +61,7 @@ replace a file that no supervisor made, unless --force is given.
 	issue.Flags().StringVar(&out, "out", "", "`directory` for the three files")
 	issue.Flags().DurationVar(&lifetime, "lifetime", tlsutil.DefaultLifetime, "`duration` for which it is valid; it cannot be revoked")
 	issue.Flags().BoolVar(&force, "force", false, "replace files that no supervisor made, and keep a copy of each")
+	issue.Flags().BoolVar(&noCommonName, "no-common-name", false, "for a client that logs in with a password through etcd's JSON gateway")
 	list := &cobra.Command{
 		Use:     "list",
 		Short:   "List this node's certificates, and those issued on it",

@@ -137,7 +137,7 @@ func (a *API) identify(r *http.Request, wanted []tlsutil.Role) (role tlsutil.Rol
 	if len(r.TLS.PeerCertificates) > 0 {
 		cert := r.TLS.PeerCertificates[0]
 		if role, err = conn.verify(a.Keys.Authority(), cert); err == nil && (header == "" || slices.Contains(wanted, role)) {
-			return role, fmt.Sprintf("certificate %q from %s", cert.Subject.CommonName, host(r)), nil
+			return role, fmt.Sprintf("certificate %q from %s", tlsutil.NameOf(cert), host(r)), nil
 		}
 	}
 	if header == "" {

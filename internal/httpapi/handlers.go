@@ -82,7 +82,7 @@ func (a *API) register(w http.ResponseWriter, r *http.Request) error {
 	}
 	if cert != nil {
 		a.Issued()
-		logging.Audit(a.log, "issue-certificate", actorOf(r), cert.Subject.CommonName, logging.Done).
+		logging.Audit(a.log, "issue-certificate", actorOf(r), tlsutil.NameOf(cert), logging.Done).
 			Str("role", string(tlsutil.RoleOf(cert))).Str("serial", cert.SerialNumber.Text(16)).Time("expires", cert.NotAfter).Msg("issued a certificate")
 	}
 	return writeJSON(w, http.StatusOK, cluster.Result{Changed: cert != nil, Message: "the certificate is noted"})

@@ -54,7 +54,7 @@ func (ca *CA) PlanDelivery(issued *Issued) (*Delivery, error) {
 	if !bytes.Equal(oldCert.text, issued.certPEM) {
 		// The node's own certificates have hosts or another name.
 		d.replace(oldCert, func(cert *x509.Certificate) bool {
-			return cert.Subject.CommonName == leaf.Name && len(cert.DNSNames)+len(cert.IPAddresses) == 0
+			return NameOf(cert) == leaf.Name && len(cert.DNSNames)+len(cert.IPAddresses) == 0
 		})
 	}
 	// Obtain keeps any key of the kind that we make, so one that differs is not ours.

@@ -43,7 +43,8 @@ type Listed struct {
 	NotAfter time.Time `json:"notAfter"`
 	File     string    `json:"file"`
 	// Lifetime is what it was issued for.
-	Lifetime time.Duration `json:"-"`
+	Lifetime     time.Duration `json:"-"`
+	NoCommonName bool          `json:"noCommonName,omitempty"`
 }
 
 func issuedFile(d datadir.Dir, name string) string {
@@ -60,7 +61,7 @@ func List(d datadir.Dir) []Listed {
 			name := strings.TrimSuffix(filepath.Base(path), ".crt")
 			list = append(list, Listed{
 				Name: name, Kind: kind, Role: RoleOf(cert), NotAfter: cert.NotAfter, File: path,
-				Lifetime: cert.NotAfter.Sub(cert.NotBefore.Add(backdate)),
+				Lifetime: cert.NotAfter.Sub(cert.NotBefore.Add(backdate)), NoCommonName: cert.Subject.CommonName == "",
 			})
 		}
 	}
@@ -83,10 +84,10 @@ func (k *Keyring) Register(text []byte) (*x509.Certificate, error) {
 	k.writing.Lock()
 	defer k.writing.Unlock()
 	cert, err := parseCert(text)
-	if authority := k.Authority(); err != nil || authority == nil || !authority.Serving.Signed(cert) || cluster.CheckName(cert.Subject.CommonName) != nil {
+	if authority := k.Authority(); err != nil || authority == nil || !authority.Serving.Signed(cert) || cluster.CheckName(NameOf(cert)) != nil {
 		return nil, cluster.Problemf(cluster.BadRequest, "that is not a client certificate of this cluster")
 	}
-	path, text := issuedFile(k.cfg.Dir, cert.Subject.CommonName), certPEM(cert.Raw)
+	path, text := issuedFile(k.cfg.Dir, NameOf(cert)), certPEM(cert.Raw)
 	if old, _ := os.ReadFile(path); bytes.Equal(old, text) {
 		return nil, nil
 	}

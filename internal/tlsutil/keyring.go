@@ -258,9 +258,7 @@ func (k *Keyring) adopt(a *Authority) ([]*Issued, error) {
 	obtain := func(ca *CA, f Files, name string, role Role, hosts []string) (*Issued, error) {
 		return ca.Obtain(Leaf{CertFile: f.Cert, KeyFile: f.Key, Name: name, Role: role, Hosts: hosts, Lifetime: k.cfg.Lifetime}, now)
 	}
-	// The serving certificate is not named after the node: etcd would take a
-	// node called root for its root user.
-	serving, err1 := obtain(a.Serving, ServingFiles(k.cfg.Dir), "etcd-supervisor server", "", k.cfg.Hosts)
+	serving, err1 := obtain(a.Serving, ServingFiles(k.cfg.Dir), ServingName, "", k.cfg.Hosts)
 	peer, err2 := obtain(a.Peer, PeerFiles(k.cfg.Dir), k.cfg.Name, RoleMember, k.cfg.Hosts)
 	client, err3 := obtain(a.Serving, ClientFiles(k.cfg.Dir), "root", RoleClient, nil)
 	if err := errors.Join(err1, err2, err3); err != nil {

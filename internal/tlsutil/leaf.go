@@ -22,6 +22,10 @@ import (
 // backdate lets a node whose clock is behind accept a fresh certificate.
 const backdate = time.Hour
 
+// ServingName is the common name of every serving certificate. It is not the node's
+// name, since etcd would take a node called root for its root user.
+const ServingName = "etcd-supervisor server"
+
 // Role is what a client certificate opens. It is the certificate's
 // organizational unit.
 type Role string
@@ -43,9 +47,23 @@ type Leaf struct {
 	CertFile, KeyFile string
 	Name              string
 	Role              Role
+	// NoCommonName puts the name into the organization instead. With auth on, etcd's
+	// JSON gateway refuses every certificate that has a common name.
+	NoCommonName bool
 	// Hosts makes it a serving certificate for these names and addresses.
 	Hosts    []string
 	Lifetime time.Duration
+}
+
+func (l Leaf) subject() pkix.Name {
+	subject := pkix.Name{CommonName: l.Name}
+	if l.NoCommonName {
+		subject = pkix.Name{Organization: []string{l.Name}}
+	}
+	if l.Role != "" {
+		subject.OrganizationalUnit = []string{string(l.Role)}
+	}
+	return subject
 }
 
 // Issued is a certificate in memory that may not be on disk yet.
@@ -82,7 +100,7 @@ func (ca *CA) stillGood(cert *x509.Certificate, leaf Leaf, now time.Time) bool {
 		hosts = append(hosts, ip.String())
 	}
 	slices.Sort(hosts)
-	return ca.Signed(cert) && cert.Subject.CommonName == leaf.Name && RoleOf(cert) == leaf.Role &&
+	return ca.Signed(cert) && cert.Subject.String() == leaf.subject().String() &&
 		slices.Equal(hosts, slices.Compact(slices.Sorted(slices.Values(leaf.Hosts)))) &&
 		!now.Before(cert.NotBefore) && left > leaf.Lifetime/3 && left <= leaf.Lifetime+backdate
 }
@@ -98,14 +116,11 @@ func (ca *CA) sign(leaf Leaf, keyText []byte, now time.Time) (*Issued, error) {
 		}
 	}
 	template := &x509.Certificate{
-		Subject:   pkix.Name{CommonName: leaf.Name},
+		Subject:   leaf.subject(),
 		NotBefore: now.Add(-backdate), NotAfter: now.Add(leaf.Lifetime),
 		KeyUsage: x509.KeyUsageDigitalSignature,
 		// Serving certificates need this too: etcd's JSON gateway calls itself.
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
-	}
-	if leaf.Role != "" {
-		template.Subject.OrganizationalUnit = []string{string(leaf.Role)}
 	}
 	if leaf.Role == RoleMonitor {
 		template.ExtraExtensions = []pkix.Extension{{Id: apiOnly(), Critical: true, Value: asn1.NullBytes}}
@@ -143,6 +158,14 @@ func (i *Issued) Store() error {
 		return err
 	}
 	return datadir.WriteFile(i.leaf.CertFile, i.certPEM, 0o644)
+}
+
+// NameOf returns the name under which a certificate was issued.
+func NameOf(cert *x509.Certificate) string {
+	if names := cert.Subject.Organization; cert.Subject.CommonName == "" && len(names) == 1 {
+		return names[0]
+	}
+	return cert.Subject.CommonName
 }
 
 // RoleOf returns the role named in a certificate that the caller has verified.

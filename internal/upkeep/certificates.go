@@ -81,6 +81,9 @@ func expiryProblem(cert tlsutil.Listed, now time.Time) *cluster.Problem {
 		// Without the flag, following the hint would make it valid for a year.
 		renew += " --lifetime " + cert.Lifetime.String()
 	}
+	if cert.NoCommonName {
+		renew += " --no-common-name"
+	}
 	p := cluster.Problemf(cluster.CertificateExpiring, "the certificate %s %s at %s", cert.Name, verb, cert.NotAfter.UTC().Format(time.RFC3339)).
 		Hintf("run `%s --out DIR` here again; if it is no longer used, `supervisor cert forget %s`", renew, cert.Name)
 	p.Certificate = cert.Name

@@ -1,6 +1,7 @@
 package upkeep
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -27,5 +28,13 @@ func TestWarningFollowsTheLifetime(t *testing.T) {
 		if p := expiryProblem(cert, now); (p != nil) != c.warns {
 			t.Errorf("with %s of %s left, the problem is %v", c.left, c.lifetime, p)
 		}
+	}
+}
+
+func TestHintRenewsTheSameKindOfCertificate(t *testing.T) {
+	cert := tlsutil.Listed{Name: "app", Kind: tlsutil.KindIssued, Role: tlsutil.RoleClient, Lifetime: time.Hour, NoCommonName: true}
+	const want = "cert issue app --role client --lifetime 1h0m0s --no-common-name --out"
+	if hint := expiryProblem(cert, time.Now()).Hint; !strings.Contains(hint, want) {
+		t.Errorf("the hint is %q", hint)
 	}
 }

@@ -27,6 +27,10 @@ func (d *door) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo, n
 	if instead := membershipCommand(info.FullMethod); instead != "" {
 		return nil, status.Error(codes.FailedPrecondition, "etcd-supervisor manages this cluster's members: "+instead)
 	}
+	ctx, err := correctLogin(ctx, d.server.Load())
+	if err != nil {
+		return nil, err
+	}
 	if err := d.enter(ctx); err != nil {
 		return nil, status.FromContextError(err).Err()
 	}
@@ -55,11 +59,16 @@ func membershipCommand(method string) string {
 // stream turns a learner's refusal into one that clients retry. They take
 // etcd's own for final, and end a watch that another endpoint could serve.
 func (d *door) stream(srv any, ss grpc.ServerStream, info *grpc.StreamServerInfo, next grpc.StreamHandler) error {
-	if server := d.server.Load(); server != nil && info.FullMethod != pb.Maintenance_Snapshot_FullMethodName {
+	server := d.server.Load()
+	if server != nil && info.FullMethod != pb.Maintenance_Snapshot_FullMethodName {
 		// Server.IsLearner panics on a member that has applied its own removal.
 		if self := server.Cluster().Member(server.MemberID()); self == nil || self.IsLearner {
 			return status.Error(codes.Unavailable, "etcd-supervisor: this member is not a voter; use another endpoint")
 		}
 	}
-	return next(srv, ss)
+	ctx, err := correctLogin(ss.Context(), server)
+	if err != nil {
+		return err
+	}
+	return next(srv, correctedStream{ServerStream: ss, ctx: ctx})
 }
