@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"testing"
 
@@ -12,6 +13,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc/metadata"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
@@ -103,4 +105,26 @@ func TestOldLoginIsRefusedAfterARecovery(t *testing.T) {
 	s.must(containsAll(must(watch.Recv()).GetCancelReason(), "invalid auth token"))
 
 	s.must(containsAll(app.post("/v3/kv/range", readKey, http.Header{"Authorization": {app.login("app")}}).body, "revision"))
+}
+
+func TestHTTPOnAPortOfItsOwn(t *testing.T) {
+	s := newSite(t)
+	a := s.founder()
+	const httpOffset = 3
+	address := fmt.Sprint(a.IP, ":", a.Port+httpOffset)
+	s.want(a.cli("config", "check", "--etcd-arg", "listen-client-http-urls=http://"+address), 78, "https URLs only")
+
+	a.Args = append(a.Args, "--etcd-arg", "listen-client-http-urls=https://"+address)
+	squatter := must(new(net.ListenConfig).Listen(s.Context(), "tcp", address))
+	a.start().waitFailure(cluster.PortInUse, address, "listen-client-http-urls")
+	s.must(squatter.Close())
+	wantKeys(0, a.waitVoter())
+
+	app := a.gateway(httpOffset, a.issue("app", tlsutil.RoleClient))
+	s.must(containsAll(app.post("/v3/kv/range", readKey, http.Header{}).body, "revision"))
+	if a.opens(1, app.withCert) || a.opens(httpOffset, nil) {
+		t.Error("HTTP is served on the gRPC port, or without a certificate")
+	}
+	// The gateway's own connection goes through the same door.
+	s.must(containsAll(app.post("/v3/cluster/member/remove", `{"ID":1}`, http.Header{}).body, "supervisor member remove"))
 }

@@ -1,27 +1,33 @@
 package etcdproc
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
 	"syscall"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc/child"
 )
 
 // CheckPorts reports why etcd could not listen, if it could not.
 func (m *Manager) CheckPorts(ctx context.Context) *cluster.Problem {
-	for i, address := range append([]string{m.cfg.Spec.PeerListen}, m.cfg.Spec.ClientListen...) {
-		l, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-		if err == nil {
-			_ = l.Close()
-			continue
+	spec := m.cfg.Spec
+	return cmp.Or(
+		tryToListen(ctx, "peer-port", spec.PeerListen),
+		tryToListen(ctx, "client-port", spec.ClientListen...),
+		tryToListen(ctx, child.HTTPFlag, child.HTTPListen(spec.Args)...),
+	)
+}
+
+func tryToListen(ctx context.Context, setting string, addresses ...string) *cluster.Problem {
+	for _, address := range addresses {
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+		if err != nil {
+			return ListenProblem(address, setting, err)
 		}
-		setting := "client-port"
-		if i == 0 {
-			setting = "peer-port"
-		}
-		return ListenProblem(address, setting, err)
+		_ = listener.Close()
 	}
 	return nil
 }
@@ -33,9 +39,13 @@ func ListenProblem(address, setting string, err error) *cluster.Problem {
 			Hintf("stop it (`ss -ltnp` shows which), or set another %s", setting)
 	}
 	if errors.Is(err, syscall.EADDRNOTAVAIL) {
-		return cluster.Problemf(cluster.AddressLost, "cannot listen on %s, as this machine does not have that address", address).Because(err.Error()).
-			Hintf("correct node-ip or bind-address. For an address that is passed on to this machine, such as a cloud's floating IP, " +
-				"set `bind-address: 0.0.0.0`")
+		p := cluster.Problemf(cluster.AddressLost, "cannot listen on %s, as this machine does not have that address", address).
+			Because(err.Error())
+		if setting == child.HTTPFlag {
+			return p.Hintf("correct %s in etcd-arg", setting)
+		}
+		return p.Hintf("correct node-ip or bind-address. For an address that is passed on to this machine, " +
+			"such as a cloud's floating IP, set `bind-address: 0.0.0.0`")
 	}
 	return cluster.Problemf(cluster.EtcdFailed, "cannot listen on %s", address).Because(err.Error()).
 		Hintf("%s must be one that the daemon may use", setting)

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 )
 
 // wantRefusal takes an empty want to mean that the argument must pass.
@@ -87,5 +88,17 @@ func TestWhatHarmsARunningEtcdIsNamed(t *testing.T) {
 		"compaction-batch-limit=-1":                           "must not be negative",
 	} {
 		wantRefusal(t, arg, CheckArgsInUse([]string{arg}), want)
+	}
+}
+
+func TestWatchesHearOfProgressEveryFiveSeconds(t *testing.T) {
+	for want, args := range map[time.Duration][]string{5 * time.Second: nil, time.Minute: {"watch-progress-notify-interval=1m"}} {
+		cfg, err := configFromArgs(args)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if cfg.WatchProgressNotifyInterval != want {
+			t.Errorf("with %q the interval is %s", args, cfg.WatchProgressNotifyInterval)
+		}
 	}
 }

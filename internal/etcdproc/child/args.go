@@ -11,10 +11,14 @@ import (
 	"go.etcd.io/etcd/server/v3/embed"
 )
 
+// HTTPFlag moves the JSON gateway, /health and /metrics to ports of their own, and
+// leaves the client port to gRPC.
+const HTTPFlag = "listen-client-http-urls"
+
 // owned reports whether the supervisor's guarantees rest on an etcd flag.
 func owned(name string) bool {
 	switch name {
-	case "name", "data-dir", "wal-dir", "listen-peer-urls", "listen-client-urls", "listen-client-http-urls",
+	case "name", "data-dir", "wal-dir", "listen-peer-urls", "listen-client-urls",
 		"initial-advertise-peer-urls", "advertise-client-urls", "strict-reconfig-check", "max-learners",
 		"force-new-cluster", "unsafe-no-fsync", "pre-vote", "socket-reuse-port",
 		"cert-file", "key-file", "client-cert-file", "client-key-file", "client-cert-auth", "trusted-ca-file",
@@ -42,12 +46,23 @@ func flagsOf(cfg *embed.Config) *flag.FlagSet {
 	return set
 }
 
+// setDefaults changes those of etcd's defaults that etcd-arg may change again.
+func setDefaults(set *flag.FlagSet) error {
+	return errors.Join(
+		// The hash checks. The one at start-up is left off: it ends the process, and
+		// cannot say which member is the odd one.
+		set.Set(embed.ServerFeatureGateFlagName, "CompactHashCheck=true"),
+		set.Set("corrupt-check-time", "12h"),
+		// With etcd's 10 minutes, a quiet watch falls behind compaction, and
+		// kube-apiserver must list everything again when it reconnects.
+		set.Set("watch-progress-notify-interval", "5s"),
+	)
+}
+
 func configFromArgs(args []string) (*embed.Config, error) {
 	cfg := embed.NewConfig()
 	set := flagsOf(cfg)
-	// The hash checks. The one at start-up is left off: it ends the process, and
-	// cannot say which member is the odd one.
-	if err := errors.Join(set.Set(embed.ServerFeatureGateFlagName, "CompactHashCheck=true"), set.Set("corrupt-check-time", "12h")); err != nil {
+	if err := setDefaults(set); err != nil {
 		return nil, err
 	}
 	for _, arg := range args {
@@ -72,5 +87,24 @@ func configFromArgs(args []string) (*embed.Config, error) {
 	cfg.CipherSuites = flags.StringsFromFlag(set, "cipher-suites")
 	cfg.MaxConcurrentStreams = flags.Uint32FromFlag(set, "max-concurrent-streams")
 	cfg.ClientTLSInfo.AllowedHostnames = flags.StringsFromFlag(set, "client-cert-allowed-hostname")
+	cfg.ListenClientHttpUrls = flags.UniqueURLsFromFlag(set, HTTPFlag)
+	for _, u := range cfg.ListenClientHttpUrls {
+		// The gateway would serve all data to anyone, without a certificate.
+		if u.Scheme != "https" {
+			return nil, fmt.Errorf("etcd's %q takes https URLs only, not %q", HTTPFlag, u.String())
+		}
+	}
 	return cfg, nil
+}
+
+// HTTPListen returns the addresses of HTTPFlag, as host:port.
+func HTTPListen(args []string) (addresses []string) {
+	cfg, err := configFromArgs(args)
+	if err != nil {
+		return nil
+	}
+	for _, u := range cfg.ListenClientHttpUrls {
+		addresses = append(addresses, u.Host)
+	}
+	return addresses
 }
