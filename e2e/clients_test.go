@@ -48,6 +48,9 @@ func TestRoles(t *testing.T) {
 		if got != want {
 			t.Errorf("%s: got %s, want %s", role, got, want)
 		}
+		if unknown := s.leaf(files).UnhandledCriticalExtensions; len(unknown) > 0 {
+			t.Errorf("%s: rustls does not load a certificate with the critical extensions %v", role, unknown)
+		}
 		a.waitLog(`"audit":true`, `"action":"issue-certificate"`, `"actor":"local uid`, "app-"+string(role), `"outcome":"done"`)
 	}
 	if peer := tlsutil.PeerFiles(a.Dir); !b.opens(2, s.withCert(peer.Cert, peer.Key)) {

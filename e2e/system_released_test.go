@@ -4,12 +4,14 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"testing"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
 const (
@@ -95,4 +97,38 @@ func TestSystemMixedReleasesHealAndRecover(t *testing.T) {
 	s.waitSuccessor(a.restore(c.save()), nodes...)
 	wantKeys(200, nodes...)
 	wantReleased(2, nodes)
+}
+
+func TestSystemMonitorsWorkOnBothReleases(t *testing.T) {
+	s := newSite(t)
+	released := s.buildReleased()
+	nodes := s.formReleased(released)
+	a := nodes[0]
+	wantMonitor := func(files tlsutil.Files) {
+		t.Helper()
+		with := s.withCert(files.Cert, files.Key)
+		for _, n := range nodes {
+			if code := n.get("/metrics", with).code; code != http.StatusOK || n.opens(1, with) {
+				t.Errorf("%s answers %s with %d, or lets it into etcd", n.Name, files.Cert, code)
+			}
+		}
+	}
+	out := filepath.Join(s.root, "old")
+	s.want(s.execute(exec.Command(released, "cert", "issue", "old", "--role", "monitor", "--out", out, "--data-dir", string(a.Dir))), 0)
+	old := tlsutil.Files{Cert: filepath.Join(out, "old.crt"), Key: filepath.Join(out, "old.key")}
+
+	a.restartOn(binary)
+	wantReleased(2, nodes)
+	wantMonitor(old)
+	wantMonitor(a.issue("new", tlsutil.RoleMonitor))
+
+	nodes[1].restartOn(binary)
+	nodes[2].restartOn(binary)
+	wantReleased(0, nodes)
+	wantMonitor(old)
+	renewed := a.issue("new", tlsutil.RoleMonitor)
+	wantMonitor(renewed)
+	if tlsutil.HasCriticalMark(s.leaf(renewed)) {
+		t.Error("issuing it again after the upgrade has kept the old form")
+	}
 }

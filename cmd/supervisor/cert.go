@@ -114,6 +114,12 @@ func (a *app) issue(ctx context.Context, leaf tlsutil.Leaf, force bool) error {
 	if p := cluster.UnsetClock(testhook.Now()); p != nil {
 		return p
 	}
+	client := httpapi.NewClient(dir)
+	var older []string
+	if leaf.Role == tlsutil.RoleMonitor {
+		older = cluster.Below(cluster.LevelPlainMonitor, knownMembers(ctx, client))
+		leaf.CriticalMark = len(older) > 0
+	}
 	issued, err := authority.Serving.Obtain(leaf, testhook.Now())
 	if err != nil {
 		return err
@@ -128,7 +134,7 @@ func (a *app) issue(ctx context.Context, leaf tlsutil.Leaf, force bool) error {
 			Hintf("give --out a folder of its own; or add --force, which replaces each such file and keeps a copy beside it")
 	}
 	// The daemon is told first, so that no certificate exists without its audit line.
-	if _, err := httpapi.NewClient(dir).Register(ctx, issued.PEM()); err != nil {
+	if _, err := client.Register(ctx, issued.PEM()); err != nil {
 		return err
 	}
 	if err := dir.BecomeOwnerFor(folder); err != nil {
@@ -146,7 +152,21 @@ func (a *app) issue(ctx context.Context, leaf tlsutil.Leaf, force bool) error {
 	if len(copies) > 0 {
 		result.Message += "; what it replaced is kept as " + strings.Join(copies, ", ")
 	}
+	if leaf.CriticalMark {
+		result.Message += fmt.Sprintf(". An older release runs on %s, so it has an extension that some TLS libraries, "+
+			"such as rustls, do not load; run this again when all members are upgraded", strings.Join(older, ", "))
+	}
 	return show(a, result, printable(result.Message))
+}
+
+// knownMembers returns the members as they have just answered, with or without quorum.
+// It is empty if the daemon does not answer, which the next call to it reports.
+func knownMembers(ctx context.Context, client *httpapi.Client) []cluster.MemberInfo {
+	info, err := client.Survey(ctx)
+	if failure, answered := errors.AsType[*cluster.Failure](err); answered && failure.LastKnown != nil {
+		return failure.LastKnown.Members
+	}
+	return info.Members
 }
 
 // issueResult is the result of `cert issue`.

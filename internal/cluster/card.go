@@ -6,6 +6,20 @@ import "time"
 // release cannot work beside the one before it.
 const Protocol = 1
 
+// Level says what a release can do. It grows whenever a release can do something
+// that must not be used until every member can.
+type Level int
+
+// The levels. A release that does not tell its level has the first.
+const (
+	LevelFirst Level = iota
+	// LevelPlainMonitor takes monitor certificates that have no critical extension.
+	LevelPlainMonitor
+
+	// CurrentLevel is that of this release.
+	CurrentLevel = LevelPlainMonitor
+)
+
 // MaxClockSkew is how far a newcomer's clock may be from the cluster's.
 const MaxClockSkew = 30 * time.Second
 
@@ -14,6 +28,7 @@ type Versions struct {
 	Supervisor string `json:"supervisor"`
 	Etcd       string `json:"etcd"`
 	Protocol   int    `json:"protocol"`
+	Level      Level  `json:"level,omitempty"`
 }
 
 // Card is how a supervisor introduces itself to another.

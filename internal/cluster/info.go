@@ -14,10 +14,21 @@ type MemberInfo struct {
 	IsLearner     bool     `json:"isLearner"`
 	SupervisorURL string   `json:"supervisorURL"`
 	Reachable     bool     `json:"reachable"`
-	// Lag, DBSize and Version are as the member last reported them.
+	// Lag, DBSize, Version and Level are as the member last reported them.
 	Lag     *uint64 `json:"lag,omitempty"`
 	DBSize  int64   `json:"dbSize,omitempty"`
 	Version string  `json:"version,omitempty"`
+	Level   Level   `json:"level,omitempty"`
+}
+
+// Below returns the names of the members that are known to run a release below the level.
+func Below(level Level, members []MemberInfo) (names []string) {
+	for _, m := range members {
+		if m.Version != "" && m.Level < level {
+			names = append(names, m.Name)
+		}
+	}
+	return names
 }
 
 // NodeInfo says which node answered.

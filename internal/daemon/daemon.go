@@ -97,7 +97,10 @@ type node struct {
 
 // Versions says what this binary is.
 func Versions(supervisor string) cluster.Versions {
-	return cluster.Versions{Supervisor: supervisor, Etcd: testhook.EtcdVersion(etcdversion.Version), Protocol: cluster.Protocol}
+	return cluster.Versions{
+		Supervisor: supervisor, Etcd: testhook.EtcdVersion(etcdversion.Version),
+		Protocol: cluster.Protocol, Level: cluster.CurrentLevel,
+	}
 }
 
 // open takes the data directory, and builds a node that has not started anything.

@@ -57,14 +57,14 @@ func memberInfos(f Facts) []cluster.MemberInfo {
 	if f.Self.Phase == cluster.PhaseRemoved {
 		return []cluster.MemberInfo{}
 	}
-	gaugesOf := func(m cluster.Member) (cluster.EtcdGauges, string) {
+	gaugesOf := func(m cluster.Member) (cluster.EtcdGauges, cluster.Versions) {
 		if m.ID == f.Self.MemberID {
-			return f.Etcd.EtcdGauges, f.Self.Versions.Supervisor
+			return f.Etcd.EtcdGauges, f.Self.Versions
 		}
 		if s, _ := f.Near.At(m.SupervisorURL); s.Answered() && s.Card.Is(f.Self.ClusterID, m.ID) {
-			return s.Gauges, s.Card.Versions.Supervisor
+			return s.Gauges, s.Card.Versions
 		}
-		return cluster.EtcdGauges{}, ""
+		return cluster.EtcdGauges{}, cluster.Versions{}
 	}
 	var newest uint64
 	for _, m := range f.Self.Members {
@@ -73,9 +73,12 @@ func memberInfos(f Facts) []cluster.MemberInfo {
 	}
 	infos := make([]cluster.MemberInfo, 0, len(f.Self.Members))
 	for _, m := range f.Self.Members {
-		gauges, version := gaugesOf(m)
+		gauges, versions := gaugesOf(m)
 		info := MemberInfo(m)
-		info.Reachable, info.DBSize, info.Version = f.reachable(m), gauges.DBSize, version
+		info.Reachable = f.reachable(m)
+		info.DBSize = gauges.DBSize
+		info.Version = versions.Supervisor
+		info.Level = versions.Level
 		if gauges.Applied > 0 {
 			info.Lag = new(newest - gauges.Applied)
 		}

@@ -3,7 +3,6 @@ package tlsutil
 import (
 	"bytes"
 	"crypto/x509"
-	"encoding/asn1"
 	"encoding/pem"
 	"errors"
 	"io/fs"
@@ -15,11 +14,6 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 )
-
-// apiOnly is a critical extension that only the API understands. etcd trusts the
-// same CA, but must refuse a certificate with one that it does not know, which
-// keeps a monitor out of the data. The arc 2.25 needs no registration.
-func apiOnly() asn1.ObjectIdentifier { return asn1.ObjectIdentifier{2, 25, 1949137203} }
 
 // Kind says who renews a certificate.
 type Kind string

@@ -7,7 +7,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
-	"encoding/asn1"
 	"encoding/pem"
 	"errors"
 	"io/fs"
@@ -50,6 +49,8 @@ type Leaf struct {
 	// NoCommonName puts the name into the organization instead. With auth on, etcd's
 	// JSON gateway refuses every certificate that has a common name.
 	NoCommonName bool
+	// CriticalMark gives a monitor's certificate the form that older releases need.
+	CriticalMark bool
 	// Hosts makes it a serving certificate for these names and addresses.
 	Hosts    []string
 	Lifetime time.Duration
@@ -94,6 +95,9 @@ func (ca *CA) Obtain(leaf Leaf, now time.Time) (*Issued, error) {
 }
 
 func (ca *CA) stillGood(cert *x509.Certificate, leaf Leaf, now time.Time) bool {
+	if leaf.Role == RoleMonitor && HasCriticalMark(cert) != leaf.CriticalMark {
+		return false
+	}
 	left := cert.NotAfter.Sub(now)
 	hosts := slices.Clone(cert.DNSNames)
 	for _, ip := range cert.IPAddresses {
@@ -123,7 +127,7 @@ func (ca *CA) sign(leaf Leaf, keyText []byte, now time.Time) (*Issued, error) {
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
 	}
 	if leaf.Role == RoleMonitor {
-		template.ExtraExtensions = []pkix.Extension{{Id: apiOnly(), Critical: true, Value: asn1.NullBytes}}
+		markAPIOnly(template, leaf.CriticalMark)
 	}
 	if len(leaf.Hosts) > 0 {
 		template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageServerAuth)

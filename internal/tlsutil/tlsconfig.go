@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
@@ -44,9 +43,7 @@ func (a *Authority) Identify(cert *x509.Certificate, now time.Time) (Role, error
 	if role != RoleAdmin && role != RoleMonitor {
 		role = RoleClient
 	}
-	understood := *cert
-	understood.UnhandledCriticalExtensions = slices.DeleteFunc(slices.Clone(cert.UnhandledCriticalExtensions), apiOnly().Equal)
-	return role, a.Serving.Verify(&understood, x509.ExtKeyUsageClientAuth, now)
+	return role, a.Serving.Verify(withoutMark(cert), x509.ExtKeyUsageClientAuth, now)
 }
 
 // MemberConfig calls another supervisor of this cluster. It checks the CA and
