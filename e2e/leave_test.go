@@ -134,3 +134,11 @@ func TestInterruptedCommandSaysThatItMayTakeEffect(t *testing.T) {
 	startAll(a, b)
 	s.waitFormed(a, b)
 }
+
+// With k3s's timers, an election comes 5 to 10 s after the leader has died.
+func TestRemoveWaitsOutASlowElection(t *testing.T) {
+	s := newSite(t)
+	leader, followers := leaderOf(s.form(3, 0, "--etcd-arg", "heartbeat-interval=500", "--etcd-arg", "election-timeout=5000")...)
+	leader.Kill()
+	s.want(followers[0].cli("member", "remove", leader.Name, "--yes"), 0, "removed "+leader.Name)
+}

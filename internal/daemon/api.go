@@ -19,7 +19,7 @@ import (
 const (
 	// stuckAfter is longer than any step of a loop that has a deadline.
 	stuckAfter = time.Minute
-	// commandTimeout is how long an operator's command waits for its verdict.
+	// commandTimeout is the least that an operator's command waits for its verdict.
 	commandTimeout = 30 * time.Second
 )
 
@@ -77,7 +77,7 @@ func (n *node) Remove(ctx context.Context, target string, force bool, actor stri
 // insist repeats a step of `member remove` until it has a verdict. The member to
 // remove may be the leader that has just died, so an election is waited out.
 func (n *node) insist(ctx context.Context, req cluster.Request) (cluster.Answer, error) {
-	patience, cancel := context.WithTimeout(ctx, 5*time.Second)
+	patience, cancel := context.WithTimeout(ctx, n.electionPatience())
 	defer cancel()
 	for {
 		answer := n.Membership(ctx, req)
@@ -94,6 +94,12 @@ func (n *node) insist(ctx context.Context, req cluster.Request) (cluster.Answer,
 			return answer, &p
 		}
 	}
+}
+
+// electionPatience is how long a command waits for a new leader. Followers wait for
+// up to two election timeouts, and as long again after a split vote.
+func (n *node) electionPatience() time.Duration {
+	return max(5*time.Second, 5*n.shared.ElectionTimeout)
 }
 
 // unconfirmed says what follows from a step that got no verdict. A look-up changes
@@ -130,7 +136,7 @@ func (n *node) Rejoin(ctx context.Context, force bool, actor string) (cluster.Re
 }
 
 func (n *node) command(ctx context.Context, c joinflow.Command) (cluster.Result, error) {
-	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
+	ctx, cancel := context.WithTimeout(ctx, max(commandTimeout, 2*n.electionPatience()))
 	defer cancel()
 	verdict, withdraw := n.flow.Submit(c)
 	defer withdraw()

@@ -190,7 +190,10 @@ func build(ctx context.Context, o options, lock *datadir.Lock) (*node, error) {
 		Policy: membership.Policy{EvictLearnerAfter: s.EvictLearnerAfter, EvictVoterAfter: s.EvictVoterAfter},
 		Self:   n.flow.Self, Etcd: leaderEtcd{n.etcd, n}, Peers: n.peers, Now: testhook.Now, Log: log,
 	})
-	n.store = &upkeep.Store{Self: n.flow.Self, Etcd: leaderEtcd{n.etcd, n}, Peers: n.peers, Retention: s.CompactionRetention, Log: log}
+	n.store = &upkeep.Store{
+		Self: n.flow.Self, Etcd: leaderEtcd{n.etcd, n}, Peers: n.peers, Log: log,
+		Retention: s.CompactionRetention, ElectionPatience: 2 * n.electionPatience(),
+	}
 	n.snapshots = &backup.Keeper{Settings: s, Self: n.flow.Self, Etcd: n.etcd, Keys: n.keys, Log: log}
 	n.flowTurned.Store(new(time.Now()))
 	n.leaderTurned.Store(new(time.Now()))

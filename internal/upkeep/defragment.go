@@ -10,9 +10,6 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
 )
 
-// electionPatience is how long `defrag` waits for a leader that will take it on.
-const electionPatience = 10 * time.Second
-
 // DefragmentAll serves `defrag`, on any member: it asks the leader for one member
 // at a time, and for the leader itself last.
 func (s *Store) DefragmentAll(ctx context.Context, actor string, report func(cluster.Progress)) (result cluster.DefragmentedAll, _ error) {
@@ -36,21 +33,31 @@ func (s *Store) DefragmentAll(ctx context.Context, actor string, report func(clu
 	return result, nil
 }
 
-func (s *Store) ask(ctx context.Context, req cluster.DefragmentRequest) (done cluster.Defragmented, err error) {
-	for giveUp := time.Now().Add(electionPatience); time.Now().Before(giveUp) && ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
-		self, status := s.Self(), s.Etcd.Status()
-		if leader, known := self.Members.Find(status.Leader); status.Leading() {
-			done, err = s.Serve(ctx, req)
-		} else if known {
-			done, err = s.Peers.Defragment(ctx, leader.SupervisorURL, req)
-		} else {
-			continue
-		}
+// ask has the leader arrange one defragmentation. It counts only its pauses against
+// its patience, since a call may have to wait for the leader's own long chore.
+func (s *Store) ask(ctx context.Context, req cluster.DefragmentRequest) (cluster.Defragmented, error) {
+	const pause = 20 * time.Millisecond
+	for waited := time.Duration(0); waited < s.ElectionPatience && ctx.Err() == nil; waited += pause {
+		done, err := s.askLeader(ctx, req)
 		if err != nil || !done.AskAgain {
 			return done, err
 		}
+		time.Sleep(pause)
 	}
-	return done, cluster.Problemf(cluster.NoQuorum, "cannot defragment: no leader took it on").Hintf("`supervisor status` says why")
+	return cluster.Defragmented{}, cluster.Problemf(cluster.NoQuorum, "cannot defragment: no leader took it on").
+		Hintf("`supervisor status` says why")
+}
+
+func (s *Store) askLeader(ctx context.Context, req cluster.DefragmentRequest) (cluster.Defragmented, error) {
+	status := s.Etcd.Status()
+	if status.Leading() {
+		return s.Serve(ctx, req)
+	}
+	leader, known := s.Self().Members.Find(status.Leader)
+	if !known {
+		return cluster.Defragmented{AskAgain: true}, nil
+	}
+	return s.Peers.Defragment(ctx, leader.SupervisorURL, req)
 }
 
 // Serve answers another supervisor: as the leader, or as the member that the

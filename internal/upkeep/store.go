@@ -32,7 +32,9 @@ type Store struct {
 	Etcd      Etcd
 	Peers     *peer.Watcher
 	Retention time.Duration
-	Log       zerolog.Logger
+	// ElectionPatience is how long a command waits for a leader that will take it on.
+	ElectionPatience time.Duration
+	Log              zerolog.Logger
 
 	// turn is held from a survey to the end of its chore.
 	turn    sync.Mutex
