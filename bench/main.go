@@ -32,7 +32,7 @@ func main() {
 	var b bench
 	flag.IntVar(&b.runs, "runs", 9, "runs of each measure; joins get at least 20")
 	flag.BoolVar(&b.keep, "keep", false, "keep the nodes' logs")
-	only := flag.String("only", "", "`pattern` of the measures to run: form, grow, join, wipe, restart, stop, load, info, idle")
+	only := flag.String("only", "", "`pattern` of the measures to run: form, grow, join, wipe, restart, stop, load, watch, info, idle")
 	flag.Parse()
 	if err := b.run(*only); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -60,7 +60,7 @@ func (b *bench) run(only string) (err error) {
 		run  func()
 	}{
 		{"form", b.form}, {"grow", b.grow}, {"join", b.join}, {"wipe", b.wipe}, {"restart", b.restart},
-		{"stop", b.stop}, {"load", b.load}, {"info", b.info}, {"idle", b.idle},
+		{"stop", b.stop}, {"load", b.load}, {"watch", b.watch}, {"info", b.info}, {"idle", b.idle},
 	} {
 		if wanted.MatchString(m.name) {
 			m.run()

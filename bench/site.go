@@ -43,6 +43,8 @@ type site struct {
 	dir   string
 	ip    string
 	nodes []*node
+	// etcdArgs are name=value pairs for the etcd of every node.
+	etcdArgs []string
 	// certs holds plain etcd's certificates, which are made in advance.
 	certs datadir.Dir
 
@@ -133,6 +135,9 @@ func (s *site) found(nodes []*node) {
 			if i > 0 {
 				time.Sleep(50 * time.Millisecond) // Started together, they stall each other for seconds.
 			}
+		}
+		for _, arg := range s.etcdArgs {
+			n.Args = append(n.Args, map[side]string{ours: "--etcd-arg=", plain: "--"}[s.side]+arg)
 		}
 		s.start(n)
 	}
