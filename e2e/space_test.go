@@ -181,6 +181,39 @@ func TestFullDatabaseThatCannotShrink(t *testing.T) {
 	wantKeys(10, a, b)
 }
 
+func TestCompactEndsQuotaExceeded(t *testing.T) {
+	s := newSite(t)
+	nodes := s.formEqual(3, 10, "--etcd-arg", smallQuota)
+	leader, followers := leaderOf(nodes...)
+	asked, away := followers[0], followers[1]
+	client := asked.etcd()
+	s.want(asked.cli("compact"), 2, "for good", "--yes")
+	next := 0
+	var last result
+	s.eventually("a database that is full of live keys", func() error {
+		for err := error(nil); err == nil; next++ {
+			_, err = client.Put(s.briefly(), fmt.Sprint("/big/", next), strings.Repeat("x", 100_000))
+		}
+		last = asked.cli("compact", "--yes")
+		if last.code == 0 {
+			return errors.New("there was still room to make")
+		}
+		return nil
+	})
+	s.want(last, 1, "still refuses writes", "delete keys", "quota-backend-bytes=16000000")
+	asked.waitProblem(cluster.QuotaExceeded, "`supervisor compact`")
+
+	away.stop()
+	must(client.Delete(s.briefly(), "/big/", withPrefix))
+	s.want(asked.cli("compact", "--yes"), 0, "(2 of 2)", "takes writes again")
+	must(client.Put(s.briefly(), "/at-once", "x"))
+	asked.waitLog(`"action":"compact"`, `"actor":"local uid`)
+
+	s.waitFormed(leader, asked, away.start())
+	waitSmall(nodes)
+	wantKeys(10, nodes...)
+}
+
 // alter changes one value in a stopped member's database, as a bad disk might.
 func (n *node) alter(value string) {
 	n.Helper()

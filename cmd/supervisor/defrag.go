@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
 )
@@ -12,7 +13,8 @@ func (a *app) defrag() *cobra.Command {
 		Use:   "defrag",
 		Short: "Defragment every voter now",
 		Long: `Defragment every voter now: one at a time, the leader last and after handing over.
-All voters must be serving. The supervisor also does this by itself when it pays.`,
+All voters must be serving. The supervisor also does this by itself when that frees
+much space.`,
 		Example: "  supervisor defrag",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -21,17 +23,23 @@ All voters must be serving. The supervisor also does this by itself when it pays
 				return err
 			}
 			result, err := httpapi.NewClient(dir).Defragment(cmd.Context(), a.progress.report)
-			if a.progress.clear(); err != nil {
+			a.progress.clear()
+			if err != nil {
 				return err
 			}
-			if !a.json() {
-				rows := [][]string{{"NAME", "BEFORE", "AFTER"}}
-				for _, m := range result.Members {
-					rows = append(rows, []string{m.Name, health.Size(m.Before), health.Size(m.After)})
-				}
-				printTable(rows)
-			}
+			a.printSizes(result.Members)
 			return show(a, result, result.Message)
 		},
 	}
+}
+
+func (a *app) printSizes(members []cluster.Defragmented) {
+	if a.json() {
+		return
+	}
+	rows := [][]string{{"NAME", "BEFORE", "AFTER"}}
+	for _, m := range members {
+		rows = append(rows, []string{m.Name, health.Size(m.Before), health.Size(m.After)})
+	}
+	printTable(rows)
 }

@@ -148,7 +148,7 @@ func printError(message string, problems []cluster.Problem) {
 func (a *app) root() *cobra.Command {
 	root := group("supervisor", "Run an etcd member that joins, heals and explains itself",
 		a.server(), a.dev(), a.status(), a.wait(), a.member(), a.leave(), a.rejoin(), a.token(), a.cert(),
-		a.snapshot(), a.forceQuorum(), a.defrag(), a.env(), a.config(), a.version())
+		a.snapshot(), a.forceQuorum(), a.compact(), a.defrag(), a.env(), a.config(), a.version())
 	root.SilenceErrors, root.SilenceUsage, root.Version = true, true, buildVersion()
 	config.AddLocationFlags(root.PersistentFlags())
 	root.PersistentFlags().VarP(&a.output, "output", "o", "`format` of the result: text or json")

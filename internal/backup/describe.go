@@ -26,7 +26,7 @@ func Describe(source Source, v Verified, quota int64, now time.Time) []string {
 		}
 		notes = append(notes, fmt.Sprintf("Its size of %s %s this node's quota of %s. Unless defragmenting makes room, "+
 			"others cannot join, and etcd refuses writes at the quota. Set `etcd-arg: quota-backend-bytes=%d` on every node.",
-			health.Size(v.Size), verdict, health.Size(quota), 2*v.Size))
+			health.Size(v.Size), verdict, health.Size(quota), health.RoomyQuota(quota, v.Size)))
 	}
 	return notes
 }

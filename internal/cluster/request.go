@@ -158,3 +158,10 @@ type DefragmentedAll struct {
 	Result
 	Members []Defragmented `json:"members"`
 }
+
+// Compacted is the result of `compact`.
+type Compacted struct {
+	DefragmentedAll
+	// Revision is the oldest that can still be read.
+	Revision int64 `json:"revision"`
+}

@@ -41,15 +41,32 @@ func quota(f Facts, gauges map[cluster.ID]cluster.EtcdGauges) *cluster.Problem {
 	}
 	p = p.Because(fmt.Sprintf("on %s it takes %s (%.0f%%), of which %s are in use", fullest.Name, Size(g.DBSize), 100*g.Fullness(), Size(g.DBInUse)))
 	// Advice from the smallest quota would lower the others.
-	largest := g.Quota
+	var largest, largestDB int64
 	for _, other := range gauges {
 		largest = max(largest, other.Quota)
+		largestDB = max(largestDB, other.DBSize)
 	}
-	if largest > g.Quota && float64(g.DBSize) < cluster.LowQuota*float64(largest) {
+	if largest > g.Quota && float64(largestDB) < cluster.LowQuota*float64(largest) {
 		return p.Hintf("raise it on %s with `etcd-arg: quota-backend-bytes=%d`, as on other members, and restart that node; "+
 			"the supervisor clears the alarm by itself", fullest.Name, largest)
 	}
-	return p.Hintf("raise it on every node with `etcd-arg: quota-backend-bytes=%d` and restart them in turn, or delete keys and lower compaction-retention; the supervisor compacts, defragments and clears the alarm by itself", 2*max(largest, g.DBSize))
+	return p.Hintf("delete the keys that you do not need, if any, and run `supervisor compact`; or %s", RaiseQuota(largest, largestDB))
+}
+
+// RaiseQuota is the advice that gives a database of this size room.
+func RaiseQuota(quota, size int64) string {
+	return fmt.Sprintf("set `etcd-arg: quota-backend-bytes=%d` on every node and restart them in turn, "+
+		"after which the supervisor clears any alarm by itself", RoomyQuota(quota, size))
+}
+
+// RoomyQuota doubles a quota until a database of this size takes at most two thirds
+// of it. Members differ a little in size, and yet must all be given the same figure.
+func RoomyQuota(quota, size int64) int64 {
+	roomy := 2 * max(quota, 1)
+	for size > roomy/3*2 {
+		roomy *= 2
+	}
+	return roomy
 }
 
 func corruption(f Facts, gauges map[cluster.ID]cluster.EtcdGauges) *cluster.Problem {

@@ -133,6 +133,12 @@ func (a *API) defragmentAll(w http.ResponseWriter, r *http.Request) error {
 	})
 }
 
+func (a *API) compactAll(w http.ResponseWriter, r *http.Request) error {
+	return withProgress(w, r, func(report backup.Report) (cluster.Compacted, error) {
+		return a.Store.CompactAll(r.Context(), actorOf(r), report)
+	})
+}
+
 func (a *API) defragment(w http.ResponseWriter, r *http.Request) error {
 	req, err := readJSON[cluster.DefragmentRequest](r)
 	if err != nil {

@@ -78,6 +78,11 @@ func (c *Client) Defragment(ctx context.Context, report backup.Report) (cluster.
 	return follow[cluster.DefragmentedAll](ctx, c, PathDefrag, report)
 }
 
+// Compact drops all history, and frees the space.
+func (c *Client) Compact(ctx context.Context, report backup.Report) (cluster.Compacted, error) {
+	return follow[cluster.Compacted](ctx, c, PathCompact, report)
+}
+
 func follow[Out any](ctx context.Context, c *Client, path string, report backup.Report) (none Out, _ error) {
 	resp, err := c.open(ctx, http.MethodPost, path, progressType, http.NoBody)
 	if err != nil {

@@ -47,6 +47,7 @@ const (
 	PathCertificates = "/v1/certificates"
 	PathSnapshots    = "/v1/snapshots"
 	PathDefrag       = "/v1/defrag"
+	PathCompact      = "/v1/compact"
 
 	// These move whole databases and CAs, and exist on the unix socket only.
 	pathLocal         = "/v1/local/"
@@ -77,6 +78,7 @@ type Node interface {
 // Store frees the database's space.
 type Store interface {
 	DefragmentAll(ctx context.Context, actor string, report func(cluster.Progress)) (cluster.DefragmentedAll, error)
+	CompactAll(ctx context.Context, actor string, report func(cluster.Progress)) (cluster.Compacted, error)
 	Serve(context.Context, cluster.DefragmentRequest) (cluster.Defragmented, error)
 }
 
@@ -155,6 +157,7 @@ func (a *API) routes() http.Handler {
 	admins.Get(PathSnapshots, handle(a.listSnapshots))
 	admins.Post(PathSnapshots, handle(a.saveSnapshot(false)))
 	admins.Post(PathDefrag, handle(a.defragmentAll))
+	admins.Post(PathCompact, handle(a.compactAll))
 	admins.Post(PathLeave, handle(command("purge", a.Node.Leave)))
 	admins.Post(PathRejoin, handle(command("force", a.Node.Rejoin)))
 

@@ -126,10 +126,12 @@ func (o Observation) defragment(why string, needs func(cluster.EtcdGauges) bool)
 
 // unhealthy returns the voters that do not serve.
 func (o Observation) unhealthy() cluster.Roster {
-	return o.Etcd.Members.Voters().Where(func(m cluster.Member) bool {
-		_, serves := o.Gauges[m.ID]
-		return !serves
-	})
+	return o.Etcd.Members.Voters().Where(func(m cluster.Member) bool { return !o.serves(m) })
+}
+
+func (o Observation) serves(m cluster.Member) bool {
+	_, serves := o.Gauges[m.ID]
+	return serves
 }
 
 // heir returns the serving voter that is best to lead in this member's place, if

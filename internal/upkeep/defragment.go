@@ -17,20 +17,39 @@ func (s *Store) DefragmentAll(ctx context.Context, actor string, report func(clu
 	if err != nil {
 		return result, cluster.Problemf(cluster.NoQuorum, "cannot defragment: this node has no quorum").Because(err.Error()).Hintf("`supervisor status` says why")
 	}
-	leader, _ := view.Members.Find(view.Leader)
-	members := append(view.Members.Voters().Without(leader.ID), leader)
-	var freed int64
-	for i, m := range members {
-		report(cluster.Progress{Doing: fmt.Sprintf("defragmenting %s (%d of %d)", m.Name, i+1, len(members))})
+	result.Members, err = s.defragmentEach(ctx, view.Members.Voters(), view.Leader, actor, report)
+	if err != nil {
+		return result, err
+	}
+	result.Changed = true
+	result.Message = "defragmented every voter, which freed " + health.Size(freed(result.Members))
+	return result, nil
+}
+
+func (s *Store) defragmentEach(
+	ctx context.Context, members cluster.Roster, leader cluster.ID, actor string, report func(cluster.Progress),
+) ([]cluster.Defragmented, error) {
+	inOrder := members.Without(leader)
+	if last, listed := members.Find(leader); listed {
+		inOrder = append(inOrder, last)
+	}
+	var all []cluster.Defragmented
+	for i, m := range inOrder {
+		report(cluster.Progress{Doing: fmt.Sprintf("defragmenting %s (%d of %d)", m.Name, i+1, len(inOrder))})
 		done, err := s.ask(ctx, cluster.DefragmentRequest{Member: m.ID, Actor: actor + " on " + s.Self().Name})
 		if err != nil {
-			return result, err
+			return all, err
 		}
-		freed += done.Before - done.After
-		result.Members = append(result.Members, done)
+		all = append(all, done)
 	}
-	result.Changed, result.Message = true, fmt.Sprintf("defragmented every voter, which freed %s", health.Size(freed))
-	return result, nil
+	return all, nil
+}
+
+func freed(members []cluster.Defragmented) (bytes int64) {
+	for _, m := range members {
+		bytes += m.Before - m.After
+	}
+	return bytes
 }
 
 // ask has the leader arrange one defragmentation. It counts only its pauses against

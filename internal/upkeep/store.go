@@ -150,7 +150,8 @@ func (s *Store) work(ctx context.Context, expired int64) *cluster.Problem {
 func (s *Store) observe(ctx context.Context) (o Observation, _ error) {
 	view, err := s.Etcd.View(ctx, 0)
 	if err != nil {
-		return o, cluster.Problemf(cluster.NoQuorum, "the leader has no quorum").Because(err.Error())
+		return o, cluster.Problemf(cluster.NoQuorum, "%s has no quorum", s.Self().Name).Because(err.Error()).
+			Hintf("`supervisor status` says why")
 	}
 	view.Members = view.Members.Filled(s.Peers.Neighbours(), view.ClusterID, s.Self().Members)
 	hellos := map[string]cluster.Hello{}

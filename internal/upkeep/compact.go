@@ -1,0 +1,81 @@
+package upkeep
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
+)
+
+// CompactAll serves `compact`, on any member. It drops all history and frees the space.
+// If it succeeds on a database that was full, etcd takes writes again.
+func (s *Store) CompactAll(ctx context.Context, actor string, report func(cluster.Progress)) (cluster.Compacted, error) {
+	o, err := s.observe(ctx)
+	if err != nil {
+		return cluster.Compacted{}, prefixed("nothing was compacted", err)
+	}
+	revision := o.Etcd.Revision
+	report(cluster.Progress{Doing: fmt.Sprintf("dropping the history before revision %d", revision)})
+	err = s.Etcd.Compact(ctx, revision)
+	s.audit(Decision{Chore: Compact, Why: "an operator asked"}, actor, "history", err).
+		Int64("revision", revision).Msg("compacted the history")
+	if err != nil {
+		return cluster.Compacted{}, prefixed("the compaction is not confirmed, and may still take effect", err)
+	}
+	dropped := fmt.Sprintf("dropped the history before revision %d", revision)
+
+	wasFull := o.Etcd.Alarmed(cluster.AlarmNoSpace)
+	members := o.Etcd.Members.Voters()
+	if wasFull {
+		// Writes must not wait for a member that is down. The leader defragments it later.
+		members = members.Where(o.serves)
+	}
+	result := cluster.Compacted{Revision: revision}
+	result.Members, err = s.defragmentEach(ctx, members, o.Etcd.Leader, actor, report)
+	if err != nil {
+		return result, prefixed(dropped+", but has not freed all of the space", err)
+	}
+	result.Changed = revision > o.Etcd.Compacted || freed(result.Members) > 0
+	result.Message = dropped + ", which freed " + health.Size(freed(result.Members))
+	if !wasFull {
+		return result, nil
+	}
+
+	report(cluster.Progress{Doing: "waiting for etcd to take writes again"})
+	if err := s.waitForRoom(ctx, result.Members, o.Etcd.Quota); err != nil {
+		return result, prefixed(dropped+", but etcd still refuses writes", err)
+	}
+	result.Message += "; etcd takes writes again"
+	return result, nil
+}
+
+// waitForRoom waits until the leader has cleared NOSPACE, unless the sizes say that it will not.
+func (s *Store) waitForRoom(ctx context.Context, members []cluster.Defragmented, quota int64) error {
+	var largest int64
+	for _, m := range members {
+		largest = max(largest, m.After)
+	}
+	if (cluster.EtcdGauges{DBSize: largest, Quota: quota}).Fullness() >= roomAt {
+		return cluster.Problemf(cluster.QuotaExceeded, "the keys that exist take %s of the quota of %s", health.Size(largest), health.Size(quota)).
+			Hintf("delete keys until they take under %.0f%% of it, and run this again; or %s", 100*roomAt, health.RaiseQuota(quota, largest))
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.ElectionPatience)
+	defer cancel()
+	for ctx.Err() == nil {
+		view, err := s.Etcd.View(ctx, 0)
+		if err == nil && !view.Alarmed(cluster.AlarmNoSpace) {
+			return nil
+		}
+		time.Sleep(50 * time.Millisecond)
+	}
+	return cluster.Problemf(cluster.QuotaExceeded, "the leader has not cleared the alarm").Hintf("`supervisor status` says why")
+}
+
+// prefixed returns the problem behind err, after words that say how far the command got.
+func prefixed(words string, err error) *cluster.Problem {
+	p := *cluster.AsProblem(err, cluster.EtcdFailed)
+	p.Message = words + ": " + p.Message
+	return &p
+}
