@@ -45,6 +45,9 @@
 #s3-endpoint: s3.example.com
 #s3-bucket: backups
 #s3-folder: etcd
+#s3-bucket-lookup: auto
+# 0 never deletes in the bucket. Default: snapshot-retention.
+#s3-retention: 5
 
 #log-level: info
 #log-format: auto
