@@ -38,7 +38,7 @@ linters:
         decisions:
           files: ["**/decide*.go", "**/internal/cluster/*.go", "!$test"]
           list-mode: strict
-          allow: [cmp$, errors$, fmt$, math$, net$, net/netip$, net/url$, regexp$, slices$, strconv$, strings$, time$,
+          allow: [cmp$, errors$, fmt$, maps$, math$, net$, net/netip$, net/url$, regexp$, slices$, strconv$, strings$, time$,
                   github.com/etcdsupervisor/etcd-supervisor/internal/cluster$]
         loops-are-only-joined-at-the-top:
           files: ["**/internal/**", "!**/internal/daemon/**", "!**/internal/sim/**"]

@@ -59,7 +59,8 @@ func TestSystemFloatingAddress(t *testing.T) {
 	b := l.host("b", "--server", a.IP, "--advertise-address", floating)
 	l.sh("ip -n %s addr add %s/24 dev eth0", l.hosts[b], floating)
 	b.start().waitFailure(cluster.PeerUnreachable, "leads to "+floating, "bind-address: 0.0.0.0")
-	b.stop().Args = append(b.Args, "--bind-address", "0.0.0.0")
+	b.stop()
+	b.Args = append(b.Args, "--bind-address", "0.0.0.0")
 	l.waitFormed(a, b.start())
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"testing"
 	"time"
 
@@ -58,7 +59,7 @@ func TestSystemFarMembersStopAFounding(t *testing.T) {
 			l := newSite(t).newLAN()
 			first := l.equals(3)
 			d, e := l.host("d", "--server", first[0].IP), l.host("e", "--server", first[0].IP)
-			all := append(first[:3:3], d, e)
+			all := slices.Concat(first[:3], []*node{d, e})
 			startAll(all...)
 			l.waitFormed(all...)
 			for _, far := range []*node{d, e} {
@@ -93,7 +94,7 @@ func TestSystemFoundingWaitCountsFromAgreement(t *testing.T) {
 	l := newSite(t).newLAN()
 	first := l.equals(2)
 	far := l.host("far", "--server", first[0].IP)
-	all := append(first[:2:2], far)
+	all := slices.Concat(first[:2], []*node{far})
 	startAll(all...)
 	l.waitFormed(all...)
 	id := far.record().ClusterID

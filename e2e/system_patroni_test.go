@@ -86,8 +86,8 @@ func (p *patroni) launch() *patroni {
 	p.process = exec.Command("patroni", p.settings())
 	p.process.Dir = p.home
 	p.process.Env = []string{"PATH=/usr/bin:/bin", "LC_ALL=C.UTF-8"}
-	p.process.Stdout = p.Node.Log
-	p.process.Stderr = p.Node.Log
+	p.process.Stdout = p.Log
+	p.process.Stderr = p.Log
 	p.process.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 	p.must(p.process.Start())
 	return p

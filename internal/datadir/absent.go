@@ -28,12 +28,12 @@ func (plan mountPlan) absent(path string) *cluster.Problem {
 			Hintf("mount that volume, or create the folder on it; the node then carries on by itself")
 	}
 	if err != nil {
-		return nil // Whoever uses the path meets the same error, and reports it.
+		return nil //nolint:nilerr // Whoever uses the path meets the same error, and reports it.
 	}
 
 	mounts, err := mountinfo.GetMounts(nil)
 	if err != nil {
-		return nil
+		return nil //nolint:nilerr // Without the list of mounts, nothing says that one is missing.
 	}
 	inFstab := plan.fstabEntries(mounts)
 	for folder := resolved; folder != "/"; folder = filepath.Dir(folder) {

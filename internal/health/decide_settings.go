@@ -97,7 +97,7 @@ func staleInitialServers(f Facts) *cluster.Problem {
 	var current []string
 	for _, m := range f.Self.Members {
 		if fault, _ := f.fault(m); fault != nil {
-			return nil
+			return nil //nolint:nilerr // That member's fault is reported by itself.
 		}
 		current = append(current, m.SupervisorURL)
 	}

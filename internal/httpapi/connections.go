@@ -47,7 +47,7 @@ func NewConnections() *Connections {
 	limit := MaxConnections
 	var files syscall.Rlimit
 	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) == nil && files.Cur < 2*MaxConnections {
-		limit = int(files.Cur / 2) //nolint:gosec // It is below MaxConnections.
+		limit = int(files.Cur / 2)
 	}
 	return &Connections{limit: limit}
 }
