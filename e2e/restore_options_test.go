@@ -3,6 +3,7 @@ package e2e
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -13,25 +14,40 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 )
 
-func TestBootstrapScriptMayRunAgain(t *testing.T) {
+// bootstrap runs the line of a script that restores before the service starts.
+func (n *node) bootstrap(path string, args ...string) result {
+	n.Helper()
+	settings := n.ServerArgs()[1:]
+	return n.supervisor(slices.Concat([]string{"snapshot", "restore", path, "--if-empty", "--token", secret, "--output", "json"}, settings, args)...)
+}
+
+func TestBootstrapScriptMayRunAgainAndEverywhere(t *testing.T) {
 	s := newSite(t)
 	old := s.alone().fill(10)
 	path := old.save()
 	old.stop()
 	nodes := s.defineEqual(2)
 	a, b := nodes[0], nodes[1]
-	script := func(n *node, path string, parts ...string) {
-		s.want(n.cli(append([]string{"snapshot", "restore", path, "--if-empty", "--token", secret, "--output", "json"}, n.Args...)...), 0, parts...)
-	}
-	a.start().waitFailure(cluster.WaitingForServers)
-	script(a, path, `"changed": true`)
-	a.fill(20)
+	const atOnce = "--founding-wait=0s"
+	s.want(b.bootstrap(path, atOnce), 1, "nothing was restored", "restore on "+cluster.HostPort(a.URL()))
+	s.want(a.bootstrap(path, atOnce), 0, `"changed": true`)
+	a.start().waitVoter().fill(20)
 
-	script(a, path, `"changed": false`, "this node has cluster")
-	script(a, "/gone.db", `"changed": false`)
-	script(b, path, `"changed": false`, "a cluster runs at "+a.URL())
+	s.want(a.bootstrap(path), 0, `"changed": false`, "this node has cluster")
+	s.want(a.bootstrap("/gone.db"), 0, `"changed": false`)
+	s.want(b.bootstrap(path, atOnce), 0, `"changed": false`, "a cluster runs at "+a.URL())
 	s.waitFormed(a, b.start())
 	wantKeys(20, a, b)
+}
+
+func TestBootstrapScriptOnAReinstalledFounder(t *testing.T) {
+	s := newSite(t)
+	a, b, c := s.form3(10)
+	path := a.save()
+	b.fill(20)
+	s.want(a.stop().wipe().bootstrap(path), 0, `"changed": false`, "a cluster runs at")
+	s.waitFormed(a.start(), b, c)
+	wantKeys(20, a)
 }
 
 func TestRestoreTellsOfAgeLeasesAndQuota(t *testing.T) {

@@ -32,7 +32,8 @@ func (a *app) recoverFrom(ctx context.Context, settings *config.Settings, source
 	if errors.Is(err, httpapi.ErrNotRunning) {
 		log := logging.New(os.Stderr, zerolog.WarnLevel, settings.LogFormat)
 		defer log.Flush()
-		if err := daemon.Visit(ctx, settings, buildVersion(), log.Logger, carry); err != nil {
+		listen := source != nil && source.IfEmpty
+		if err := daemon.Visit(ctx, settings, buildVersion(), log.Logger, listen, carry); err != nil {
 			return err
 		}
 		if result.Changed {
@@ -96,7 +97,7 @@ func (a *app) accept(ctx context.Context, plan cluster.RecoveryPlan, source *bac
 	for _, note := range plan.Notes {
 		fmt.Fprintln(os.Stderr, printable(note))
 	}
-	if plan.IfEmpty { // Nothing can be lost.
+	if plan.IfEmpty { // No cluster was found, so none is replaced.
 		return nil
 	}
 	return a.confirm(ctx, question)

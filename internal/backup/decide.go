@@ -29,6 +29,8 @@ type Situation struct {
 	// SignsOfLife are the URLs of nodes that show in some other way that they run a
 	// cluster. They are sought only if this node has none, and so knows no members.
 	SignsOfLife []string
+	// Servers and InitialServers are those settings. The second is sorted.
+	Servers, InitialServers []string
 }
 
 // Origin is what a plan needs to know of the snapshot to restore.
@@ -44,6 +46,9 @@ type Origin struct {
 func PlanRestore(s Situation, from Origin) (cluster.RecoveryPlan, *cluster.Problem) {
 	if existing := s.existing(); from.IfEmpty && existing != "" {
 		return cluster.RecoveryPlan{Existing: existing}, nil
+	}
+	if p := s.notChosen(); from.IfEmpty && p != nil {
+		return cluster.RecoveryPlan{}, p
 	}
 	plan := s.begin()
 	if p := s.preempted(plan, from); p != nil {
@@ -176,26 +181,6 @@ func (s Situation) begin() (plan cluster.RecoveryPlan) {
 		plan.Notes = append(plan.Notes, fmt.Sprintf("Cluster %s has already replaced this node's cluster. If it still runs somewhere, this makes a rival to it.", s.Self.Lineage.Head()))
 	}
 	return plan
-}
-
-// existing says what cluster there is already, if any. One on the other nodes counts
-// too: a bootstrap script also runs on a machine that was reinstalled.
-func (s Situation) existing() string {
-	switch {
-	case s.Self.ClusterID != 0:
-		return "this node has cluster " + s.Self.ClusterID.String()
-	case s.HasData || s.Self.Phase == cluster.PhaseRemoved:
-		return "this node has had a cluster"
-	case len(s.SignsOfLife) > 0:
-		return "a cluster runs at " + s.SignsOfLife[0]
-	}
-	for _, o := range s.Survivors {
-		otherCAs := o.Fault != nil && (o.Fault.Reason == cluster.CAMismatch || o.Fault.Reason == cluster.ClusterMismatch)
-		if o.Card.ClusterID != 0 || o.Recovering || otherCAs {
-			return "a cluster runs at " + o.URL
-		}
-	}
-	return ""
 }
 
 // preempted reports that the job is already done on another node. etcd's own

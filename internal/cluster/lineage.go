@@ -154,10 +154,12 @@ type Untold struct {
 
 // Survivor is one node's answer to the survey before a recovery.
 type Survivor struct {
-	URL     string   `json:"-"`
-	Fault   *Problem `json:"-"`
-	Card    Card     `json:"card"`
-	Lineage Lineage  `json:"lineage,omitempty"`
+	URL   string   `json:"-"`
+	Fault *Problem `json:"-"`
+	// Self means that the URL leads to the node that asks.
+	Self    bool    `json:"-"`
+	Card    Card    `json:"card"`
+	Lineage Lineage `json:"lineage,omitempty"`
 	// Members is the list, if a quorum has just confirmed it.
 	Members Roster `json:"members,omitempty"`
 	// Recovering means that a recovery is being carried out there.

@@ -76,6 +76,8 @@ type node struct {
 	clients *clientPort
 	// connections are those of the API.
 	connections *httpapi.Connections
+	// listeningSince is when the API's port was opened, or zero.
+	listeningSince time.Time
 
 	disk       *disk
 	store      *upkeep.Store
@@ -222,6 +224,7 @@ func (n *node) listen(ctx context.Context) ([]net.Listener, error) {
 		closeAll(listeners)
 		return nil, fmt.Errorf("open the socket for commands: %w", datadir.ReadableError(err))
 	}
+	n.listeningSince = time.Now()
 	return append(listeners, socket), nil
 }
 

@@ -95,6 +95,8 @@ func (r *recoveries) draft(ctx context.Context, rec *recovery) (plan cluster.Rec
 			s.Calling = append(s.Calling, caller.Card.MemberID)
 		}
 	}
+	s.Servers = r.settings.Servers
+	s.InitialServers = r.settings.InitialServers
 	if self.ClusterID == 0 {
 		s.SignsOfLife = r.peers.SignsOfLife(ctx, s.Survivors, r.peerCA(rec))
 	}
@@ -159,6 +161,9 @@ func (r *recoveries) Plan(ctx context.Context, source *backup.Source, token tlsu
 			return rec.plan, err
 		}
 	}
+	if source != nil && source.IfEmpty && rec.was == 0 {
+		r.listenForCluster(ctx)
+	}
 	if rec.plan, err = r.draft(ctx, rec); err != nil {
 		return rec.plan, err
 	}
@@ -168,6 +173,15 @@ func (r *recoveries) Plan(ctx context.Context, source *backup.Source, token tlsu
 	}
 	time.AfterFunc(planLifetime, func() { r.Withdraw(rec.plan.ID) })
 	return rec.plan, nil
+}
+
+// listenForCluster gives a cluster that lists this node's address the time to say so,
+// as before a founding. A reinstalled cluster-init node has nobody whom it could ask.
+func (r *recoveries) listenForCluster(ctx context.Context) {
+	select {
+	case <-time.After(time.Until(r.listeningSince.Add(r.settings.FoundingWait))):
+	case <-ctx.Done():
+	}
 }
 
 // receive verifies the snapshot and settles which CAs the new cluster has.

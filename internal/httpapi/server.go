@@ -111,6 +111,19 @@ func NewServer(services Services, logger zerolog.Logger) *http.Server {
 	return newServer(api.routes(), logger)
 }
 
+// NewClaimServer returns the API of a command that stands in for the daemon. It hears
+// claims, and answers no greeting, which could let another node found a cluster.
+func NewClaimServer(peers *peer.Watcher, logger zerolog.Logger) *http.Server {
+	api := &API{Services: Services{Peers: peers}, log: logger}
+	routes := chi.NewRouter()
+	routes.Use(limitBody)
+	routes.Post(peer.PathClaim, handle(api.claim))
+	routes.NotFound(handle(func(http.ResponseWriter, *http.Request) error {
+		return cluster.Problemf(cluster.ServerUnreachable, "its service is not running, and a restore is being prepared there")
+	}))
+	return newServer(routes, logger)
+}
+
 func newServer(routes http.Handler, logger zerolog.Logger) *http.Server {
 	return &http.Server{
 		Handler: noteRequests(routes), ConnContext: withConnection,

@@ -101,9 +101,12 @@ func (w *Watcher) survivor(ctx context.Context, url string) cluster.Survivor {
 		ctx, cancel := context.WithTimeout(ctx, helloTimeout)
 		defer cancel()
 		g := w.greet(ctx, url)
-		if g.Fault == nil && !g.Self {
+		switch {
+		case g.Self:
+			return cluster.Survivor{Self: true}
+		case g.Fault == nil:
 			return cluster.Survivor{Card: g.Card, Lineage: g.Lineage}
-		} else if g.Fault != nil && fault.Reason != cluster.ClusterMismatch {
+		case fault.Reason != cluster.ClusterMismatch:
 			fault = g.Fault
 		}
 	}
