@@ -70,6 +70,7 @@ func (r *reading) addFile(path string) {
 		r.faults.add(path, err)
 		return
 	}
+	r.files++
 	r.addYAML(path, text)
 }
 
@@ -148,7 +149,7 @@ func (r *reading) addPair(key, value *yaml.Node, where string, seen map[string]i
 	if err != nil {
 		return fmt.Errorf("%s %w", row.name, err)
 	}
-	r.entries[row.name] = entry{values, where, fromFile}
+	r.entries[row.name] = entry{values: values, where: where, rank: fromFile, file: r.files}
 	return nil
 }
 

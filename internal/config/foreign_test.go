@@ -108,3 +108,14 @@ func TestAliasesCannotBlowAFileUp(t *testing.T) {
 		t.Errorf("got %d faults", len(faults))
 	}
 }
+
+func TestK3sSwitchesNeverEndBackupsUnseen(t *testing.T) {
+	s := mustLoad(t, nil, nil, "config.yaml", "etcd-s3: false\netcd-disable-snapshots: true",
+		"config.yaml.d/20.yaml", "s3-bucket: abc\nsnapshot-schedule: 0 1 * * *")
+	if s.Snapshots.Schedule == nil || s.Snapshots.S3.Bucket != "abc" {
+		t.Errorf("the later file has lost: %+v", s.Snapshots)
+	}
+	if _, err := load(t, nil, nil, "config.yaml", "etcd-s3: true"); !strings.Contains(fmt.Sprint(err), "needs s3-bucket") {
+		t.Errorf("without a bucket: %v", err)
+	}
+}

@@ -28,6 +28,8 @@ type entry struct {
 	values []string
 	where  string
 	rank   int
+	// file counts the settings files in the order of reading. It is zero for other sources.
+	file int
 }
 
 type entries map[string]entry
@@ -39,6 +41,8 @@ type reading struct {
 	faults Faults
 	// ignored are things that look like settings and have no effect.
 	ignored []string
+	// files is how many settings files have been read.
+	files int
 }
 
 // Load reads and checks all settings. Its error is Faults.

@@ -1,6 +1,8 @@
 package config
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -36,8 +38,12 @@ func (r *reading) applyK3sSwitches() {
 	if r.switched(k3sNoSnapshots, true) {
 		r.override("snapshot-schedule", k3sNoSnapshots, "off")
 	}
-	if r.switched(k3sUseS3, false) {
+	switch {
+	case len(r.entries[k3sUseS3].values) == 0:
+	case r.switched(k3sUseS3, false):
 		r.override("s3-bucket", k3sUseS3)
+	case len(r.entries["s3-bucket"].values) == 0:
+		r.faults.add(r.entries[k3sUseS3].where, errors.New("etcd-s3 needs s3-bucket, or no snapshot would be copied"))
 	}
 	endpoint := r.entries["s3-endpoint"].values
 	if r.switched(k3sPlainHTTP, true) && len(endpoint) > 0 && !strings.Contains(endpoint[0], "://") {
@@ -58,11 +64,14 @@ func (r *reading) switched(name string, to bool) bool {
 	return err == nil && on == to
 }
 
-// override sets a setting for a switch, unless it comes from a stronger source.
+// override sets a setting for a switch, unless it comes from a stronger source or a later file.
 func (r *reading) override(name, by string, values ...string) {
-	if source := r.entries[by]; source.rank >= r.entries[name].rank {
-		r.entries[name] = entry{values, source.where, source.rank}
+	source, setting := r.entries[by], r.entries[name]
+	if cmp.Or(setting.rank-source.rank, setting.file-source.file) > 0 {
+		return
 	}
+	source.values = values
+	r.entries[name] = source
 }
 
 // adviceForK3s says what takes the place of one of k3s's other settings. For any

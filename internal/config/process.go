@@ -19,7 +19,7 @@ func readProcess(flags *pflag.FlagSet, environ []string) *reading {
 	flags.Visit(func(flag *pflag.Flag) {
 		if text, ok := flag.Value.(*flagText); ok {
 			row, _ := lookup(flag.Name)
-			r.entries[row.name] = entry{split(row, text.values...), "--" + flag.Name, fromFlag}
+			r.entries[row.name] = entry{values: split(row, text.values...), where: "--" + flag.Name, rank: fromFlag}
 		}
 	})
 	return r
@@ -42,7 +42,7 @@ func (r *reading) addVariable(name, text string) {
 		return
 	}
 	if values := split(row, text); len(values) > 0 {
-		r.entries[row.name] = entry{values, name, fromEnv}
+		r.entries[row.name] = entry{values: values, where: name, rank: fromEnv}
 	}
 }
 
