@@ -113,6 +113,7 @@ func TestHTTPOnAPortOfItsOwn(t *testing.T) {
 	const httpOffset = 3
 	address := fmt.Sprint(a.IP, ":", a.Port+httpOffset)
 	s.want(a.cli("config", "check", "--etcd-arg", "listen-client-http-urls=http://"+address), 78, "https URLs only")
+	s.want(a.cli("config", "check", "--etcd-arg", "listen-client-http-urls=https://0.0.0.0:2379"), 78, "a port of its own")
 
 	a.Args = append(a.Args, "--etcd-arg", "listen-client-http-urls=https://"+address)
 	squatter := must(new(net.ListenConfig).Listen(s.Context(), "tcp", address))

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -209,6 +210,14 @@ func (r *reading) checkTogether(s *Settings) {
 		strongest := slices.MaxFunc(written, func(a, b entry) int { return a.rank - b.rank })
 		r.faults.add(strongest.where,
 			fmt.Errorf("port, client-port and peer-port must differ, but are %d, %d and %d", s.Port, s.ClientPort, s.PeerPort))
+	}
+	for _, address := range child.HTTPListen(s.EtcdArgs) {
+		_, text, _ := net.SplitHostPort(address)
+		port, _ := strconv.Atoi(text)
+		if port != 0 && slices.Contains(ports, port) {
+			r.faults.add(s.source(nameEtcdArg),
+				fmt.Errorf("etcd-arg: %s needs a port of its own, but %d is port, client-port or peer-port", child.HTTPFlag, port))
+		}
 	}
 	slices.Sort(s.InitialServers)
 	if hasTwice(s.InitialServers) {
