@@ -68,7 +68,8 @@ func (m *Manager) finish(ctx context.Context, p *process, end ending) {
 	if !p.wanted.Load() {
 		exit = m.account(end)
 	}
-	if exit != nil && exit.Kind == cluster.ExitCrashed && exit.Streak >= crashesToExamine {
+	// The files that a founder lacks are no damage: it has not made them yet.
+	if exit != nil && !p.founding && exit.Kind == cluster.ExitCrashed && exit.Streak >= crashesToExamine {
 		m.edit(func(s *cluster.EtcdStatus) {
 			*s = cluster.EtcdStatus{EtcdSummary: cluster.EtcdSummary{State: cluster.EtcdLoading}, Exit: s.Exit}
 		})

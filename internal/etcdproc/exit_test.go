@@ -78,3 +78,13 @@ func TestSoundFilesGetARestButAFindingIsNeverCarriedOver(t *testing.T) {
 		t.Fatal("later damage is never found")
 	}
 }
+
+func TestTheFilesThatAFounderLacksAreNoDamage(t *testing.T) {
+	m := managerThatChecks(t, func(context.Context) error { return damage.Found("the database is missing") })
+	for range crashesToExamine {
+		m.finish(t.Context(), &process{founding: true}, ending{cluster.ExitCrashed, "panic: something new"})
+	}
+	if exit := m.Status().Exit; exit.Damaged() {
+		t.Errorf("its files are %+v", exit.Files)
+	}
+}

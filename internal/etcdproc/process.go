@@ -27,6 +27,8 @@ type process struct {
 	stdout, stderr io.Reader
 	// routes are those that the child has.
 	routes child.Routes
+	// founding means that it was started with no files, to make a new cluster.
+	founding bool
 	// wanted means that the supervisor asked it to end.
 	wanted atomic.Bool
 	// cancel ends the examination of its files, if one follows its end.
@@ -58,7 +60,7 @@ func spawn(spec child.Spec) (*process, error) {
 	if err := errors.Join(err1, err2, err3); err != nil {
 		return nil, err
 	}
-	p := &process{cmd: cmd, stdout: stdout, stderr: stderr, routes: spec.Routes, reaped: make(chan struct{})}
+	p := &process{cmd: cmd, stdout: stdout, stderr: stderr, routes: spec.Routes, founding: spec.Found, reaped: make(chan struct{})}
 	started := make(chan error)
 	go func() {
 		// The death signal fires when the forking thread ends, so it must last.
