@@ -53,11 +53,12 @@ func (k *Keeper) pruneMirror(ctx context.Context, self cluster.Card, newest stri
 	if err != nil {
 		return err
 	}
-	present := map[string]bool{}
+	names := slices.Clone(others)
 	for _, e := range entries {
-		present[uncompressedName(e.Name)] = true
+		names = append(names, e.Name)
 	}
-	if !present[newest] {
+	present := snapshotsAmong(names)
+	if !slices.Contains(names, newest) {
 		return nil // Someone has taken it away, so the older ones are all there is.
 	}
 	// A side file alone is what is left of an upload that broke off.

@@ -4,7 +4,10 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"path"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -29,7 +32,7 @@ func TestABucketThatForbidsDeletesIsNoFailedCopy(t *testing.T) {
 	step := func(retention int) schedule {
 		keeper := Keeper{Settings: new(config.Settings)}
 		keeper.Settings.Snapshots.S3 = config.S3{Endpoint: store.URL, Region: "here", Bucket: "bucket", Retention: retention}
-		s := schedule{newest: Entry{Name: newest}}
+		s := schedule{newest: Entry{Name: newest}, mayPruneS3: true}
 		keeper.stepS3(t.Context(), &s, self)
 		return s
 	}
@@ -40,5 +43,47 @@ func TestABucketThatForbidsDeletesIsNoFailedCopy(t *testing.T) {
 	}
 	if advised := step(0); advised.upload.Problem != nil || advised.pruneS3.Problem != nil {
 		t.Errorf("after following the hint there is still %v or %v", advised.upload.Problem, advised.pruneS3.Problem)
+	}
+}
+
+func TestWhatPruningDeletesInABucket(t *testing.T) {
+	setAWS(t, "ACCESS_KEY_ID=id", "SECRET_ACCESS_KEY=secret")
+	self := cluster.Card{Name: "a", ClusterID: 1}
+	repacked := nameFor(Scheduled, self, time.Now().Add(-2*time.Hour))
+	older := nameFor(Scheduled, self, time.Now().Add(-time.Hour))
+	newest := nameFor(Scheduled, self, time.Now())
+
+	var mu sync.Mutex
+	var deleted []string
+	store := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodDelete {
+			mu.Lock()
+			defer mu.Unlock()
+			deleted = append(deleted, path.Base(r.URL.Path))
+			w.WriteHeader(http.StatusNoContent)
+			return
+		}
+		_, _ = fmt.Fprint(w, "<ListBucketResult>")
+		for _, name := range []string{repacked + ".xz", repacked + KeysSuffix, older, newest} {
+			_, _ = fmt.Fprintf(w, "<Contents><Key>%s</Key></Contents>", name)
+		}
+		_, _ = fmt.Fprint(w, "</ListBucketResult>")
+	}))
+	defer store.Close()
+	deletedAfter := func(s schedule) []string {
+		keeper := Keeper{Settings: new(config.Settings)}
+		keeper.Settings.Snapshots.S3 = config.S3{Endpoint: store.URL, Region: "here", Bucket: "bucket", Retention: 1}
+		keeper.stepS3(t.Context(), &s, self)
+		mu.Lock()
+		defer mu.Unlock()
+		return slices.Sorted(slices.Values(deleted))
+	}
+
+	if got := deletedAfter(schedule{newest: Entry{Name: newest}}); len(got) > 0 {
+		t.Errorf("for a snapshot that it only found, it deletes %q", got)
+	}
+	got := deletedAfter(schedule{newest: Entry{Name: newest}, mayPruneS3: true})
+	if want := []string{older, older + KeysSuffix}; !slices.Equal(got, want) {
+		t.Errorf("it deletes %q, want %q", got, want)
 	}
 }

@@ -41,8 +41,8 @@ type schedule struct {
 	clusterID cluster.ID
 	newest    Entry
 	mirrored  string
-	// mayPrune means that newest has just been verified, and mayPruneS3 that it has
-	// just been found in S3.
+	// mayPrune and mayPruneS3 mean that this process has made and verified newest, and
+	// has not pruned there since. Nothing is deleted for a file that it merely found.
 	mayPrune, mayPruneS3         bool
 	save, prune, upload, pruneS3 health.Retry
 }
@@ -98,7 +98,9 @@ func (k *Keeper) step(ctx context.Context, s *schedule, self cluster.Self) {
 			if err != nil {
 				return cluster.AsProblem(err, cluster.SnapshotFailed)
 			}
-			s.newest, s.mayPrune = newest, true
+			s.newest = newest
+			s.mayPrune = true
+			s.mayPruneS3 = true
 			return nil
 		})
 	}
@@ -128,11 +130,10 @@ func (k *Keeper) stepS3(ctx context.Context, s *schedule, self cluster.Card) {
 				return s3Problem("copy the newest snapshot to "+folderURL(s3), err)
 			}
 			s.mirrored = s.newest.Name
-			s.mayPruneS3 = s3.Retention > 0
 			return nil
 		})
 	}
-	if s.mayPruneS3 {
+	if s.mayPruneS3 && s.mirrored == s.newest.Name && s3.Retention > 0 {
 		s.pruneS3.Try(retryLimit, func() *cluster.Problem {
 			if err := k.pruneMirror(ctx, self, s.mirrored); err != nil {
 				return s3Problem("delete old snapshots in "+folderURL(s3)+"; new ones are copied there", err).

@@ -21,17 +21,15 @@ const abandonedAfter = 24 * time.Hour
 // other clusters and people may have files in the folder too.
 func sweepFolder(folder string, self cluster.Card) {
 	files, _ := os.ReadDir(folder)
-	// present has each snapshot that is there, also if it has been compressed.
-	present := map[string]bool{}
+	var names []string
 	unfinished := map[string]bool{}
 	for _, f := range files {
-		if at := strings.LastIndex(f.Name(), ".db"); at >= 0 && !strings.HasSuffix(f.Name(), KeysSuffix) {
-			present[f.Name()[:at]+".db"] = true
-		}
+		names = append(names, f.Name())
 		if match := temporaryName.FindStringSubmatch(f.Name()); match != nil {
 			unfinished[match[1]] = true
 		}
 	}
+	present := snapshotsAmong(names)
 
 	isLeftover := func(f os.DirEntry) bool {
 		if match := temporaryName.FindStringSubmatch(f.Name()); match != nil {
@@ -55,6 +53,19 @@ func sweepFolder(folder string, self cluster.Card) {
 			_ = os.Remove(filepath.Join(folder, f.Name()))
 		}
 	}
+}
+
+// snapshotsAmong returns the snapshots that are there under their own name or a longer
+// one. People compress and encrypt them with any tool, and still need their side files.
+func snapshotsAmong(names []string) map[string]bool {
+	present := map[string]bool{}
+	for _, name := range names {
+		end := strings.LastIndex(name, ".db")
+		if end >= 0 && !strings.HasSuffix(name, KeysSuffix) {
+			present[name[:end]+".db"] = true
+		}
+	}
+	return present
 }
 
 func isAbandoned(f os.DirEntry) bool {
