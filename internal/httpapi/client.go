@@ -124,8 +124,17 @@ func (c *Client) open(ctx context.Context, method, path, accept string, body io.
 	case err != nil:
 		return nil, fmt.Errorf("call the supervisor on %s: %w", c.dir, errors.Unwrap(err))
 	case resp.StatusCode != http.StatusOK:
-		_, err = peer.Decode[struct{}](resp)
-		return nil, err
+		return nil, refusal(resp)
 	}
 	return resp, nil
+}
+
+// refusal is the error in an answer that is not 200.
+func refusal(resp *http.Response) error {
+	_, err := peer.Decode[struct{}](resp)
+	if failure, ok := errors.AsType[*cluster.Failure](err); ok && failure.Message == noSuchRoute {
+		return cluster.Problemf(cluster.VersionSkew, "the running supervisor is an older release, which lacks this command").
+			Hintf("restart the service, so that it runs the installed release")
+	}
+	return err
 }

@@ -155,10 +155,13 @@ func (a *API) reportRoutes(reporter Reporter) chi.Router {
 	return r
 }
 
+// noSuchRoute is the same in every release. By it the command line knows an older daemon.
+const noSuchRoute = "there is no such route"
+
 func (a *API) routes() http.Handler {
 	r := a.reportRoutes(a.Node)
 	r.NotFound(handle(func(http.ResponseWriter, *http.Request) error {
-		return cluster.Problemf(cluster.NotFound, "there is no such route")
+		return cluster.Problemf(cluster.NotFound, noSuchRoute)
 	}))
 	r.Post(peer.PathClaim, handle(a.claim))
 	r.Post(peer.PathGreet, handle(a.greet))
