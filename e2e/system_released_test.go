@@ -117,10 +117,13 @@ func TestSystemMonitorsWorkOnBothReleases(t *testing.T) {
 	s.want(s.execute(exec.Command(released, "cert", "issue", "old", "--role", "monitor", "--out", out, "--data-dir", string(a.Dir))), 0)
 	old := tlsutil.Files{Cert: filepath.Join(out, "old.crt"), Key: filepath.Join(out, "old.key")}
 
+	s.want(a.cli("compact"), 1, "restart the service")
+
 	a.restartOn(binary)
 	wantReleased(2, nodes)
 	wantMonitor(old)
 	wantMonitor(a.issue("new", tlsutil.RoleMonitor))
+	s.want(a.cli("cert", "issue", "app", "--role", "client", "--no-common-name", "--out", out), 1, "an older release runs on")
 
 	nodes[1].restartOn(binary)
 	nodes[2].restartOn(binary)

@@ -115,10 +115,9 @@ func (a *app) issue(ctx context.Context, leaf tlsutil.Leaf, force bool) error {
 		return p
 	}
 	client := httpapi.NewClient(dir)
-	var older []string
-	if leaf.Role == tlsutil.RoleMonitor {
-		older = cluster.Below(cluster.LevelPlainMonitor, knownMembers(ctx, client))
-		leaf.CriticalMark = len(older) > 0
+	leaf, remark, err := leaf.FitTo(knownMembers(ctx, client))
+	if err != nil {
+		return err
 	}
 	issued, err := authority.Serving.Obtain(leaf, testhook.Now())
 	if err != nil {
@@ -152,9 +151,8 @@ func (a *app) issue(ctx context.Context, leaf tlsutil.Leaf, force bool) error {
 	if len(copies) > 0 {
 		result.Message += "; what it replaced is kept as " + strings.Join(copies, ", ")
 	}
-	if leaf.CriticalMark {
-		result.Message += fmt.Sprintf(". An older release runs on %s, so it has an extension that some TLS libraries, "+
-			"such as rustls, do not load; run this again when all members are upgraded", strings.Join(older, ", "))
+	if remark != "" {
+		result.Message += ". " + remark
 	}
 	return show(a, result, printable(result.Message))
 }

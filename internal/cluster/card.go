@@ -13,11 +13,12 @@ type Level int
 // The levels. A release that does not tell its level has the first.
 const (
 	LevelFirst Level = iota
-	// LevelPlainMonitor takes monitor certificates that have no critical extension.
-	LevelPlainMonitor
+	// LevelPlainCertificates takes monitor certificates that have no critical extension,
+	// and gives a certificate without a common name no rights at the JSON gateway.
+	LevelPlainCertificates
 
 	// CurrentLevel is that of this release.
-	CurrentLevel = LevelPlainMonitor
+	CurrentLevel = LevelPlainCertificates
 )
 
 // MaxClockSkew is how far a newcomer's clock may be from the cluster's.

@@ -31,6 +31,16 @@ func Below(level Level, members []MemberInfo) (names []string) {
 	return names
 }
 
+// WithoutVersion returns the names of the members that have not told their release.
+func WithoutVersion(members []MemberInfo) (names []string) {
+	for _, m := range members {
+		if m.Version == "" {
+			names = append(names, m.Name)
+		}
+	}
+	return names
+}
+
 // NodeInfo says which node answered.
 type NodeInfo struct {
 	Name  string `json:"name"`

@@ -13,7 +13,7 @@ import (
 //   - As the only extended key usage. etcd wants the usage "client authentication".
 //   - As a critical extension, which whoever does not know it must refuse. Some TLS
 //     libraries, such as rustls, do not even load it. It is the only form that
-//     releases below cluster.LevelPlainMonitor take.
+//     releases below cluster.LevelPlainCertificates take.
 //
 // The arc 2.25 needs no registration.
 func apiOnly() asn1.ObjectIdentifier { return asn1.ObjectIdentifier{2, 25, 1949137203} }
