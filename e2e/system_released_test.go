@@ -117,7 +117,7 @@ func TestSystemMonitorsWorkOnBothReleases(t *testing.T) {
 	s.want(s.execute(exec.Command(released, "cert", "issue", "old", "--role", "monitor", "--out", out, "--data-dir", string(a.Dir))), 0)
 	old := tlsutil.Files{Cert: filepath.Join(out, "old.crt"), Key: filepath.Join(out, "old.key")}
 
-	s.want(a.cli("compact"), 1, "restart the service")
+	s.want(a.cli("compact", "--yes"), 1, "restart the service")
 
 	a.restartOn(binary)
 	wantReleased(2, nodes)
