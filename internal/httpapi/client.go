@@ -133,8 +133,10 @@ func (c *Client) open(ctx context.Context, method, path, accept string, body io.
 func refusal(resp *http.Response) error {
 	_, err := peer.Decode[struct{}](resp)
 	if failure, ok := errors.AsType[*cluster.Failure](err); ok && failure.Message == noSuchRoute {
-		return cluster.Problemf(cluster.VersionSkew, "the running supervisor is an older release, which lacks this command").
+		skew := cluster.Problemf(cluster.VersionSkew, "the running supervisor is an older release, which lacks this command").
 			Hintf("restart the service, so that it runs the installed release")
+		// It stays a Failure, by which callers know that the daemon answered and did nothing.
+		return cluster.NewFailure(failure.Code, skew)
 	}
 	return err
 }
