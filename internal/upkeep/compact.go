@@ -2,6 +2,7 @@ package upkeep
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -9,10 +10,12 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
 )
 
+const pollInterval = 50 * time.Millisecond
+
 // CompactAll serves `compact`, on any member. It drops all history and frees the space.
 // If it succeeds on a database that was full, etcd takes writes again.
 func (s *Store) CompactAll(ctx context.Context, actor string, report func(cluster.Progress)) (cluster.Compacted, error) {
-	o, err := s.observe(ctx)
+	o, err := s.observeAtRest(ctx, report)
 	if err != nil {
 		return cluster.Compacted{}, prefixed("nothing was compacted", err)
 	}
@@ -51,6 +54,32 @@ func (s *Store) CompactAll(ctx context.Context, actor string, report func(cluste
 	return result, nil
 }
 
+// observeAtRest waits until no member is being defragmented. The leader defragments a
+// full database by itself, so `compact` often comes in the middle of that.
+func (s *Store) observeAtRest(ctx context.Context, report func(cluster.Progress)) (Observation, error) {
+	var announced busyError
+	for {
+		o, err := s.observe(ctx)
+		if err != nil && s.Etcd.Status().Defragmenting {
+			// This member answers no read meanwhile, which looks like a lost quorum.
+			err = busyError{s.Self().Name}
+		}
+		busy, isBusy := errors.AsType[busyError](err)
+		if !isBusy {
+			return o, err
+		}
+		if busy != announced {
+			report(cluster.Progress{Doing: "waiting while " + busy.Error()})
+			announced = busy
+		}
+		select {
+		case <-time.After(pollInterval):
+		case <-ctx.Done():
+			return o, err
+		}
+	}
+}
+
 // waitForRoom waits until the leader has cleared NOSPACE, unless the sizes say that it will not.
 func (s *Store) waitForRoom(ctx context.Context, members []cluster.Defragmented, quota int64) error {
 	var largest int64
@@ -68,7 +97,7 @@ func (s *Store) waitForRoom(ctx context.Context, members []cluster.Defragmented,
 		if err == nil && !view.Alarmed(cluster.AlarmNoSpace) {
 			return nil
 		}
-		time.Sleep(50 * time.Millisecond)
+		time.Sleep(pollInterval)
 	}
 	return cluster.Problemf(cluster.QuotaExceeded, "the leader has not cleared the alarm").Hintf("`supervisor status` says why")
 }

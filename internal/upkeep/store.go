@@ -145,6 +145,16 @@ func (s *Store) work(ctx context.Context, expired int64) *cluster.Problem {
 	return nil
 }
 
+// busyError says that a member is being defragmented, which passes by itself.
+type busyError struct{ member string }
+
+func (e busyError) Error() string { return e.member + " is being defragmented" }
+
+// Unwrap gives the problem that is shown by a command that does not wait.
+func (e busyError) Unwrap() error {
+	return cluster.Problemf(cluster.BadRequest, "%s", e.Error()).Hintf("try again when it is done")
+}
+
 // observe has every member prove that it serves, and give its figures. One that
 // is being defragmented for an earlier leader puts off all chores.
 func (s *Store) observe(ctx context.Context) (o Observation, _ error) {
@@ -161,7 +171,7 @@ func (s *Store) observe(ctx context.Context) (o Observation, _ error) {
 	var near cluster.Neighbours
 	for _, sighting := range s.Peers.Survey(ctx, hellos) {
 		if sighting.Answered() && sighting.Card.Etcd.Defragmenting {
-			return o, cluster.Problemf(cluster.BadRequest, "%s is being defragmented", sighting.Card.Name).Hintf("try again when it is done")
+			return o, busyError{sighting.Card.Name}
 		} else if sighting.Confirmed {
 			sighting.Card.Etcd.Quorum = true
 			near.Sightings = append(near.Sightings, sighting)
