@@ -37,10 +37,17 @@ func (s *Store) CompactAll(ctx context.Context, actor string, report func(cluste
 	}
 	result := cluster.Compacted{Revision: revision}
 	result.Members, err = s.defragmentEach(ctx, members, o.Etcd.Leader, actor, report)
-	if err != nil {
+	// The leader may have made room and cleared the alarm meanwhile. From then on it
+	// defragments nobody while a member is down, and the command has what it came for.
+	overtaken := err != nil && wasFull && s.takesWrites(ctx)
+	if err != nil && !overtaken {
 		return result, prefixed(dropped+", but has not freed all of the space", err)
 	}
 	result.Changed = revision > o.Etcd.Compacted || freed(result.Members) > 0
+	if overtaken {
+		result.Message = dropped + "; the leader has made room, and etcd takes writes again"
+		return result, nil
+	}
 	result.Message = dropped + ", which freed " + health.Size(freed(result.Members))
 	if !wasFull {
 		return result, nil
@@ -93,13 +100,18 @@ func (s *Store) waitForRoom(ctx context.Context, members []cluster.Defragmented,
 	ctx, cancel := context.WithTimeout(ctx, s.ElectionPatience)
 	defer cancel()
 	for ctx.Err() == nil {
-		view, err := s.Etcd.View(ctx, 0)
-		if err == nil && !view.Alarmed(cluster.AlarmNoSpace) {
+		if s.takesWrites(ctx) {
 			return nil
 		}
 		time.Sleep(pollInterval)
 	}
 	return cluster.Problemf(cluster.QuotaExceeded, "the leader has not cleared the alarm").Hintf("`supervisor status` says why")
+}
+
+// takesWrites reports whether the cluster confirms that NOSPACE is off.
+func (s *Store) takesWrites(ctx context.Context) bool {
+	view, err := s.Etcd.View(ctx, 0)
+	return err == nil && !view.Alarmed(cluster.AlarmNoSpace)
 }
 
 // prefixed returns the problem behind err, after words that say how far the command got.
