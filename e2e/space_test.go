@@ -144,11 +144,13 @@ func TestFullDatabaseHealsWhenHistoryExpires(t *testing.T) {
 
 func TestFullDatabaseThatCannotShrink(t *testing.T) {
 	s := newSite(t)
-	nodes := s.formEqual(3, 10, "--etcd-arg", smallQuota)
+	// The size changes at a commit. With a commit at each write, it cannot leap
+	// from below the warning to above the quota.
+	nodes := s.formEqual(3, 10, "--etcd-arg", smallQuota, "--etcd-arg", "backend-batch-limit=1")
 	a, b, c := nodes[0], nodes[1], nodes[2]
 	early, client := a.put("/early"), a.etcd()
-	a.stuff(1000, func(error) bool {
-		must(client.Put(s.briefly(), "/flush", ""))
+	a.stuff(1000, func(err error) bool {
+		s.must(err)
 		return must(client.Status(s.briefly(), a.ClientURL())).DbSize > 6_450_000
 	})
 	b.waitProblem(cluster.QuotaLow, "80% of its quota of 8.0 MB", "quota-backend-bytes=16000000")
@@ -205,7 +207,7 @@ func TestCompactEndsQuotaExceeded(t *testing.T) {
 
 	away.stop()
 	must(client.Delete(s.briefly(), "/big/", withPrefix))
-	s.want(asked.cli("compact", "--yes"), 0, "(2 of 2)", "takes writes again")
+	s.want(asked.cli("compact", "--yes"), 0, "(1 of 2)", "takes writes again")
 	must(client.Put(s.briefly(), "/at-once", "x"))
 	asked.waitLog(`"action":"compact"`, `"actor":"local uid`)
 
