@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -140,9 +141,18 @@ func TestSweepLeave(t *testing.T) {
 		s.waitRecords(a, 2)
 		arm(a.stop())
 		s.eventually("a to lead, and then to leave", func() error {
-			if info, err := b.info(); err == nil && info.Leader == "b" && len(info.Members) == 2 && a.record().Intent == "" {
-				_, _ = b.etcd().MoveLeader(s.briefly(), uint64(a.record().MemberID))
-			} else if r := a.cli("leave", "--purge", "--yes"); r.code == 0 {
+			// Until the leave has begun, a must be seen to lead: else it has nothing to hand over.
+			if record := a.record(); record.Intent == "" && record.Phase == cluster.PhaseVoter {
+				info, err := b.info()
+				if err != nil {
+					return err
+				}
+				if info.Leader != "a" {
+					_, err = b.etcd().MoveLeader(s.briefly(), uint64(record.MemberID))
+					return errors.Join(errors.New("a does not lead"), err)
+				}
+			}
+			if r := a.cli("leave", "--purge", "--yes"); r.code == 0 {
 				return nil
 			}
 			return fmt.Errorf("it is in phase %s", a.record().Phase)
