@@ -61,7 +61,7 @@ func TestRestoreTellsOfAgeLeasesAndQuota(t *testing.T) {
 	must(client.Put(s.briefly(), "/k/lock", "x", leased))
 	path := a.save()
 
-	s.want(a.cli("snapshot", "restore", path), 2, "it was taken", " ago, at 20", "1 lease,", "Pause clients", "--drop-leases")
+	s.want(a.cli("snapshot", "restore", path), 2, "it was taken", " ago, at 20", "1 lease.", "Pause clients", "--drop-leases")
 	foreign := s.write(filepath.Join(s.root, "foreign.db"), s.read(path))
 	s.must(os.Chtimes(foreign, time.Time{}, time.Now().Add(-75*time.Hour)))
 	small := s.add("small")
@@ -69,7 +69,7 @@ func TestRestoreTellsOfAgeLeasesAndQuota(t *testing.T) {
 		"its file was written 3 days ago", "exceeds this node's quota of 9.0 kB")
 
 	r := a.restore(path, "--drop-leases")
-	s.must(containsAll(strings.Join(r.Notes, " "), "all are left out"))
+	s.must(containsAll(strings.Join(r.Notes, " "), "Leases are left out"))
 	client = a.etcd()
 	left := must(client.Get(s.briefly(), "/k/", clientv3.WithPrefix())).Kvs
 	if leases := must(client.Leases(s.briefly())).Leases; len(leases) > 0 || len(left) != 1 || string(left[0].Key) != "/k/freed" {

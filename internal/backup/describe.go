@@ -52,8 +52,8 @@ func describeLeases(leases int, dropped bool) string {
 	case leases == 0:
 		return "It has " + count + ". " + pause + "the locks that they hold now will be gone."
 	case dropped:
-		return "It has " + count + "; all are left out, with their keys. " + pause + "every lock will be free."
+		return "It has " + count + ". Leases are left out, with their keys. " + pause + "every lock will be free."
 	}
-	return "It has " + count + ", and their keys return too. " + pause +
+	return "It has " + count + ". Leases return too, with their keys. " + pause +
 		"an old lock can hand the lead to a stale replica. --drop-leases leaves them out."
 }
