@@ -1,0 +1,19 @@
+package cluster
+
+import (
+	"testing"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/golden"
+)
+
+// Operators' scripts read these.
+func TestJSONForOperators(t *testing.T) {
+	golden.JSON[Info](t, "info")
+	golden.JSON[Failure](t, "failure")
+	golden.JSON[Progress](t, "progress")
+	golden.JSON[Result](t, "result")
+	golden.JSON[RecoveryPlan](t, "recovery-plan")
+	golden.JSON[Recovered](t, "recovered")
+	golden.JSON[DefragmentedAll](t, "defragmented-all")
+	golden.JSON[Compacted](t, "compacted")
+}

@@ -1,0 +1,27 @@
+package cluster
+
+import (
+	"testing"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/golden"
+)
+
+// Nodes of different releases exchange these.
+func TestJSONBetweenSupervisors(t *testing.T) {
+	golden.JSON[Hello](t, "ping")
+	golden.JSON[HelloReply](t, "ping-reply")
+	golden.JSON[Notice](t, "notice")
+	golden.JSON[Request](t, "request")
+	golden.JSON[Answer](t, "answer")
+	golden.JSON[Introduction](t, "handshake-reply")
+	golden.JSON[Survivor](t, "recovery-status")
+	golden.JSON[DefragmentRequest](t, "defragment-request")
+	golden.JSON[Defragmented](t, "defragmented")
+}
+
+func TestWordsBetweenSupervisors(t *testing.T) {
+	ops := []Op{OpAdmit, OpPromote, OpMove, OpStanding, OpRetire, OpLeave, OpFind, OpRemove}
+	golden.Words(t, ops, "admit promote move standing retire leave find remove")
+	outcomes := []Outcome{OutcomeListed, OutcomeEvicted, OutcomeRemoved, OutcomeRefused, OutcomeUnknown}
+	golden.Words(t, outcomes, "listed evicted removed refused unknown")
+}
