@@ -15,7 +15,8 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 const (
@@ -124,7 +125,7 @@ func (b *bench) info() {
 		nodes[2].Kill()
 		repeat("the loss of quorum", poll, patience, func(ctx context.Context) error {
 			_, err := asked.Info(ctx)
-			if failure, ok := errors.AsType[*cluster.Failure](err); ok && failure.Reason == cluster.NoQuorum {
+			if failure, ok := errors.AsType[*api.Failure](err); ok && failure.Reason == problem.NoQuorum {
 				return nil
 			}
 			return fmt.Errorf("it says %w", err)

@@ -5,7 +5,9 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 )
 
@@ -14,8 +16,8 @@ func (s *site) waitAddresses(nodes ...*node) {
 	s.Helper()
 	s.waitFormed(nodes...)
 	for _, n := range nodes {
-		nodes[0].waitInfo(n.Name+" at "+n.PeerURL(), func(info cluster.Info) bool {
-			return slices.ContainsFunc(info.Members, func(m cluster.MemberInfo) bool {
+		nodes[0].waitInfo(n.Name+" at "+n.PeerURL(), func(info api.Info) bool {
+			return slices.ContainsFunc(info.Members, func(m api.MemberInfo) bool {
 				return m.Name == n.Name && m.PeerURLs[0] == n.PeerURL() && m.SupervisorURL == n.URL() && slices.Equal(m.ClientURLs, []string{n.ClientURL()})
 			})
 		})
@@ -75,7 +77,7 @@ func TestMovedMemberWaitsForAMajority(t *testing.T) {
 	stopAll(a, b, c)
 	id := c.record().MemberID
 	c.IP = freshIP()
-	if c.start().waitFailure(cluster.NoQuorum, "has moved"); c.ChildPID() != 0 {
+	if c.start().waitFailure(problem.NoQuorum, "has moved"); c.ChildPID() != 0 {
 		t.Fatal("a disk that may be a copy runs etcd")
 	}
 	b.start()
@@ -97,7 +99,7 @@ func TestClone(t *testing.T) {
 			original.start()
 			s.waitFormed(nodes...)
 
-			clone.start().waitFailure(cluster.Cloned, original.URL())
+			clone.start().waitFailure(problem.Cloned, original.URL())
 			data := fingerprint(clone.Dir.Etcd())
 			// A reboot of the original does not hand its place to the copy.
 			original.stop()
@@ -105,12 +107,12 @@ func TestClone(t *testing.T) {
 			original.start()
 			s.waitAddresses(nodes...)
 			original.wantSame(id)
-			if clone.waitFailure(cluster.Cloned); clone.ChildPID() != 0 || fingerprint(clone.Dir.Etcd()) != data {
+			if clone.waitFailure(problem.Cloned); clone.ChildPID() != 0 || fingerprint(clone.Dir.Etcd()) != data {
 				t.Fatal("the copy ran etcd")
 			}
 
 			s.want(clone.cli("rejoin", "--force", "--yes", "--no-wait"), 0)
-			clone.waitFailure(cluster.NameConflict)
+			clone.waitFailure(problem.NameConflict)
 			clone.stop().Name = "copy"
 			s.waitFormed(append(nodes, clone.start())...)
 			original.wantSame(id)
@@ -126,7 +128,7 @@ func TestCloneBehindTheSameAdvertisedAddress(t *testing.T) {
 	clone.IP, clone.Port = freshIP(), c.Port
 	s.copyDir(string(c.stop().Dir), string(clone.Dir))
 	s.waitFormed(a, b, c.start())
-	if clone.start().waitFailure(cluster.Cloned); clone.ChildPID() != 0 {
+	if clone.start().waitFailure(problem.Cloned); clone.ChildPID() != 0 {
 		t.Fatal("the copy runs etcd")
 	}
 
@@ -146,7 +148,7 @@ func TestOriginalReturnsAfterItsCopyTookOver(t *testing.T) {
 	a.waitVoter()
 	s.waitAddresses(a, b, moved.start())
 	id := c.record().MemberID
-	c.start().waitFailure(cluster.Cloned, moved.URL())
+	c.start().waitFailure(problem.Cloned, moved.URL())
 	c.wantSame(id)
 	s.waitAddresses(a, b, moved)
 }
@@ -155,7 +157,7 @@ func TestSilentMembersNameIsTakenOver(t *testing.T) {
 	s := newSite(t)
 	a, b, c := s.form3(20, "--evict-voter-after", "3s")
 	newcomer := s.joiner("c", a).start()
-	newcomer.waitFailure(cluster.NameConflict)
+	newcomer.waitFailure(problem.NameConflict)
 	c.wipe()
 	s.waitAddresses(a, b, newcomer)
 	wantKeys(20, newcomer)
@@ -189,8 +191,8 @@ func TestIPv6AndDNSNames(t *testing.T) {
 	startAll(a, b, c)
 	s.waitFormed(a, b, c)
 	wantKeys(0, a, b, c)
-	c.waitInfo("b's DNS name", func(info cluster.Info) bool {
-		return slices.ContainsFunc(info.Members, func(m cluster.MemberInfo) bool { return m.PeerURLs[0] == cluster.URL("localhost", b.Port+2) })
+	c.waitInfo("b's DNS name", func(info api.Info) bool {
+		return slices.ContainsFunc(info.Members, func(m api.MemberInfo) bool { return m.PeerURLs[0] == cluster.URL("localhost", b.Port+2) })
 	})
 }
 
@@ -199,16 +201,16 @@ func TestAdmissionChecks(t *testing.T) {
 	a := s.form(1, 0)[0]
 	b := s.joiner("b", a)
 	for _, offset := range []string{"2m", "-2m", "-480h"} {
-		b.startWith(testhook.EnvClock+"="+offset).waitFailure(cluster.ClockSkew, a.URL(), "more than 30s")
+		b.startWith(testhook.EnvClock+"="+offset).waitFailure(problem.ClockSkew, a.URL(), "more than 30s")
 		b.stop()
 	}
-	b.startWith(testhook.EnvEtcdVersion+"=3.6.5").waitFailure(cluster.VersionSkew, "3.6.5", "3.7.4")
+	b.startWith(testhook.EnvEtcdVersion+"=3.6.5").waitFailure(problem.VersionSkew, "3.6.5", "3.7.4")
 	// It has its certificates now, so it is the leader that must notice.
-	b.stop().startWith(testhook.EnvClock+"=2m").waitFailure(cluster.ClockSkew, "the clock of b is more than 30s ahead")
-	b.stop().startWith(testhook.EnvClock+"=-3h").waitFailure(cluster.ClockSkew, "not valid by the other's clock")
+	b.stop().startWith(testhook.EnvClock+"=2m").waitFailure(problem.ClockSkew, "the clock of b is more than 30s ahead")
+	b.stop().startWith(testhook.EnvClock+"=-3h").waitFailure(problem.ClockSkew, "not valid by the other's clock")
 
 	nowhere := freshIP()
-	b.stop().startWith("ETCD_SUPERVISOR_ADVERTISE_ADDRESS="+nowhere).waitFailure(cluster.PeerUnreachable, "a cannot reach b at "+nowhere, "connection refused")
+	b.stop().startWith("ETCD_SUPERVISOR_ADVERTISE_ADDRESS="+nowhere).waitFailure(problem.PeerUnreachable, "a cannot reach b at "+nowhere, "connection refused")
 	a.waitListed("a")
 	s.waitFormed(a, b.stop().start())
 }

@@ -20,9 +20,11 @@ import (
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/devcluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
@@ -59,7 +61,7 @@ func TestInfoAndCredentials(t *testing.T) {
 		if resp.code != c.code {
 			t.Errorf("%s: got %+v, want %d", name, resp, c.code)
 		}
-		if c.code != 200 && (decode[cluster.Failure](s, resp.body).Kind != "Status" || strings.Contains(resp.body, s.ip)) {
+		if c.code != 200 && (decode[api.Failure](s, resp.body).Kind != "Status" || strings.Contains(resp.body, s.ip)) {
 			t.Errorf("%s: %s is not a Status, or gives an address away", name, resp.body)
 		}
 	}
@@ -68,7 +70,7 @@ func TestInfoAndCredentials(t *testing.T) {
 			t.Errorf("the token alone opens %s: %+v", path, resp)
 		}
 	}
-	if failure := decode[cluster.Failure](s, a.get("/nothing", nil).body); failure.Reason != cluster.NotFound || failure.Code != 404 {
+	if failure := decode[api.Failure](s, a.get("/nothing", nil).body); failure.Reason != problem.NotFound || failure.Code != 404 {
 		t.Errorf("an unknown route: %+v", failure)
 	}
 
@@ -85,10 +87,10 @@ func TestFailureBodyWithEtcdFrozen(t *testing.T) {
 	s := newSite(t)
 	a := s.form(1, 0)[0]
 	a.signalChild(syscall.SIGSTOP)
-	a.waitFailure(cluster.EtcdFailed, "stopped answering")
+	a.waitFailure(problem.EtcdFailed, "stopped answering")
 	resp := a.get("/db/info", basic(secret))
 	body := decode[map[string]any](s, resp.body)
-	failure := decode[cluster.Failure](s, resp.body)
+	failure := decode[api.Failure](s, resp.body)
 	if _, listed := body["members"]; listed || resp.code != 503 || resp.header.Get("Retry-After") == "" || failure.Status != "Failure" ||
 		failure.Node.Phase != cluster.PhaseVoter || failure.Problems[0].Since.IsZero() || failure.LastKnown.ObservedAt.IsZero() || len(failure.LastKnown.Members) != 1 {
 		t.Fatalf("%+v", resp)
@@ -118,7 +120,7 @@ func TestCommands(t *testing.T) {
 	c.start()
 	s.want(a.cli("wait", "--safe-to-stop"), 0, "3 of 3 voters")
 	s.waitFormed(a, b, c)
-	info := decode[cluster.Info](s, s.want(a.cli("status", "--output", "json"), 0).stdout)
+	info := decode[api.Info](s, s.want(a.cli("status", "--output", "json"), 0).stdout)
 	s.want(b.cli("member", "list"), 0, info.Members[0].HexID.String(), info.Members[2].HexID.String())
 
 	exported := s.want(s.execute(exec.Command("sh", "-c", `eval "$("$0" env --data-dir "$1")" && printf '%s\n' "$ETCDCTL_CERT" "$ETCDCTL_KEY" "$ETCDCTL_CACERT" "$ETCDCTL_ENDPOINTS"`,
@@ -204,7 +206,7 @@ func TestDev(t *testing.T) {
 	url := strings.Replace(curl[6], "https://", "https://"+curl[5]+"@", 1)
 	resp := must((&http.Client{Transport: &http.Transport{TLSClientConfig: config}}).Get(url)) //nolint:bodyclose // It is, below.
 	defer resp.Body.Close()
-	if info := decode[cluster.Info](s, string(must(io.ReadAll(resp.Body)))); len(info.Members) != 3 || info.FailureTolerance != 1 {
+	if info := decode[api.Info](s, string(must(io.ReadAll(resp.Body)))); len(info.Members) != 3 || info.FailureTolerance != 1 {
 		t.Fatalf("%+v", info)
 	}
 	s.want(s.supervisor("dev", "--port", port), 1, "address already in use", "--port")

@@ -16,7 +16,8 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
@@ -160,19 +161,19 @@ func TestCertificateExpiring(t *testing.T) {
 	a.issue("far", tlsutil.RoleClient, "--lifetime", "750h")
 	a.issue("near", tlsutil.RoleClient, "--lifetime", "168h")
 	a.issue("retired", tlsutil.RoleMonitor, "--lifetime", "160h")
-	a.waitInfo("no problem", func(info cluster.Info) bool { return len(info.Problems) == 0 })
+	a.waitInfo("no problem", func(info api.Info) bool { return len(info.Problems) == 0 })
 	later := testhook.EnvClock + "=150h"
 	a.stop().startWith(later).waitVoter()
 	const renew = "cert issue near --role client --lifetime 168h0m0s --out"
-	if info := a.waitProblem(cluster.CertificateExpiring, "near expires", renew); len(info.Problems) != 2 {
+	if info := a.waitProblem(problem.CertificateExpiring, "near expires", renew); len(info.Problems) != 2 {
 		t.Fatal("the problems are", info.Problems)
 	}
 	s.want(a.cli("status"), 0, "retired expires")
 	s.want(s.execute(a.command([]string{later}, append(strings.Fields(renew), filepath.Join(s.root, "certs"))...)), 0, "wrote")
 	s.want(a.cli("cert", "forget", "retired", "--output", "json"), 0, `"changed": true`)
 	s.want(a.cli("cert", "forget", "retired", "--output", "json"), 0, `"changed": false`)
-	a.waitInfo("no problem", func(info cluster.Info) bool { return len(info.Problems) == 0 })
-	a.stop().startWith(testhook.EnvClock+"=800h").waitProblem(cluster.CertificateExpiring, "far expired")
+	a.waitInfo("no problem", func(info api.Info) bool { return len(info.Problems) == 0 })
+	a.stop().startWith(testhook.EnvClock+"=800h").waitProblem(problem.CertificateExpiring, "far expired")
 }
 
 func TestALostKeyIsNeverBesideItsOldCertificate(t *testing.T) {
@@ -196,7 +197,7 @@ func TestUnsetClock(t *testing.T) {
 	}
 	nodes := s.defineEqual(1)
 	a := nodes[0].startWith(unset())
-	a.waitFailure(cluster.ClockSkew, "has not been set", "1970-01-02")
+	a.waitFailure(problem.ClockSkew, "has not been set", "1970-01-02")
 	if a.countLog("issue-certificates") > 0 || fingerprint(a.Dir.PKI("")) != "" {
 		t.Fatal("a founder made certificates")
 	}
@@ -207,7 +208,7 @@ func TestUnsetClock(t *testing.T) {
 	s.waitFormed(a, b)
 	before := fingerprint(b.stop().Dir.PKI("")) + fingerprint(b.Dir.TLS(""))
 	env := unset()
-	b.startWith(env).waitFailure(cluster.ClockSkew, "has not been set")
+	b.startWith(env).waitFailure(problem.ClockSkew, "has not been set")
 	s.want(s.execute(b.command([]string{env}, "cert", "issue", "app", "--role", "client", "--out", s.root)), 1, "has not been set")
 	if fingerprint(b.Dir.PKI(""))+fingerprint(b.Dir.TLS("")) != before || b.ChildPID() != 0 {
 		t.Fatal("a member issued certificates, or started etcd")

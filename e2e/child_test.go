@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 )
 
@@ -48,7 +48,7 @@ func TestHungChildIsKilled(t *testing.T) {
 func TestSlowStartIsNotAHang(t *testing.T) {
 	s := newSite(t)
 	a := s.founder("--hang-timeout", "3s").startWith(testhook.EnvLoadDelay + "=7s")
-	a.waitFailure(cluster.EtcdStarting)
+	a.waitFailure(problem.EtcdStarting)
 	if a.waitVoter().countLog("etcd stopped") > 0 {
 		t.Fatal("a child that was loading was killed")
 	}

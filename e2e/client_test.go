@@ -20,8 +20,9 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/devcluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
@@ -71,14 +72,14 @@ func (s *site) withCert(cert, key string) func(*http.Request, *tls.Config) {
 	return func(_ *http.Request, c *tls.Config) { c.Certificates = []tls.Certificate{pair} }
 }
 
-func (n *node) info() (cluster.Info, error) {
+func (n *node) info() (api.Info, error) {
 	if !n.Running() {
-		return cluster.Info{}, fmt.Errorf("%s %w", n.Name, devcluster.ErrExited)
+		return api.Info{}, fmt.Errorf("%s %w", n.Name, devcluster.ErrExited)
 	}
 	return n.Info(n.Context())
 }
 
-func (n *node) waitInfo(what string, check func(cluster.Info) bool) (info cluster.Info) {
+func (n *node) waitInfo(what string, check func(api.Info) bool) (info api.Info) {
 	n.Helper()
 	n.eventually(what+" on "+n.Name, func() (err error) {
 		if info, err = n.info(); err == nil && !check(info) {
@@ -91,17 +92,17 @@ func (n *node) waitInfo(what string, check func(cluster.Info) bool) (info cluste
 
 func (n *node) waitVoter() *node {
 	n.Helper()
-	n.waitInfo("a list", func(cluster.Info) bool { return true })
+	n.waitInfo("a list", func(api.Info) bool { return true })
 	return n
 }
 
 // waitListed waits until the node lists just these names, given in order.
-func (n *node) waitListed(names ...string) cluster.Info {
+func (n *node) waitListed(names ...string) api.Info {
 	n.Helper()
-	return n.waitInfo(fmt.Sprint("the members ", names), func(info cluster.Info) bool { return slices.Equal(namesOf(info.Members), names) })
+	return n.waitInfo(fmt.Sprint("the members ", names), func(info api.Info) bool { return slices.Equal(namesOf(info.Members), names) })
 }
 
-func namesOf(members []cluster.MemberInfo) (names []string) {
+func namesOf(members []api.MemberInfo) (names []string) {
 	for _, m := range members {
 		names = append(names, m.Name)
 	}
@@ -110,13 +111,13 @@ func namesOf(members []cluster.MemberInfo) (names []string) {
 }
 
 // waitFailure waits for a 503 with the reason, whose leading problem has the parts.
-func (n *node) waitFailure(reason cluster.Reason, parts ...string) cluster.Failure {
+func (n *node) waitFailure(reason problem.Reason, parts ...string) api.Failure {
 	n.Helper()
-	var failure *cluster.Failure
+	var failure *api.Failure
 	n.eventually(fmt.Sprintf("%s to report %s", n.Name, reason), func() error {
 		_, err := n.info()
 		var failed bool
-		if failure, failed = errors.AsType[*cluster.Failure](err); !failed || failure.Reason != reason {
+		if failure, failed = errors.AsType[*api.Failure](err); !failed || failure.Reason != reason {
 			return errors.Join(errors.New("it does not"), err)
 		}
 		p := failure.Problems[0]
@@ -126,10 +127,10 @@ func (n *node) waitFailure(reason cluster.Reason, parts ...string) cluster.Failu
 }
 
 // waitProblem waits for a problem under a 200.
-func (n *node) waitProblem(reason cluster.Reason, parts ...string) cluster.Info {
+func (n *node) waitProblem(reason problem.Reason, parts ...string) api.Info {
 	n.Helper()
-	return n.waitInfo(fmt.Sprint(reason, parts), func(info cluster.Info) bool {
-		return slices.ContainsFunc(info.Problems, func(p cluster.Problem) bool {
+	return n.waitInfo(fmt.Sprint(reason, parts), func(info api.Info) bool {
+		return slices.ContainsFunc(info.Problems, func(p problem.Problem) bool {
 			return p.Reason == reason && containsAll(p.Message+" | "+p.Cause+" | "+p.Hint, parts...) == nil
 		})
 	})
@@ -138,7 +139,7 @@ func (n *node) waitProblem(reason cluster.Reason, parts ...string) cluster.Info 
 // leaderOf returns the leading node, and the others.
 func leaderOf(nodes ...*node) (leader *node, followers []*node) {
 	nodes[0].Helper()
-	name := nodes[0].waitInfo("a leader", func(info cluster.Info) bool {
+	name := nodes[0].waitInfo("a leader", func(info api.Info) bool {
 		return slices.ContainsFunc(nodes, func(n *node) bool { return n.Name == info.Leader })
 	}).Leader
 	for _, n := range nodes {

@@ -11,7 +11,8 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
@@ -98,7 +99,7 @@ func TestLearnerAmongEndpointsBreaksNoWatch(t *testing.T) {
 	s := newSite(t)
 	a := s.form(1, 0)[0]
 	learner := s.joiner("b", a).startWith(testhook.EnvFreeze + "=ask:promote:before#1")
-	a.waitInfo("a serving learner", func(info cluster.Info) bool {
+	a.waitInfo("a serving learner", func(info api.Info) bool {
 		return len(info.Members) == 2 && len(info.Members[0].ClientURLs)+len(info.Members[1].ClientURLs) == 2
 	})
 	must(a.etcd(learner.ClientURL()).Status(s.Context(), learner.ClientURL()))
@@ -134,7 +135,7 @@ func TestEverythingWorksAfterAuthEnable(t *testing.T) {
 	s.waitRecords(a, 3)
 	s.waitFormed(a, b, c.wipe().start())
 	s.want(b.cli("member", "remove", "c", "--force", "--yes"), 0)
-	c.waitFailure(cluster.Removed)
+	c.waitFailure(problem.Removed)
 	s.want(a.cli("leave", "--yes"), 0)
 	b.stop().IP = freshIP()
 	s.waitAddresses(b.start())

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 )
 
@@ -18,8 +19,8 @@ func TestCoreHiddenError(t *testing.T) {
 		c := s.joiner("c", a).start()
 
 		cause := []string{"1 of 2 voters reachable, 2 needed", "b (" + cluster.HostPort(b.PeerURL()) + ")", "connect: connection refused"}
-		a.waitFailure(cluster.NoQuorum, cause...)
-		failure := c.waitFailure(cluster.NoQuorum, append(cause, a.URL())...)
+		a.waitFailure(problem.NoQuorum, cause...)
+		failure := c.waitFailure(problem.NoQuorum, append(cause, a.URL())...)
 		for _, n := range []*node{a, c} {
 			n.waitLog(append(cause, "NoQuorum")...)
 			if resp := n.get("/db/info", basic(secret)); resp.code != http.StatusServiceUnavailable || containsAll(resp.body, cause...) != nil {
@@ -44,7 +45,7 @@ func TestCoreJoinerStartsFirst(t *testing.T) {
 	s := newSite(t)
 	nodes := s.define(2)
 	a, c := nodes[0], nodes[1].start()
-	c.waitFailure(cluster.ServerUnreachable, a.URL(), "connection refused")
+	c.waitFailure(problem.ServerUnreachable, a.URL(), "connection refused")
 	c.waitLog("ServerUnreachable", a.URL())
 	for path, code := range map[string]int{"/ping": 200, "/livez": 200, "/readyz": 503, "/cacerts": 503} {
 		if resp := c.get(path, nil); resp.code != code {
@@ -63,14 +64,14 @@ func TestCoreServerStillStarting(t *testing.T) {
 	const slowly = testhook.EnvLoadDelay + "=1h"
 	a := s.founder().startWith(slowly)
 	b := s.joiner("b", a).start()
-	b.waitFailure(cluster.EtcdStarting, a.URL(), "founding")
+	b.waitFailure(problem.EtcdStarting, a.URL(), "founding")
 	a.stop().start()
 	s.waitFormed(a, b)
 
 	b.stop()
 	a.stop().startWith(slowly)
 	c := s.joiner("c", a).start()
-	c.waitFailure(cluster.EtcdStarting, a.URL(), "etcd is starting")
+	c.waitFailure(problem.EtcdStarting, a.URL(), "etcd is starting")
 	startAll(a.stop(), b)
 	s.waitFormed(a, b, c)
 }
@@ -82,7 +83,7 @@ func TestCoreFirstNodeDown(t *testing.T) {
 		// A member needs no token either.
 		b.Env, c.Env = nil, []string{"ETCD_SUPERVISOR_TOKEN_FILE=" + filepath.Join(s.root, "deleted")}
 
-		failure := b.start().waitFailure(cluster.NoQuorum, "1 of 3 voters", "a ("+cluster.HostPort(a.PeerURL()), "c ("+cluster.HostPort(c.PeerURL()))
+		failure := b.start().waitFailure(problem.NoQuorum, "1 of 3 voters", "a ("+cluster.HostPort(a.PeerURL()), "c ("+cluster.HostPort(c.PeerURL()))
 		if got := namesOf(failure.LastKnown.Members); fmt.Sprint(got) != "[a b c]" {
 			s.Fatalf("last known: %v", got)
 		}
@@ -90,7 +91,7 @@ func TestCoreFirstNodeDown(t *testing.T) {
 
 		c.start()
 		wantKeys(keys, b, c)
-		if info := b.waitProblem(cluster.MemberUnreachable, "a (", "connection refused"); info.FailureTolerance != 0 {
+		if info := b.waitProblem(problem.MemberUnreachable, "a (", "connection refused"); info.FailureTolerance != 0 {
 			s.Fatalf("failure tolerance %d", info.FailureTolerance)
 		}
 		a.start()
@@ -120,10 +121,10 @@ func TestCoreRemovedWhileDown(t *testing.T) {
 		id := c.stop().record().MemberID
 		s.want(a.cli("member", "remove", "c", "--yes"), 0, "removed c")
 
-		c.start().waitFailure(cluster.Removed, "supervisor rejoin")
+		c.start().waitFailure(problem.Removed, "supervisor rejoin")
 		c.stop()
 		data := fingerprint(c.Dir.Etcd())
-		c.start().waitFailure(cluster.Removed)
+		c.start().waitFailure(problem.Removed)
 		c.waitLog(`"reason":"Removed"`)
 		if c.ChildPID() != 0 || fingerprint(c.Dir.Etcd()) != data {
 			s.Fatal("a removed node runs etcd")
@@ -142,7 +143,7 @@ func TestCoreGhostMember(t *testing.T) {
 	withStores(t, func(s *site, keys int) {
 		a, b, c := s.form3(keys)
 		c.wipe()
-		a.waitProblem(cluster.MemberUnreachable, "c (")
+		a.waitProblem(problem.MemberUnreachable, "c (")
 		s.want(a.cli("member", "remove", "b", "--force", "--yes"), 1, "would cost quorum", "not answering: c")
 
 		d := s.joiner("d", a).start().waitVoter()

@@ -8,7 +8,7 @@ import (
 
 	"go.etcd.io/bbolt"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // A key file may come later, so the daemon starts without it. etcd does not.
@@ -18,7 +18,7 @@ func TestCrashesOnSoundDataTouchNothing(t *testing.T) {
 	id := c.stop().record().MemberID
 	key := filepath.Join(s.root, "jwt.key")
 	c.Args = append(c.Args, "--etcd-arg", "auth-token=jwt,sign-method=HS256,priv-key="+key)
-	c.start().waitFailure(cluster.EtcdFailed, "found no damage", "auth: invalid auth options", "config check")
+	c.start().waitFailure(problem.EtcdFailed, "found no damage", "auth: invalid auth options", "config check")
 	c.wantSame(id)
 	check := append([]string{"config", "check", "--data-dir", string(c.Dir)}, c.Args...)
 	s.want(s.supervisor(check...), 78, key, "no such file")
@@ -47,7 +47,7 @@ func TestLockedDatabaseIsNamed(t *testing.T) {
 	db := must(bbolt.Open(a.dbFile(), 0o600, nil))
 	defer db.Close()
 	s.want(a.cli("force-quorum", "--yes"), 1, holder)
-	a.start().waitFailure(cluster.EtcdFailed, "another program has locked", holder)
+	a.start().waitFailure(problem.EtcdFailed, "another program has locked", holder)
 	must(os.Stat(leftover))
 
 	s.must(db.Close())

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 func (n *node) walFile() string {
@@ -89,7 +90,7 @@ func TestDamageWithoutQuorumTouchesNothing(t *testing.T) {
 	id := c.record().MemberID
 	c.scribble(c.walFile(), c.recordAfter(8192), 512)
 	wal := fingerprint(c.walFile())
-	c.start().waitFailure(cluster.DataDamaged, "no quorum", "the WAL is unreadable at byte")
+	c.start().waitFailure(problem.DataDamaged, "no quorum", "the WAL is unreadable at byte")
 	s.want(c.cli("rejoin"), 1, "no quorum", "--force")
 	if c.wantSame(id); fingerprint(c.walFile()) != wal {
 		t.Fatal("the WAL was touched")
@@ -101,7 +102,7 @@ func TestDamageWithoutQuorumTouchesNothing(t *testing.T) {
 	// A second time within the hour it takes a person.
 	id = c.stop().record().MemberID
 	c.scribble(c.dbFile(), 0, 16384)
-	c.start().waitFailure(cluster.DataDamaged, "within the last hour")
+	c.start().waitFailure(problem.DataDamaged, "within the last hour")
 	s.want(c.cli("rejoin"), 0)
 	s.waitFormed(a, b, c)
 	c.wantNew(id, 2)
@@ -113,7 +114,7 @@ func TestSoleVoterWithAHoleInItsLog(t *testing.T) {
 	a := s.alone().fill(300).stop()
 	a.scribble(a.walFile(), a.recordAfter(8192), 512)
 	s.want(a.cli("force-quorum", "--yes"), 1, "lost or unreadable")
-	a.start().waitFailure(cluster.DataDamaged, "the WAL is unreadable at byte", "--skip-hash-check", "etcd/member/snap/db")
+	a.start().waitFailure(problem.DataDamaged, "the WAL is unreadable at byte", "--skip-hash-check", "etcd/member/snap/db")
 	s.waitSuccessor(a.restore(a.dbFile(), "--skip-hash-check"), a)
 	wantKeys(300, a)
 }
@@ -122,10 +123,10 @@ func TestSoleVoterWithoutDataFoundsNothing(t *testing.T) {
 	s := newSite(t)
 	a := s.form(1, 0)[0].stop()
 	s.must(os.RemoveAll(a.Dir.Etcd()))
-	a.start().waitFailure(cluster.DataDamaged, "no WAL")
+	a.start().waitFailure(problem.DataDamaged, "no WAL")
 	s.want(a.cli("rejoin", "--force", "--yes"), 1, "only voter")
 	s.must(os.Remove(a.stop().Dir.State()))
-	a.start().waitFailure(cluster.ClusterExists, "will not found")
+	a.start().waitFailure(problem.ClusterExists, "will not found")
 }
 
 // A cluster of one has nobody to fetch anything from.
@@ -167,7 +168,7 @@ func TestLostCAsAreFetchedAndNeverMadeAgain(t *testing.T) {
 	for _, path := range []string{a.Dir.PKI(""), a.Dir.TLS(""), a.Dir.Token(), a.Dir.State()} {
 		s.must(os.RemoveAll(path))
 	}
-	a.start().waitFailure(cluster.DataDamaged, "lost its cluster's CAs")
+	a.start().waitFailure(problem.DataDamaged, "lost its cluster's CAs")
 	b.start()
 	if a.waitVoter().wantSame(id); s.read(a.Dir.TLS("ca.crt")) != ca {
 		t.Fatal("a has another CA")

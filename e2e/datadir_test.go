@@ -10,9 +10,10 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/daemon"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 func TestDataDirIsReplacedUnderARunningNode(t *testing.T) {
@@ -29,7 +30,7 @@ func TestDataDirIsReplacedUnderARunningNode(t *testing.T) {
 	s.must(errors.Join(os.Rename(path, hidden), os.Rename(disk, path)))
 	a.Signal(syscall.SIGCONT)
 
-	a.waitInfo("the disk's cluster", func(info cluster.Info) bool { return info.ClusterID == wanted.ClusterID })
+	a.waitInfo("the disk's cluster", func(info api.Info) bool { return info.ClusterID == wanted.ClusterID })
 	a.waitLog(`"reason":"DataDirUnavailable"`, path)
 	a.wantSame(wanted.MemberID)
 	wantKeys(20, a)
@@ -42,7 +43,7 @@ func TestDataDirIsReplacedUnderARunningNode(t *testing.T) {
 
 	// Nor is an empty directory a reason to found a cluster.
 	s.must(os.Rename(path, disk))
-	a.waitFailure(cluster.DataDirUnavailable, "became empty", wanted.ClusterID.String())
+	a.waitFailure(problem.DataDirUnavailable, "became empty", wanted.ClusterID.String())
 	a.Signal(syscall.SIGSTOP)
 	s.must(errors.Join(os.RemoveAll(path), os.Rename(disk, path)))
 	a.Signal(syscall.SIGCONT)

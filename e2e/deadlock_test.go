@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 )
 
@@ -43,7 +43,7 @@ func TestLackOfQuorumIsNoDeadlock(t *testing.T) {
 	// A stall is reported after three seconds, and would be ended two seconds later.
 	s.eventually("the lack of quorum to have lasted", func() error {
 		_, _ = a.etcd().Put(s.briefly(), "/key", "value")
-		if since := a.waitFailure(cluster.NoQuorum).Problems[0].Since; since.IsZero() || time.Since(since) < 7*time.Second {
+		if since := a.waitFailure(problem.NoQuorum).Problems[0].Since; since.IsZero() || time.Since(since) < 7*time.Second {
 			return errors.New("it is too recent")
 		}
 		return nil

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 func TestWipedFounderRejoins(t *testing.T) {
@@ -23,12 +24,12 @@ func TestWipedFounderRejoins(t *testing.T) {
 
 	// Without the token it can only say so. It does not found either.
 	a.wipe().Env = nil
-	a.start().waitFailure(cluster.ClusterExists, before.ClusterID.String(), "token")
-	a.stop().startWith("ETCD_SUPERVISOR_TOKEN=wrong").waitFailure(cluster.ClusterExists, "same token")
+	a.start().waitFailure(problem.ClusterExists, before.ClusterID.String(), "token")
+	a.stop().startWith("ETCD_SUPERVISOR_TOKEN=wrong").waitFailure(problem.ClusterExists, "same token")
 
 	// Nor do the survivors need a quorum to stop it.
 	c.stop()
-	a.stop().startWith("ETCD_SUPERVISOR_TOKEN="+secret).waitFailure(cluster.NoQuorum, b.URL())
+	a.stop().startWith("ETCD_SUPERVISOR_TOKEN="+secret).waitFailure(problem.NoQuorum, b.URL())
 	s.waitFormed(a, b, c.start())
 	if got := a.record().ClusterID; got != before.ClusterID {
 		t.Fatalf("a is in cluster %s, want %s", got, before.ClusterID)
@@ -39,7 +40,7 @@ func TestFullTokenNeverFounds(t *testing.T) {
 	s := newSite(t)
 	a := s.form(1, 0)[0]
 	token := s.read(a.Dir.Token())
-	a.wipe().startWith("ETCD_SUPERVISOR_TOKEN="+token).waitFailure(cluster.ClusterExists, "will not found")
+	a.wipe().startWith("ETCD_SUPERVISOR_TOKEN="+token).waitFailure(problem.ClusterExists, "will not found")
 }
 
 func TestFounderWithItsDiskAfterEvictionAndRemoval(t *testing.T) {
@@ -57,8 +58,8 @@ func TestFounderWithItsDiskAfterEvictionAndRemoval(t *testing.T) {
 	s.waitFormed(b, c, d)
 	// It is already evicted. Removing it now must keep it out all the same.
 	s.want(b.cli("member", "remove", "a", "--yes", "--output", "json"), 0, `"changed": true`)
-	a.start().waitFailure(cluster.Removed)
-	a.stop().start().waitFailure(cluster.Removed)
+	a.start().waitFailure(problem.Removed)
+	a.stop().start().waitFailure(problem.Removed)
 	s.waitFormed(b, c, d)
 }
 
@@ -70,7 +71,7 @@ func TestInitialServers(t *testing.T) {
 			nodes := s.defineEqual(len(order))
 			last := nodes[order[len(order)-1]]
 			for _, i := range order[:len(order)-1] {
-				nodes[i].start().waitFailure(cluster.WaitingForServers, last.URL()+": connection refused")
+				nodes[i].start().waitFailure(problem.WaitingForServers, last.URL()+": connection refused")
 			}
 			last.start()
 			s.waitFormed(nodes...)
@@ -93,7 +94,7 @@ func TestInitialServersMustAgree(t *testing.T) {
 	listEachOther(nodes[1:])
 	nodes[1].Args = nodes[0].Args
 	startAll(nodes...)
-	nodes[0].waitFailure(cluster.WaitingForServers, nodes[2].URL()+": its initial-servers differ")
+	nodes[0].waitFailure(problem.WaitingForServers, nodes[2].URL()+": its initial-servers differ")
 	nodes[2].stop().Args = nodes[0].Args
 	nodes[2].start()
 	s.waitFormed(nodes...)
@@ -108,8 +109,8 @@ func TestTwoClustersMeet(t *testing.T) {
 	other := a.record()
 	startAll(b, c)
 
-	a.waitProblem(cluster.ClusterMismatch, b.record().ClusterID.String(), "rejoin --force")
-	b.waitProblem(cluster.ClusterMismatch, a.URL())
+	a.waitProblem(problem.ClusterMismatch, b.record().ClusterID.String(), "rejoin --force")
+	b.waitProblem(problem.ClusterMismatch, a.URL())
 	s.want(a.cli("status"), 1, "ClusterMismatch")
 	wantKeys(5, a)
 	wantKeys(30, b, c)
@@ -173,8 +174,8 @@ func TestFoundingWaitsForACallerToSayWhoItIs(t *testing.T) {
 		return err
 	})
 	defer conn.Close()
-	a.waitFailure(cluster.WaitingForServers, "a caller has not said yet who it is")
+	a.waitFailure(problem.WaitingForServers, "a caller has not said yet who it is")
 	claim := fmt.Sprintf(`{"clusterID":"abc","from":%q}`, cluster.URL(s.ip, 29999))
 	must(fmt.Fprintf(conn, "POST /claim HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n%s", len(claim), claim))
-	a.waitFailure(cluster.ServerUnreachable, "29999")
+	a.waitFailure(problem.ServerUnreachable, "29999")
 }

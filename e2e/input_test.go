@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 func TestWrongTokens(t *testing.T) {
@@ -21,7 +22,7 @@ func TestWrongTokens(t *testing.T) {
 	wrongPin := "K10" + strings.Repeat("ab", 32) + "::server:" + secret
 
 	b := s.joiner("b", a)
-	for token, reason := range map[string]cluster.Reason{"wrong": cluster.TokenRejected, full + "x": cluster.TokenRejected, wrongPin: cluster.CAMismatch} {
+	for token, reason := range map[string]problem.Reason{"wrong": problem.TokenRejected, full + "x": problem.TokenRejected, wrongPin: problem.CAMismatch} {
 		b.startWith("ETCD_SUPERVISOR_TOKEN="+token).waitFailure(reason, a.URL())
 		if _, err := os.Stat(b.stop().Dir.TLS("")); err == nil {
 			t.Fatal("a refused node has certificates")
@@ -50,12 +51,12 @@ func TestImpostorServerLearnsNothing(t *testing.T) {
 	url, headers := fakeServer(s, `{"card":{"phase":"voter","clusterID":"1"},"proof":"AAAA"}`)
 	b := s.add("b", "--server", url)
 
-	b.startWith("ETCD_SUPERVISOR_TOKEN=K10" + strings.Repeat("ab", 32) + "::server:" + secret).waitFailure(cluster.CAMismatch)
+	b.startWith("ETCD_SUPERVISOR_TOKEN=K10" + strings.Repeat("ab", 32) + "::server:" + secret).waitFailure(problem.CAMismatch)
 	if got := headers.Load(); got != nil {
 		t.Fatalf("a node with a full token sent %v to another CA's server", got)
 	}
 
-	b.stop().start().waitFailure(cluster.TokenRejected, "did not prove")
+	b.stop().start().waitFailure(problem.TokenRejected, "did not prove")
 	proof := headers.Load().Get("Authorization")
 	if strings.Contains(proof, secret) || b.record().Phase != cluster.PhaseDiscovering {
 		t.Fatalf("it sent %q and is in phase %s", proof, b.record().Phase)
@@ -72,11 +73,11 @@ func TestNameOrAddressInUse(t *testing.T) {
 	nodes := s.form(2, 0)
 	a, b := nodes[0], nodes[1]
 	twin := s.joiner("b", a).start()
-	twin.waitFailure(cluster.NameConflict, "the name b", cluster.HostPort(b.PeerURL()), "node-name")
+	twin.waitFailure(problem.NameConflict, "the name b", cluster.HostPort(b.PeerURL()), "node-name")
 
 	squatter := s.joiner("c", a, "--advertise-address", b.IP)
 	squatter.IP, squatter.Port = freshIP(), b.Port
-	squatter.start().waitFailure(cluster.NameConflict, "belongs to member b")
+	squatter.start().waitFailure(problem.NameConflict, "belongs to member b")
 	s.waitFormed(a, b)
 
 	twin.stop().Name = "d"
@@ -137,20 +138,20 @@ func TestBusyPorts(t *testing.T) {
 	s.must(api.Close())
 
 	client := s.occupy(a.ClientURL())
-	a.start().waitFailure(cluster.PortInUse, cluster.HostPort(a.ClientURL()), "client-port")
+	a.start().waitFailure(problem.PortInUse, cluster.HostPort(a.ClientURL()), "client-port")
 	s.must(client.Close())
 	a.waitVoter()
 
 	b := s.joiner("b", a)
 	peer := s.occupy(b.PeerURL())
-	b.start().waitFailure(cluster.PortInUse, cluster.HostPort(b.PeerURL()), "peer-port")
+	b.start().waitFailure(problem.PortInUse, cluster.HostPort(b.PeerURL()), "peer-port")
 	a.waitListed("a")
 	s.must(peer.Close())
 	s.waitFormed(a, b)
 
 	id := b.stop().record().MemberID
 	peer = s.occupy(b.PeerURL())
-	b.start().waitFailure(cluster.PortInUse)
+	b.start().waitFailure(problem.PortInUse)
 	s.must(peer.Close())
 	s.waitFormed(a, b)
 	b.wantSame(id)
@@ -168,5 +169,5 @@ func TestServerIsSelf(t *testing.T) {
 	s := newSite(t)
 	a := s.add("a")
 	a.Args = []string{"--server", a.URL(), "--cluster-init"}
-	a.start().waitFailure(cluster.ReachedSelf, a.URL())
+	a.start().waitFailure(problem.ReachedSelf, a.URL())
 }

@@ -6,8 +6,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/devcluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 )
 
@@ -27,7 +27,7 @@ func TestLeaveDownToOne(t *testing.T) {
 		}
 		leader.waitLog("handed over leadership")
 		s.want(leader.cli("leave", "--yes", "--output", "json"), 0, `"changed": false`)
-		if last := leader.stop().start().waitFailure(cluster.Removed).LastKnown; len(last.Members) > 0 {
+		if last := leader.stop().start().waitFailure(problem.Removed).LastKnown; len(last.Members) > 0 {
 			t.Errorf("a node that has left still judges %+v", last.Members)
 		}
 	}
@@ -60,9 +60,9 @@ func TestPurge(t *testing.T) {
 	}
 	s.want(a.cli("leave", "--purge", "--yes", "--output", "json"), 0, `"changed": false`)
 	// It still has cluster-init, and an empty disk.
-	a.stop().start().waitFailure(cluster.Removed)
+	a.stop().start().waitFailure(problem.Removed)
 	s.want(a.cli("rejoin", "--no-wait"), 0)
-	a.waitFailure(cluster.ClusterExists)
+	a.waitFailure(problem.ClusterExists)
 	a.stop().Args = []string{"--server", b.URL()}
 	s.waitFormed(a.start(), b, c)
 }
@@ -71,7 +71,7 @@ func TestForcedRemovalOfTheLeader(t *testing.T) {
 	s := newSite(t)
 	leader, rest := leaderOf(s.form(3, 0)...)
 	s.want(rest[0].cli("member", "remove", leader.record().MemberID.String(), "--force", "--yes"), 0, "removed "+leader.Name)
-	leader.waitFailure(cluster.Removed)
+	leader.waitFailure(problem.Removed)
 	s.waitFormed(rest...)
 }
 
@@ -110,7 +110,7 @@ func TestMembershipWorksOnAFullDatabase(t *testing.T) {
 	d := s.joiner("d", a, quota...).start()
 	s.waitFormed(a, b, c, d)
 	s.want(a.cli("member", "remove", "c", "--force", "--yes"), 0)
-	c.waitFailure(cluster.Removed)
+	c.waitFailure(problem.Removed)
 	b.Signal(syscall.SIGTERM)
 	b.waitExit()
 	s.waitFormed(a, b.start(), d)

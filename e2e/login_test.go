@@ -13,7 +13,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc/metadata"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
@@ -117,7 +117,7 @@ func TestHTTPOnAPortOfItsOwn(t *testing.T) {
 
 	a.Args = append(a.Args, "--etcd-arg", "listen-client-http-urls=https://"+address)
 	squatter := must(new(net.ListenConfig).Listen(s.Context(), "tcp", address))
-	a.start().waitFailure(cluster.PortInUse, address, "listen-client-http-urls")
+	a.start().waitFailure(problem.PortInUse, address, "listen-client-http-urls")
 	s.must(squatter.Close())
 	wantKeys(0, a.waitVoter())
 

@@ -11,16 +11,18 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
-func (n *node) forceQuorum() cluster.Recovered {
+func (n *node) forceQuorum() api.Recovered {
 	n.Helper()
-	return decode[cluster.Recovered](n.site, n.want(n.cli("force-quorum", "--yes", "--output", "json"), 0, `"changed": true`).stdout)
+	return decode[api.Recovered](n.site, n.want(n.cli("force-quorum", "--yes", "--output", "json"), 0, `"changed": true`).stdout)
 }
 
 // level waits until every node has all that is committed.
@@ -56,7 +58,7 @@ func strand(nodes []*node, keys ...string) (leader *node, lost []*node) {
 		return nil
 	})
 	killAll(lost...)
-	leader.waitFailure(cluster.NoQuorum, "supervisor force-quorum")
+	leader.waitFailure(problem.NoQuorum, "supervisor force-quorum")
 	return leader, lost
 }
 
@@ -106,12 +108,12 @@ func TestLostNodesReturnTogetherAndTakeWrites(t *testing.T) {
 
 	survivor.start()
 	for i, n := range lost {
-		n.waitFailure(cluster.Superseded, "writes whose loss nobody has accepted", "rejoin --force")
+		n.waitFailure(problem.Superseded, "writes whose loss nobody has accepted", "rejoin --force")
 		if n.wantSame(ids[i]); n.ChildPID() != 0 {
 			t.Errorf("%s still runs etcd", n.Name)
 		}
 	}
-	survivor.waitProblem(cluster.Superseded, lost[0].URL())
+	survivor.waitProblem(problem.Superseded, lost[0].URL())
 	s.want(survivor.cli("status"), 0)
 	wantKeys(20, survivor)
 
@@ -119,7 +121,7 @@ func TestLostNodesReturnTogetherAndTakeWrites(t *testing.T) {
 	stopAll(nodes...)
 	startAll(lost...)
 	for _, n := range lost {
-		n.waitFailure(cluster.Superseded, "writes whose loss nobody has accepted")
+		n.waitFailure(problem.Superseded, "writes whose loss nobody has accepted")
 		s.want(n.cli("rejoin"), 1, "rejoin --force")
 	}
 	survivor.start()
@@ -140,8 +142,8 @@ func TestForceQuorumNamesABetterSurvivor(t *testing.T) {
 	ahead.put("/data/late")
 	killAll(nodes[1:]...)
 	// Its etcd stays down, so that it teaches the other nothing.
-	ahead.startWith(testhook.EnvLoadDelay + "=1h").waitFailure(cluster.EtcdStarting)
-	behind.start().waitFailure(cluster.NoQuorum)
+	ahead.startWith(testhook.EnvLoadDelay + "=1h").waitFailure(problem.EtcdStarting)
+	behind.start().waitFailure(problem.NoQuorum)
 	s.want(behind.cli("force-quorum"), 2, "b is further ahead", "b is the better survivor")
 
 	r := ahead.stop().forceQuorum()
@@ -160,9 +162,9 @@ func TestForceQuorumOnALearner(t *testing.T) {
 	learner.waitExit()
 	a.Kill()
 
-	empty.start().waitFailure(cluster.NoQuorum)
+	empty.start().waitFailure(problem.NoQuorum)
 	s.want(empty.cli("force-quorum", "--yes"), 1, "never caught up")
-	learner.start().waitFailure(cluster.NoQuorum)
+	learner.start().waitFailure(problem.NoQuorum)
 	s.waitSuccessor(learner.forceQuorum(), learner, empty)
 	wantKeys(200, learner, empty)
 }
@@ -190,7 +192,7 @@ func TestTwoSuccessorsMeet(t *testing.T) {
 	r := c.forceQuorum()
 	startAll(a, c)
 	for _, n := range []*node{a, c} {
-		n.waitProblem(cluster.ClusterMismatch, "was recovered twice")
+		n.waitProblem(problem.ClusterMismatch, "was recovered twice")
 		s.want(n.cli("status"), 1, "ClusterMismatch (critical")
 	}
 	s.want(a.cli("rejoin", "--force", "--yes"), 0, "a voter again")
@@ -215,7 +217,7 @@ func (n *node) recoverOnce(old cluster.ID, path string) {
 		}
 		plan, err := client.Plan(n.Context(), source, tlsutil.Token{}, nil)
 		if err == nil {
-			_, err = client.Carry(n.Context(), plan, func(cluster.Progress) {})
+			_, err = client.Carry(n.Context(), plan, func(api.Progress) {})
 		}
 		return err
 	})

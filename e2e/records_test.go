@@ -10,6 +10,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 func TestJunkAmongTheRecordsDisturbsNothingAndStays(t *testing.T) {
@@ -58,6 +59,6 @@ func TestJunkAmongTheRecordsDisturbsNothingAndStays(t *testing.T) {
 		return nil
 	})
 	s.waitFormed(a, b)
-	c.start().waitFailure(cluster.Removed)
+	c.start().waitFailure(problem.Removed)
 	s.waitRecords(a, 3+batches*perBatch)
 }

@@ -13,8 +13,9 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
@@ -34,19 +35,19 @@ func (n *node) put(key string) (revision int64) {
 	return revision
 }
 
-func (n *node) restore(path string, args ...string) cluster.Recovered {
+func (n *node) restore(path string, args ...string) api.Recovered {
 	n.Helper()
 	r := n.cli(append([]string{"snapshot", "restore", path, "--yes", "--output", "json"}, args...)...)
-	return decode[cluster.Recovered](n.site, n.want(r, 0, `"changed": true`).stdout)
+	return decode[api.Recovered](n.site, n.want(r, 0, `"changed": true`).stdout)
 }
 
 // waitSuccessor waits until the nodes are the whole of the recovered cluster, with
 // no problem left but that others are gone.
-func (s *site) waitSuccessor(r cluster.Recovered, nodes ...*node) {
+func (s *site) waitSuccessor(r api.Recovered, nodes ...*node) {
 	s.Helper()
 	s.waitFormed(nodes...)
 	for _, n := range nodes {
-		n.waitInfo("the successor", func(info cluster.Info) bool {
+		n.waitInfo("the successor", func(info api.Info) bool {
 			return info.ClusterID == r.ClusterID && len(info.Members) == len(nodes) && onlyMissesNodes(info)
 		})
 	}
@@ -54,10 +55,10 @@ func (s *site) waitSuccessor(r cluster.Recovered, nodes ...*node) {
 }
 
 // onlyMissesNodes reports whether every problem is about nodes that are gone.
-func onlyMissesNodes(info cluster.Info) bool {
-	return !slices.ContainsFunc(info.Problems, func(p cluster.Problem) bool {
-		untold := p.Reason == cluster.Superseded && p.Cause == "connection refused"
-		return !untold && p.Reason != cluster.TooFewVoters && p.Setting != "initial-servers"
+func onlyMissesNodes(info api.Info) bool {
+	return !slices.ContainsFunc(info.Problems, func(p problem.Problem) bool {
+		untold := p.Reason == problem.Superseded && p.Cause == "connection refused"
+		return !untold && p.Reason != problem.TooFewVoters && p.Setting != "initial-servers"
 	})
 }
 
@@ -121,8 +122,8 @@ func TestRestoreWithoutQuorumOnDamagedData(t *testing.T) {
 	killAll(nodes...)
 	s.scribble(a.walFile(), 0, 64)
 	s.scribble(a.dbFile(), 0, 16384)
-	b.start().waitFailure(cluster.NoQuorum)
-	a.start().waitFailure(cluster.DataDamaged)
+	b.start().waitFailure(problem.NoQuorum)
+	a.start().waitFailure(problem.DataDamaged)
 	s.want(a.cli("force-quorum", "--yes"), 1, "lost or unreadable", "snapshot restore")
 	r := a.restore(path)
 	s.waitSuccessor(r, a, b)
@@ -223,7 +224,7 @@ func TestDrillsCannotTouchProduction(t *testing.T) {
 		wantKeys(20, n.waitVoter())
 		n.stop()
 	}
-	spare.start().waitProblem(cluster.ClusterMismatch)
+	spare.start().waitProblem(problem.ClusterMismatch)
 	s.waitFormed(a, b)
 	wantKeys(21, a, b)
 	a.wantSame(production.MemberID)

@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/devcluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // runbook returns the commands under each heading of the recovery page.
@@ -72,9 +72,9 @@ func TestRunbook(t *testing.T) {
 	b.put("/data/only-they-have-it")
 	level(b, c)
 	killAll(b, c.wipe())
-	a.start().waitFailure(cluster.NoQuorum)
+	a.start().waitFailure(problem.NoQuorum)
 	do(a, "Force a quorum", "No answer from b", "Failure tolerance: 0")
-	b.start().waitFailure(cluster.Superseded, "rejoin --force")
+	b.start().waitFailure(problem.Superseded, "rejoin --force")
 	do(b, "How the others follow", "a voter again")
 	s.waitFormed(a, b, c.start())
 

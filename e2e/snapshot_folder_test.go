@@ -7,8 +7,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 func TestSnapshotsWaitForTheirDisk(t *testing.T) {
@@ -18,12 +19,12 @@ func TestSnapshotsWaitForTheirDisk(t *testing.T) {
 	s.must(os.Symlink(volume, link))
 	a := s.alone("--snapshot-schedule", "@every 1s", "--snapshot-dir", filepath.Join(link, "etcd"))
 
-	a.waitProblem(cluster.SnapshotFailed, "its disk is not there", "is a link to "+volume)
+	a.waitProblem(problem.SnapshotFailed, "its disk is not there", "is a link to "+volume)
 	s.want(a.cli("snapshot", "save"), 1, "its disk is not there")
 	s.want(a.cli("snapshot", "list"), 1, "its disk is not there")
 
 	s.must(os.Mkdir(volume, 0o700))
-	a.waitInfo("no problem", func(info cluster.Info) bool { return len(info.Problems) == 0 })
+	a.waitInfo("no problem", func(info api.Info) bool { return len(info.Problems) == 0 })
 	s.want(a.cli("snapshot", "list"), 0, "scheduled-a-")
 }
 

@@ -12,9 +12,11 @@ import (
 	"go.etcd.io/etcd/etcdutl/v3/snapshot"
 	"go.uber.org/zap"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 )
 
@@ -133,12 +135,12 @@ func TestFailingSnapshotsLeaveEtcdAlone(t *testing.T) {
 	s := newSite(t)
 	blocked := s.write(filepath.Join(s.root, "blocked"), "a file in the folder's place")
 	a := s.alone("--snapshot-schedule", "@every 1s", "--snapshot-dir", blocked)
-	a.waitProblem(cluster.SnapshotFailed, blocked, "not a directory")
+	a.waitProblem(problem.SnapshotFailed, blocked, "not a directory")
 	s.want(a.cli("snapshot", "save"), 1, "cannot save a snapshot")
 	s.want(a.cli("status"), 0, "SnapshotFailed (warning")
 	wantKeys(0, a)
 	s.must(os.Remove(blocked))
-	a.waitInfo("no problem", func(info cluster.Info) bool { return len(info.Problems) == 0 })
+	a.waitInfo("no problem", func(info api.Info) bool { return len(info.Problems) == 0 })
 	if a.countLog("etcd stopped") > 0 {
 		t.Error("etcd was disturbed")
 	}

@@ -14,8 +14,9 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 const smallQuota = "quota-backend-bytes=8000000"
@@ -43,8 +44,8 @@ func times(count int) func(error) bool {
 
 func waitSmall(nodes []*node) {
 	nodes[0].Helper()
-	nodes[0].waitInfo("small databases", func(info cluster.Info) bool {
-		return len(info.Problems) == 0 && !slices.ContainsFunc(info.Members, func(m cluster.MemberInfo) bool { return m.DBSize == 0 || m.DBSize > 2e6 })
+	nodes[0].waitInfo("small databases", func(info api.Info) bool {
+		return len(info.Problems) == 0 && !slices.ContainsFunc(info.Members, func(m api.MemberInfo) bool { return m.DBSize == 0 || m.DBSize > 2e6 })
 	})
 }
 
@@ -102,7 +103,7 @@ func TestFragmentationIsMendedUnderLoad(t *testing.T) {
 	// A snapshot that nobody reads holds up its member's turn, and the leader says so.
 	snapshot := followers[1].waitFragmented().openSnapshot()
 	s.waitFormed(leader, followers[1], away.start())
-	leader.waitProblem(cluster.UpkeepFailed, "cannot defragment "+followers[1].Name, "a snapshot", "keeps trying")
+	leader.waitProblem(problem.UpkeepFailed, "cannot defragment "+followers[1].Name, "a snapshot", "keeps trying")
 	leader.waitLog(`"action":"defragment"`, `"outcome":"unknown"`)
 
 	stop := s.load(leader, followers[1])
@@ -153,7 +154,7 @@ func TestFullDatabaseThatCannotShrink(t *testing.T) {
 		s.must(err)
 		return must(client.Status(s.briefly(), a.ClientURL())).DbSize > 6_450_000
 	})
-	b.waitProblem(cluster.QuotaLow, "80% of its quota of 8.0 MB", "quota-backend-bytes=16000000")
+	b.waitProblem(problem.QuotaLow, "80% of its quota of 8.0 MB", "quota-backend-bytes=16000000")
 	s.want(b.cli("status"), 0)
 
 	// New keys, so that no compaction or defragmentation makes room for long.
@@ -168,12 +169,12 @@ func TestFullDatabaseThatCannotShrink(t *testing.T) {
 		}
 		return nil
 	})
-	c.waitProblem(cluster.QuotaExceeded, "quota of 8.0 MB", "in use", "quota-backend-bytes=16000000")
+	c.waitProblem(problem.QuotaExceeded, "quota of 8.0 MB", "in use", "quota-backend-bytes=16000000")
 	s.want(c.cli("status"), 1, "QuotaExceeded (critical")
 	must(client.Get(s.briefly(), "/early", clientv3.WithRev(early))) // Retention is kept even now.
 	s.waitFormed(a, b.stop().start(), c)
 	s.want(a.cli("member", "remove", "c", "--force", "--yes"), 0)
-	c.waitFailure(cluster.Removed) // The reason is only in the leader's memory.
+	c.waitFailure(problem.Removed) // The reason is only in the leader's memory.
 
 	for _, n := range []*node{a, b} {
 		n.Args = append(n.Args, "--etcd-arg", "quota-backend-bytes=16000000")
@@ -203,7 +204,7 @@ func TestCompactEndsQuotaExceeded(t *testing.T) {
 		return nil
 	})
 	s.want(last, 1, "still refuses writes", "delete keys", "quota-backend-bytes=16000000")
-	asked.waitProblem(cluster.QuotaExceeded, "`supervisor compact`")
+	asked.waitProblem(problem.QuotaExceeded, "`supervisor compact`")
 
 	away.stop()
 	must(client.Delete(s.briefly(), "/big/", withPrefix))
@@ -261,7 +262,7 @@ func TestSilentCorruption(t *testing.T) {
 				must(a.etcd().Compact(s.briefly(), a.put("/now")))
 			}
 			for _, n := range nodes {
-				n.waitProblem(cluster.DataDamaged, "the data of c differs", "`supervisor rejoin --force` on c")
+				n.waitProblem(problem.DataDamaged, "the data of c differs", "`supervisor rejoin --force` on c")
 			}
 			s.want(a.cli("status"), 1, "DataDamaged (critical")
 			odd.wantSame(id)
@@ -270,7 +271,7 @@ func TestSilentCorruption(t *testing.T) {
 			}
 
 			s.want(odd.cli("rejoin", "--force", "--yes"), 0, "a voter again")
-			a.waitInfo("no problem", func(info cluster.Info) bool { return len(info.Problems) == 0 })
+			a.waitInfo("no problem", func(info api.Info) bool { return len(info.Problems) == 0 })
 			wantKeys(10, nodes...)
 			if got := must(odd.etcd().Get(s.briefly(), "/precious")).Kvs[0].Value; string(got) != "the true value" {
 				t.Errorf("the rebuilt member has %q", got)
@@ -287,7 +288,7 @@ func TestRemovingAMemberClearsItsAlarms(t *testing.T) {
 		Action: pb.AlarmRequest_ACTIVATE, Alarm: pb.AlarmType_CORRUPT, MemberID: uint64(c.record().MemberID),
 	}))
 	// Where the hashes agree by now, etcd's own word stands.
-	a.waitProblem(cluster.DataDamaged, "the data of c differs")
+	a.waitProblem(problem.DataDamaged, "the data of c differs")
 	c.Kill()
 	s.want(a.cli("member", "remove", "c", "--yes"), 0)
 	wantKeys(10, a, nodes[1])

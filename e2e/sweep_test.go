@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 )
 
@@ -157,7 +158,7 @@ func TestSweepLeave(t *testing.T) {
 			}
 			return fmt.Errorf("it is in phase %s", a.record().Phase)
 		})
-		a.waitFailure(cluster.Removed)
+		a.waitFailure(problem.Removed)
 		s.waitFormed(b)
 		wantKeys(10, b)
 		if left := fingerprint(a.Dir.Etcd()) + fingerprint(a.Dir.PKI("")); left != "" {

@@ -7,7 +7,8 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // lease gives a host another IPv4 address, as a DHCP client would.
@@ -27,14 +28,14 @@ func TestSystemAddressChangesUnderARunningNode(t *testing.T) {
 
 	id := fixed.record().MemberID
 	l.lease(fixed, l.v4(98))
-	fixed.waitFailure(cluster.AddressLost, fixed.IP, "node-ip")
+	fixed.waitFailure(problem.AddressLost, fixed.IP, "node-ip")
 	l.want(fixed.cli("status"), 1, "AddressLost")
 	l.lease(fixed, fixed.IP)
 	l.waitAddresses(a, fixed, free)
 	fixed.wantSame(id)
 
 	l.sh("ip -n %s -4 addr flush dev eth0", l.hosts[free])
-	free.waitFailure(cluster.AddressLost, free.IP, "fix the network")
+	free.waitFailure(problem.AddressLost, free.IP, "fix the network")
 	free.IP = l.v4(99)
 	l.lease(free, free.IP)
 	l.waitAddresses(a, fixed, free)
@@ -47,9 +48,9 @@ func TestSystemOwnNameOnLoopback(t *testing.T) {
 	hosts := l.write(filepath.Join(l.root, "hosts"), "127.0.1.1 a.test\n")
 	// `ip netns exec` gives the node a mount namespace of its own.
 	a.Command = append(a.Command[:4:4], "sh", "-c", fmt.Sprintf(`mount --bind %s /etc/hosts && exec "$@"`, hosts), "sh", binary)
-	a.start().waitFailure(cluster.WaitingForServers, "a.test:9345 leads to 127.0.1.1", "/etc/hosts")
+	a.start().waitFailure(problem.WaitingForServers, "a.test:9345 leads to 127.0.1.1", "/etc/hosts")
 	l.write(hosts, a.IP+" a.test\n")
-	a.waitInfo("no problem", func(info cluster.Info) bool { return len(info.Problems) == 0 })
+	a.waitInfo("no problem", func(info api.Info) bool { return len(info.Problems) == 0 })
 }
 
 func TestSystemFloatingAddress(t *testing.T) {
@@ -58,7 +59,7 @@ func TestSystemFloatingAddress(t *testing.T) {
 	a := l.host("a", "--cluster-init").start()
 	b := l.host("b", "--server", a.IP, "--advertise-address", floating)
 	l.sh("ip -n %s addr add %s/24 dev eth0", l.hosts[b], floating)
-	b.start().waitFailure(cluster.PeerUnreachable, "leads to "+floating, "bind-address: 0.0.0.0")
+	b.start().waitFailure(problem.PeerUnreachable, "leads to "+floating, "bind-address: 0.0.0.0")
 	b.stop()
 	b.Args = append(b.Args, "--bind-address", "0.0.0.0")
 	l.waitFormed(a, b.start())
@@ -74,7 +75,7 @@ func TestSystemAnotherInterfaceIsNotFollowed(t *testing.T) {
 	l.sh(`ip -n %[1]s link add mgmt0 type veth peer name mgmt1; ip -n %[1]s link set mgmt1 up; ip -n %[1]s link set mgmt0 up
 		ip -n %[1]s addr add 192.168.77.2/24 dev mgmt0; ip -n %[1]s route add default via 192.168.77.1 metric 900
 		ip -n %[1]s -4 addr flush dev eth0`, l.hosts[c])
-	c.waitFailure(cluster.AddressLost, "fix eth0", "192.168.77.2 on mgmt0")
+	c.waitFailure(problem.AddressLost, "fix eth0", "192.168.77.2 on mgmt0")
 
 	// A start takes what there is, and goes back when the real address returns.
 	c.stop().start().waitLog("supervisor started", "192.168.77.2")

@@ -24,8 +24,9 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 const s3Key, s3Secret = "test-access-key", "test-s3-secret-key"
@@ -126,14 +127,14 @@ func TestSystemS3(t *testing.T) {
 	s.must(puts.Wait())
 
 	a.stop().Args = slices.Concat(a.Args, where, []string{"--snapshot-schedule", "@every 3s", "--snapshot-retention", "2"})
-	a.startWith(s3Credentials("wrong")...).waitProblem(cluster.SnapshotFailed, "s3://backups/etcd", "signature")
+	a.startWith(s3Credentials("wrong")...).waitProblem(problem.SnapshotFailed, "s3://backups/etcd", "signature")
 	a.stop().startWith(s3Credentials(s3Secret)...).waitVoter()
 	manual := decode[backup.Saved](s, s.want(a.cli("snapshot", "save", "--output", "json"), 0).stdout).Copy
 	a.waitPruned(backup.S3Scheme)
 
 	// The server goes away in the middle of an upload of 20 MB.
 	server.budget.Store(12e6)
-	a.waitProblem(cluster.SnapshotFailed, "s3://backups/etcd")
+	a.waitProblem(problem.SnapshotFailed, "s3://backups/etcd")
 	wantKeys(20, a)
 	s.want(a.cli("snapshot", "list"), 1, "cannot list s3://backups/etcd", string(a.Dir))
 	direct := func(n *node, args ...string) result {
@@ -150,7 +151,7 @@ func TestSystemS3(t *testing.T) {
 		t.Fatalf("after the outage, %d snapshots are left in S3", whole)
 	}
 	server.budget.Store(1 << 60)
-	a.waitInfo("no problem", func(info cluster.Info) bool { return len(info.Problems) == 0 })
+	a.waitInfo("no problem", func(info api.Info) bool { return len(info.Problems) == 0 })
 	a.waitPruned(backup.S3Scheme)
 	s.want(a.cli("snapshot", "save", "--out", "s3://backups/elsewhere/named.db"), 0, "saved s3://backups/elsewhere/named.db")
 
@@ -227,7 +228,7 @@ func TestSystemCopiesNeverFillEtcdsDisk(t *testing.T) {
 	s.must(syscall.Mount("tmpfs", string(a.Dir), "tmpfs", 0, "size=360m"))
 	s.Cleanup(func() { _ = syscall.Unmount(string(a.Dir), syscall.MNT_DETACH) })
 	a.Args = append(a.Args, "--snapshot-schedule", "@every 1s")
-	a.start().waitVoter().fill(10).waitProblem(cluster.SnapshotFailed, "not enough room", "256 MB stay free for etcd")
+	a.start().waitVoter().fill(10).waitProblem(problem.SnapshotFailed, "not enough room", "256 MB stay free for etcd")
 	s.want(a.cli("defrag"), 1, "not enough room")
 	s.want(a.cli("snapshot", "restore", a.save(), "--yes"), 1, "not enough room")
 	wantKeys(10, a)

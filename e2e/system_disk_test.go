@@ -11,9 +11,10 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/daemon"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // mount covers a folder with another, as a disk would, until unmount is called.
@@ -49,7 +50,7 @@ func TestSystemDisksAreMountedLate(t *testing.T) {
 		s.mount(disks[i], string(n.Dir))
 	}
 	for _, n := range nodes {
-		n.waitInfo("the disks' cluster", func(info cluster.Info) bool { return info.ClusterID == clusterID })
+		n.waitInfo("the disks' cluster", func(info api.Info) bool { return info.ClusterID == clusterID })
 		if s.read(n.Dir.Token()) != token || len(n.setAside()) > 0 {
 			t.Errorf("%s has replaced its token or its data", n.Name)
 		}
@@ -66,7 +67,7 @@ func TestSystemDiskGoesAndReturns(t *testing.T) {
 
 	unmount()
 	s.eventually("status to say why", func() error { return containsAll(c.cli("status").stdout, "DataDirUnavailable", "no longer mounted") })
-	a.waitProblem(cluster.MemberUnreachable, "c (")
+	a.waitProblem(problem.MemberUnreachable, "c (")
 	s.want(c.cli("snapshot", "restore", a.save(), "--yes", "--token", secret), 1, "no longer mounted")
 	if entries := must(os.ReadDir(string(c.Dir))); len(entries) > 0 {
 		t.Errorf("it has written %v into the mount point", entries)
@@ -124,16 +125,16 @@ func TestSystemHungSnapshotFolder(t *testing.T) {
 	a.waitLog("saved a scheduled snapshot")
 
 	end := s.silence(folder)
-	a.waitProblem(cluster.SnapshotFailed, folder, "stood still")
+	a.waitProblem(problem.SnapshotFailed, folder, "stood still")
 	s.want(a.cli("snapshot", "save"), 1, "stood still")
 	s.want(a.cli("snapshot", "list"), 1, "stood still")
 	wantKeys(10, a.fill(10))
 	end()
-	a.waitInfo("no problem", func(info cluster.Info) bool { return len(info.Problems) == 0 })
+	a.waitInfo("no problem", func(info api.Info) bool { return len(info.Problems) == 0 })
 
 	// It stops and starts in spite of the folder.
 	s.silence(folder)
-	a.waitProblem(cluster.SnapshotFailed, "stood still")
+	a.waitProblem(problem.SnapshotFailed, "stood still")
 	wantKeys(10, a.stop().start().waitVoter())
 }
 
@@ -155,7 +156,7 @@ func TestSystemWrongDiskIsTakenAwayAgain(t *testing.T) {
 	s := newSite(t)
 	a := s.alone().fill(50)
 	unmount := s.mount(s.TempDir(), string(a.Dir))
-	a.waitFailure(cluster.DataDirUnavailable, "became empty")
+	a.waitFailure(problem.DataDirUnavailable, "became empty")
 	unmount()
 	wantKeys(50, a.waitVoter())
 }
@@ -164,6 +165,6 @@ func TestSystemWrongDiskIsTakenAwayAgain(t *testing.T) {
 func (n *node) waitCluster(disk string) *node {
 	n.Helper()
 	id := must(daemon.ReadRecord(datadir.Dir(disk))).ClusterID
-	n.waitInfo("the disk's cluster", func(info cluster.Info) bool { return info.ClusterID == id })
+	n.waitInfo("the disk's cluster", func(info api.Info) bool { return info.ClusterID == id })
 	return n
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // waitDelay waits until the wire to a running node carries packets, and fails if
@@ -111,7 +112,7 @@ func TestSystemFoundingWaitCountsFromAgreement(t *testing.T) {
 	first[0].waitLog(`"reason":"WaitingForServers"`, "no answer in time")
 	l.mend()
 	for _, n := range first {
-		n.waitFailure(cluster.NoQuorum)
+		n.waitFailure(problem.NoQuorum)
 		if got := n.record().ClusterID; got != id {
 			t.Fatalf("%s is in cluster %s, beside cluster %s", n.Name, got, id)
 		}

@@ -13,8 +13,10 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 func TestSystemOneWayFirewalls(t *testing.T) {
@@ -26,13 +28,13 @@ func TestSystemOneWayFirewalls(t *testing.T) {
 	peer := func(n *node) string { return cluster.HostPort(n.PeerURL()) }
 
 	l.filter(c, fmt.Sprintf("ip saddr %s tcp dport %d drop", b.IP, c.Port+2))
-	c.start().waitFailure(cluster.PeerUnreachable, "b cannot reach c at "+peer(c), "no answer in time")
+	c.start().waitFailure(problem.PeerUnreachable, "b cannot reach c at "+peer(c), "no answer in time")
 	l.filter(a, fmt.Sprintf("ip saddr %s tcp dport %d reject with tcp reset", c.IP, a.Port+2))
 	l.filter(c)
-	c.waitFailure(cluster.PeerUnreachable, "c cannot reach a at "+peer(a), "connection refused")
+	c.waitFailure(problem.PeerUnreachable, "c cannot reach a at "+peer(a), "connection refused")
 	l.filter(c, fmt.Sprintf("tcp dport %d drop", c.Port))
 	l.filter(a)
-	c.waitFailure(cluster.PeerUnreachable, "cannot reach c at "+cluster.HostPort(c.URL()))
+	c.waitFailure(problem.PeerUnreachable, "cannot reach c at "+cluster.HostPort(c.URL()))
 	a.waitListed("a", "b")
 	l.mend()
 	l.waitFormed(a, b, c)
@@ -47,8 +49,8 @@ func TestSystemPartition(t *testing.T) {
 	leader.fill(200)
 	id := leader.record().MemberID
 	l.partition([]*node{leader}, rest)
-	leader.waitFailure(cluster.NoQuorum, "1 of 3 voters", rest[0].Name+" (", "no answer in time")
-	rest[0].waitProblem(cluster.MemberUnreachable, leader.Name)
+	leader.waitFailure(problem.NoQuorum, "1 of 3 voters", rest[0].Name+" (", "no answer in time")
+	rest[0].waitProblem(problem.MemberUnreachable, leader.Name)
 
 	// A machine that drops packets must not stall a join either.
 	d := l.host("d", "--server", leader.URL()+","+rest[0].URL(), "--evict-voter-after", "2s")
@@ -75,13 +77,13 @@ func TestSystemIsolatedCloneNeverStarts(t *testing.T) {
 	c.start()
 	l.waitFormed(nodes...)
 	l.partition([]*node{clone}, nodes)
-	if clone.start().waitFailure(cluster.NoQuorum, "has moved"); clone.ChildPID() != 0 {
+	if clone.start().waitFailure(problem.NoQuorum, "has moved"); clone.ChildPID() != 0 {
 		t.Fatal("the copy runs etcd")
 	}
 	// It reaches the others now, but still not its original.
 	l.mend()
 	l.partition([]*node{clone}, []*node{c})
-	clone.waitFailure(cluster.Cloned, c.URL())
+	clone.waitFailure(problem.Cloned, c.URL())
 	l.waitFormed(nodes...)
 }
 
@@ -184,12 +186,12 @@ func TestSystemFullDisk(t *testing.T) {
 	fillA, freeA := smallDisk(a)
 	fill, free := smallDisk(c)
 	fillA()
-	a.start().waitFailure(cluster.DiskFull, "no space left")
+	a.start().waitFailure(problem.DiskFull, "no space left")
 	freeA()
 	s.waitFormed(a, b.start())
 
 	fill()
-	c.start().waitFailure(cluster.DiskFull)
+	c.start().waitFailure(problem.DiskFull)
 	free()
 	s.waitFormed(a, b, c)
 
@@ -202,7 +204,7 @@ func TestSystemFullDisk(t *testing.T) {
 		_, err := c.info()
 		return containsAll(fmt.Sprint(err), "is full")
 	})
-	c.stop().start().waitFailure(cluster.DiskFull)
+	c.stop().start().waitFailure(problem.DiskFull)
 	c.waitLog(`"reason":"DiskFull"`)
 	free()
 	s.waitFormed(a, b, c)
@@ -235,7 +237,7 @@ func TestSystemRestoreBesideMembersThatCannotBeTold(t *testing.T) {
 	for _, n := range nodes {
 		l.filter(n, "tcp dport 9345 drop")
 	}
-	a.waitProblem(cluster.MemberUnreachable, "b (")
+	a.waitProblem(problem.MemberUnreachable, "b (")
 	l.want(a.cli("snapshot", "restore", snapshot, "--yes"), 1, "could not be told", "b ("+b.IP, "c ("+c.IP, "stop their service")
 
 	// Nor can it be done with the daemon down, where the others have the quorum.
@@ -249,13 +251,13 @@ func TestSystemRestoreBesideMembersThatCannotBeTold(t *testing.T) {
 	}
 
 	stopAll(b, c)
-	a.start().waitFailure(cluster.NoQuorum)
+	a.start().waitFailure(problem.NoQuorum)
 	l.want(a.cli("snapshot", "restore", snapshot, "--yes"), 0, "No answer from b (")
-	a.waitProblem(cluster.Superseded, "c ("+c.IP, "has not been told")
+	a.waitProblem(problem.Superseded, "c ("+c.IP, "has not been told")
 	l.mend()
 	startAll(b, c)
-	a.waitInfo("no word of members not told", func(info cluster.Info) bool {
-		return !slices.ContainsFunc(info.Problems, func(p cluster.Problem) bool { return strings.Contains(p.Message, "not been told") })
+	a.waitInfo("no word of members not told", func(info api.Info) bool {
+		return !slices.ContainsFunc(info.Problems, func(p problem.Problem) bool { return strings.Contains(p.Message, "not been told") })
 	})
 }
 
@@ -270,10 +272,10 @@ func TestSystemRestoreOnAWipedNodeBesideItsCluster(t *testing.T) {
 	for _, n := range nodes {
 		l.filter(n, "tcp dport 9345 drop")
 	}
-	a.wipe().start().waitFailure(cluster.WaitingForServers, "no answer in time")
+	a.wipe().start().waitFailure(problem.WaitingForServers, "no answer in time")
 	l.want(a.cli("snapshot", "restore", snapshot, "--yes"), 1, "could not be told", b.IP, c.IP)
 
 	stopAll(b, c)
 	l.want(a.cli("snapshot", "restore", snapshot, "--yes"), 0, "No answer from "+b.IP, "there will be two")
-	a.waitProblem(cluster.Superseded, c.IP, "does not answer after the restore")
+	a.waitProblem(problem.Superseded, c.IP, "does not answer after the restore")
 }

@@ -17,7 +17,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
@@ -191,7 +191,7 @@ func TestSystemPatroni(t *testing.T) {
 
 	// The recovered cluster's raft index is below that in Patroni's login token.
 	killAll(b, c)
-	a.waitFailure(cluster.NoQuorum)
+	a.waitFailure(problem.NoQuorum)
 	recovered := a.forceQuorum()
 	db.wantWorking()
 	startAll(b, c)

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
@@ -34,8 +34,8 @@ func (s *site) buildReleased() string {
 func wantReleased(count int, nodes []*node) {
 	for _, n := range nodes {
 		n.Helper()
-		n.waitInfo(fmt.Sprint(count, " released members and no problem"), func(info cluster.Info) bool {
-			released := slices.DeleteFunc(slices.Clone(info.Members), func(m cluster.MemberInfo) bool { return m.Version != releasedVersion })
+		n.waitInfo(fmt.Sprint(count, " released members and no problem"), func(info api.Info) bool {
+			released := slices.DeleteFunc(slices.Clone(info.Members), func(m api.MemberInfo) bool { return m.Version != releasedVersion })
 			return len(released) == count && len(info.Problems) == 0
 		})
 	}

@@ -13,10 +13,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
-func (n *node) wantRed(reason cluster.Reason) {
+func (n *node) wantRed(reason problem.Reason) {
 	n.Helper()
 	n.want(n.cli("status"), 1, string(reason))
 	n.want(n.cli("wait", "--timeout", "100ms"), 1, string(reason))
@@ -30,9 +32,9 @@ func TestGreenMeansThatClientsGetIn(t *testing.T) {
 	a := s.founder().start()
 	missing := filepath.Join(s.root, "missing.crl")
 	b := s.joiner("b", a, "--etcd-arg", "client-crl-file="+missing).start()
-	b.waitFailure(cluster.ClientsRefused, missing)
-	b.wantRed(cluster.ClientsRefused)
-	a.waitProblem(cluster.MemberUnreachable, "b (", "turns clients away")
+	b.waitFailure(problem.ClientsRefused, missing)
+	b.wantRed(problem.ClientsRefused)
+	a.waitProblem(problem.MemberUnreachable, "b (", "turns clients away")
 	s.want(a.cli("wait", "--voters", "2", "--timeout", "100ms"), 1, "1 of the 2")
 
 	// A port that lets only some clients in is no fault.
@@ -47,7 +49,7 @@ func TestGreenMeansThatClientsGetIn(t *testing.T) {
 	for range 100 {
 		held = append(held, must(net.Dial("tcp", cluster.HostPort(a.ClientURL()))))
 	}
-	a.waitFailure(cluster.ClientsRefused, "file descriptors")
+	a.waitFailure(problem.ClientsRefused, "file descriptors")
 	for _, conn := range held {
 		s.must(conn.Close())
 	}
@@ -62,7 +64,7 @@ func TestTheFirstAnswerNamesAVoterThatHasJustStopped(t *testing.T) {
 	child := b.signalChild(syscall.SIGSTOP)
 	b.Signal(syscall.SIGSTOP)
 	defer func() { _ = syscall.Kill(child, syscall.SIGCONT) }()
-	var failure *cluster.Failure
+	var failure *api.Failure
 	s.eventually("the first failure", func() error {
 		if _, err := a.info(); !errors.As(err, &failure) {
 			return errors.New("it still answers")
@@ -82,21 +84,21 @@ func TestASmallQuotaStopsNoWrites(t *testing.T) {
 	for i := range 3 {
 		must(client.Put(s.briefly(), fmt.Sprint("big", i), strings.Repeat("x", 500_000)))
 	}
-	a.waitInfo("the size to be known", func(info cluster.Info) bool {
-		return !slices.ContainsFunc(info.Members, func(m cluster.MemberInfo) bool { return m.DBSize < 1_500_000 })
+	a.waitInfo("the size to be known", func(info api.Info) bool {
+		return !slices.ContainsFunc(info.Members, func(m api.MemberInfo) bool { return m.DBSize < 1_500_000 })
 	})
 	const hint = "quota-backend-bytes=2147483648"
 	d := s.joiner("d", a, small...).start()
-	d.waitFailure(cluster.SettingsDiffer, "too small", hint)
+	d.waitFailure(problem.SettingsDiffer, "too small", hint)
 	c.stop().Args = small
-	c.start().waitFailure(cluster.SettingsDiffer, "too small", hint)
-	a.waitProblem(cluster.SettingsDiffer, "1000000 on c; 2147483648 on a and b")
+	c.start().waitFailure(problem.SettingsDiffer, "too small", hint)
+	a.waitProblem(problem.SettingsDiffer, "1000000 on c; 2147483648 on a and b")
 	wantKeys(0, a, b)
 
 	c.stop().Args = []string{"--etcd-arg", hint}
 	d.stop().Args = c.Args
 	s.waitFormed(a, b, c.start(), d.start())
-	a.waitInfo("no problem", func(info cluster.Info) bool { return len(info.Problems) == 0 })
+	a.waitInfo("no problem", func(info api.Info) bool { return len(info.Problems) == 0 })
 }
 
 func TestSettingsThatAreOutOfDate(t *testing.T) {
@@ -106,12 +108,12 @@ func TestSettingsThatAreOutOfDate(t *testing.T) {
 	startAll(nodes...)
 	s.waitFormed(nodes...)
 	s.want(b.cli("leave", "--yes"), 0)
-	a.waitProblem(cluster.TooFewVoters, "1 of the 2", "expected-voters: 1")
-	a.waitProblem(cluster.SettingsDiffer, "no member is at "+b.URL(), "initial-servers: ["+a.URL()+"]")
+	a.waitProblem(problem.TooFewVoters, "1 of the 2", "expected-voters: 1")
+	a.waitProblem(problem.SettingsDiffer, "no member is at "+b.URL(), "initial-servers: ["+a.URL()+"]")
 	s.want(a.cli("status"), 0, "TooFewVoters")
 
 	a.stop().Args = []string{"--initial-servers", a.URL()}
-	info := a.startWith("ETCD_SUPERVISOR_TOKEN=another-token-than-the-clusters").waitProblem(cluster.SettingsDiffer, "token")
+	info := a.startWith("ETCD_SUPERVISOR_TOKEN=another-token-than-the-clusters").waitProblem(problem.SettingsDiffer, "token")
 	if len(info.Problems) != 1 {
 		t.Errorf("after following the hints: %+v", info.Problems)
 	}
@@ -130,7 +132,7 @@ func TestAllNodesWiped(t *testing.T) {
 	for _, n := range nodes {
 		n.wipe().startWith(token)
 	}
-	b.waitFailure(cluster.WaitingForServers, "no node that this one knows of is a member", "snapshot restore")
+	b.waitFailure(problem.WaitingForServers, "no node that this one knows of is a member", "snapshot restore")
 	if said := s.want(b.cli("snapshot", "restore", snapshot, "--yes"), 0).stderr; strings.Contains(said, "No answer") {
 		t.Errorf("it takes an empty node for a silent one: %s", said)
 	}

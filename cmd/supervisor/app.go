@@ -13,10 +13,11 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // app is what all commands share.
@@ -77,13 +78,13 @@ func show[T any](a *app, value T, text string) error {
 }
 
 // act asks the question, if there is one, and has the daemon do something.
-func (a *app) act(ctx context.Context, question string, do func(*httpapi.Client) (cluster.Result, error)) (cluster.Result, error) {
+func (a *app) act(ctx context.Context, question string, do func(*httpapi.Client) (api.Result, error)) (api.Result, error) {
 	dir, err := a.dataDir()
 	if err == nil && question != "" {
 		err = a.confirm(ctx, question)
 	}
 	if err != nil {
-		return cluster.Result{}, err
+		return api.Result{}, err
 	}
 	result, err := do(httpapi.NewClient(dir))
 	return result, mayTakeEffect(ctx, err)
@@ -92,17 +93,17 @@ func (a *app) act(ctx context.Context, question string, do func(*httpapi.Client)
 // mayTakeEffect explains an order that went out and was never answered. The daemon
 // may have recorded it, and the operator must not take the failure for a refusal.
 func mayTakeEffect(ctx context.Context, err error) error {
-	_, answered := errors.AsType[*cluster.Failure](err)
+	_, answered := errors.AsType[*api.Failure](err)
 	unsent := errors.Is(err, httpapi.ErrNotRunning) || errors.Is(err, fs.ErrPermission)
 	if err == nil || answered || unsent {
 		return err
 	}
-	problem := cluster.Problemf(cluster.CommandPending, "the command was interrupted, and may still take effect")
+	trouble := problem.New(problem.CommandPending, "the command was interrupted, and may still take effect")
 	if ctx.Err() == nil {
-		problem = cluster.Problemf(cluster.CommandPending, "the daemon did not answer, and the command may still take effect").
+		trouble = problem.New(problem.CommandPending, "the daemon did not answer, and the command may still take effect").
 			Because(err.Error())
 	}
-	return problem.Hintf("`supervisor status` shows whether it did")
+	return trouble.Hintf("`supervisor status` shows whether it did")
 }
 
 func (a *app) confirm(ctx context.Context, question string) error {

@@ -12,8 +12,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
@@ -92,7 +94,7 @@ as Patroni does, needs --no-common-name. That certificate is no etcd user by its
 			if err := cluster.CheckName(args[0]); err != nil {
 				return usageError{err}
 			}
-			result, err := a.act(cmd.Context(), "", func(c *httpapi.Client) (cluster.Result, error) { return c.Forget(cmd.Context(), args[0]) })
+			result, err := a.act(cmd.Context(), "", func(c *httpapi.Client) (api.Result, error) { return c.Forget(cmd.Context(), args[0]) })
 			if err != nil {
 				return err
 			}
@@ -111,7 +113,7 @@ func (a *app) issue(ctx context.Context, leaf tlsutil.Leaf, force bool) error {
 	if leaf.CertFile == tlsutil.ClientFiles(dir).Cert || folder == dir.PKI("") {
 		return usageError{errors.New("that would overwrite one of the node's own certificates")}
 	}
-	if p := cluster.UnsetClock(testhook.Now()); p != nil {
+	if p := problem.OfUnsetClock(testhook.Now()); p != nil {
 		return p
 	}
 	client := httpapi.NewClient(dir)
@@ -128,7 +130,7 @@ func (a *app) issue(ctx context.Context, leaf tlsutil.Leaf, force bool) error {
 		return fmt.Errorf("check the files in %s: %w", folder, err)
 	}
 	if len(delivery.Foreign) > 0 && !force {
-		return cluster.Problemf(cluster.BadRequest, "nothing was written, because it would replace what `cert issue` did not make: %s",
+		return problem.New(problem.BadRequest, "nothing was written, because it would replace what `cert issue` did not make: %s",
 			strings.Join(delivery.Foreign, ", ")).
 			Hintf("give --out a folder of its own; or add --force, which replaces each such file and keeps a copy beside it")
 	}
@@ -143,7 +145,7 @@ func (a *app) issue(ctx context.Context, leaf tlsutil.Leaf, force bool) error {
 	if err != nil {
 		return fmt.Errorf("write to %s: %w", folder, err)
 	}
-	result := issueResult{Result: cluster.Result{Changed: delivery.Changes(), Message: "kept"}, Copies: copies}
+	result := issueResult{Result: api.Result{Changed: delivery.Changes(), Message: "kept"}, Copies: copies}
 	if issued.New {
 		result.Message = "wrote"
 	}
@@ -159,9 +161,9 @@ func (a *app) issue(ctx context.Context, leaf tlsutil.Leaf, force bool) error {
 
 // knownMembers returns the members as they have just answered, with or without quorum.
 // It is empty if the daemon does not answer, which the next call to it reports.
-func knownMembers(ctx context.Context, client *httpapi.Client) []cluster.MemberInfo {
+func knownMembers(ctx context.Context, client *httpapi.Client) []api.MemberInfo {
 	info, err := client.Survey(ctx)
-	if failure, answered := errors.AsType[*cluster.Failure](err); answered && failure.LastKnown != nil {
+	if failure, answered := errors.AsType[*api.Failure](err); answered && failure.LastKnown != nil {
 		return failure.LastKnown.Members
 	}
 	return info.Members
@@ -169,7 +171,7 @@ func knownMembers(ctx context.Context, client *httpapi.Client) []cluster.MemberI
 
 // issueResult is the result of `cert issue`.
 type issueResult struct {
-	cluster.Result
+	api.Result
 	// Copies are where the replaced files of another program or cluster are kept.
 	Copies []string `json:"copies,omitempty"`
 }

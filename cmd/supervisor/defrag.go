@@ -3,9 +3,9 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 func (a *app) defrag() *cobra.Command {
@@ -33,7 +33,7 @@ much space.`,
 	}
 }
 
-func (a *app) printSizes(members []cluster.Defragmented) {
+func (a *app) printSizes(members []wire.Defragmented) {
 	if a.json() {
 		return
 	}

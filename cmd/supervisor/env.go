@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/daemon"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
@@ -35,7 +35,7 @@ func (a *app) env() *cobra.Command {
 				}
 			}
 			if len(endpoints) == 0 {
-				return cluster.Problemf(cluster.NotFound, "this node knows of no voter yet").Hintf("`supervisor wait` returns once it does")
+				return problem.New(problem.NotFound, "this node knows of no voter yet").Hintf("`supervisor wait` returns once it does")
 			}
 			variables := etcdctlVariables(dir, endpoints)
 			return show(a, variables, exports(variables))

@@ -15,13 +15,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/dbfile"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc/child"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 const (
@@ -60,7 +60,7 @@ func run() int {
 	case errors.Is(err, errReported):
 		return exitFailed
 	case misused || !app.running:
-		app.explain(cluster.Problemf(cluster.BadRequest, "%v", err).Hintf("see `%s --help`", cmd.CommandPath()))
+		app.explain(problem.New(problem.BadRequest, "%v", err).Hintf("see `%s --help`", cmd.CommandPath()))
 		return exitUsage
 	case misconfigured:
 		app.explain(err)
@@ -82,14 +82,14 @@ func endingSignals() []os.Signal {
 
 // advise adds the next step to an error that has none.
 func advise(err error) error {
-	p := cluster.Problemf(cluster.BadRequest, "%v", err)
-	switch _, explained := errors.AsType[*cluster.Problem](err); {
+	p := problem.New(problem.BadRequest, "%v", err)
+	switch _, explained := errors.AsType[*problem.Problem](err); {
 	case explained:
 		return err
 	case errors.Is(err, fs.ErrPermission) && os.Geteuid() != 0:
 		return p.Hintf("run this command with sudo, or as the daemon's user")
 	case errors.Is(err, httpapi.ErrNotRunning):
-		p.Reason = cluster.ServerUnreachable
+		p.Reason = problem.ServerUnreachable
 		return p.Hintf("start it with `systemctl start etcd-supervisor`, or give its --data-dir")
 	case errors.Is(err, datadir.ErrLocked):
 		return p.Hintf("`supervisor status` talks to it; a second node needs its own data-dir and ports")
@@ -121,7 +121,7 @@ func (a *app) printFailure(err error) {
 	if len(faults) > 1 {
 		failure.Problems = nil
 		for _, fault := range faults {
-			failure.Problems = append(failure.Problems, *cluster.Problemf(cluster.BadRequest, "%v", fault))
+			failure.Problems = append(failure.Problems, *problem.New(problem.BadRequest, "%v", fault))
 		}
 	}
 	if a.json() {
@@ -136,7 +136,7 @@ func (a *app) printFailure(err error) {
 	}
 }
 
-func printError(message string, problems []cluster.Problem) {
+func printError(message string, problems []problem.Problem) {
 	var text strings.Builder
 	fmt.Fprintln(&text, "supervisor:", printable(message))
 	if len(problems) > 0 {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
 )
@@ -16,7 +17,7 @@ func (a *app) member() *cobra.Command {
 		Example: "  supervisor member list --output json | jq -r '.members[].hexID'",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			_, err := a.report(cmd.Context(), func(info cluster.Info) { printMembers(info.Members, info.Leader, true) })
+			_, err := a.report(cmd.Context(), func(info api.Info) { printMembers(info.Members, info.Leader, true) })
 			return err
 		},
 	}
@@ -32,7 +33,7 @@ func (a *app) member() *cobra.Command {
 			if err := cluster.CheckName(args[0]); err != nil {
 				return usageError{err}
 			}
-			result, err := a.act(cmd.Context(), fmt.Sprintf("Remove %s from the cluster?", args[0]), func(c *httpapi.Client) (cluster.Result, error) {
+			result, err := a.act(cmd.Context(), fmt.Sprintf("Remove %s from the cluster?", args[0]), func(c *httpapi.Client) (api.Result, error) {
 				return c.Remove(cmd.Context(), args[0], force)
 			})
 			if err != nil {

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
 )
 
@@ -19,7 +19,7 @@ type progress struct {
 	drawn bool
 }
 
-func (p *progress) report(step cluster.Progress) {
+func (p *progress) report(step api.Progress) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	line, again := printable(step.Doing), step.Doing == p.doing

@@ -10,12 +10,13 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/daemon"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
@@ -23,7 +24,7 @@ import (
 // daemon or, if none runs, in its place.
 func (a *app) recoverFrom(ctx context.Context, settings *config.Settings, source *backup.Source, question string) error {
 	client := httpapi.NewClient(settings.DataDir)
-	var result cluster.Recovered
+	var result api.Recovered
 	carry := func() (err error) {
 		result, err = a.planAndCarry(ctx, client, source, settings.Token, question)
 		return err
@@ -50,7 +51,7 @@ func (a *app) recoverFrom(ctx context.Context, settings *config.Settings, source
 	if !result.Changed {
 		return show(a, result, result.Message)
 	}
-	a.progress.report(cluster.Progress{Doing: "starting etcd"})
+	a.progress.report(api.Progress{Doing: "starting etcd"})
 	_, err = a.await(ctx, goal{timeout: 5 * time.Minute, quietFor: 5 * time.Second})
 	if a.progress.clear(); err != nil {
 		return afterChange(result.Message+", but does not serve it yet", err)
@@ -67,14 +68,14 @@ func (a *app) recoverFrom(ctx context.Context, settings *config.Settings, source
 // planAndCarry shows the daemon's plan, and has it carried out if it is accepted.
 func (a *app) planAndCarry(ctx context.Context, client *httpapi.Client, source *backup.Source, token tlsutil.Token,
 	question string,
-) (cluster.Recovered, error) {
+) (api.Recovered, error) {
 	plan, err := client.Plan(ctx, source, token, a.progress.report)
 	a.progress.clear()
 	if ctx.Err() != nil {
-		return cluster.Recovered{}, errors.New("interrupted; nothing was changed")
+		return api.Recovered{}, errors.New("interrupted; nothing was changed")
 	}
 	if err != nil {
-		return cluster.Recovered{}, err
+		return api.Recovered{}, err
 	}
 	if plan.Existing != "" {
 		client.Withdraw(ctx, plan)
@@ -82,16 +83,16 @@ func (a *app) planAndCarry(ctx context.Context, client *httpapi.Client, source *
 	}
 	if err := a.accept(ctx, plan, source, question); err != nil {
 		client.Withdraw(context.WithoutCancel(ctx), plan)
-		return cluster.Recovered{}, err
+		return api.Recovered{}, err
 	}
 	result, err := client.Carry(ctx, plan, a.progress.report)
 	a.progress.clear()
 	return result, mayTakeEffect(ctx, err)
 }
 
-func (a *app) accept(ctx context.Context, plan cluster.RecoveryPlan, source *backup.Source, question string) error {
+func (a *app) accept(ctx context.Context, plan api.RecoveryPlan, source *backup.Source, question string) error {
 	if source != nil && (source.IfEmpty != plan.IfEmpty || source.DropLeases != plan.DropLeases) {
-		return cluster.Problemf(cluster.VersionSkew, "the running daemon is too old for --if-empty and --drop-leases").
+		return problem.New(problem.VersionSkew, "the running daemon is too old for --if-empty and --drop-leases").
 			Hintf("restart its service, so that it runs this release")
 	}
 	for _, note := range plan.Notes {

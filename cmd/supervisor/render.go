@@ -15,8 +15,10 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 type colour string
@@ -67,9 +69,9 @@ func printTable(rows [][]string) {
 
 // printMembers prints the one table of members. Without live, nobody has tried
 // to reach them.
-func printMembers(members []cluster.MemberInfo, leader string, live bool) {
+func printMembers(members []api.MemberInfo, leader string, live bool) {
 	rows := [][]string{{"NAME", "ID", "ROLE", "PEER", "REACHABLE", "LAG", "DB SIZE", "VERSION"}}
-	for _, m := range slices.SortedFunc(slices.Values(members), func(a, b cluster.MemberInfo) int { return cmp.Compare(a.Name, b.Name) }) {
+	for _, m := range slices.SortedFunc(slices.Values(members), func(a, b api.MemberInfo) int { return cmp.Compare(a.Name, b.Name) }) {
 		role, reachable, lag, size := "voter", "", "", ""
 		if m.IsLearner {
 			role = "learner"
@@ -92,7 +94,7 @@ func printMembers(members []cluster.MemberInfo, leader string, live bool) {
 	printTable(rows)
 }
 
-func printLastKnown(last *cluster.LastKnown, live bool) {
+func printLastKnown(last *api.LastKnown, live bool) {
 	if last == nil || len(last.Members) == 0 {
 		return
 	}
@@ -104,10 +106,10 @@ func printLastKnown(last *cluster.LastKnown, live bool) {
 	printMembers(last.Members, "", live)
 }
 
-func printProblems(problems []cluster.Problem) {
+func printProblems(problems []problem.Problem) {
 	for _, p := range problems {
 		c, since := yellow, ""
-		if p.Severity == cluster.Critical {
+		if p.Severity == problem.Critical {
 			c = red
 		}
 		if !p.Since.IsZero() {
@@ -118,7 +120,7 @@ func printProblems(problems []cluster.Problem) {
 	}
 }
 
-func printDetails(w io.Writer, p cluster.Problem) {
+func printDetails(w io.Writer, p problem.Problem) {
 	if p.Cause != "" && !strings.Contains(p.Message, p.Cause) {
 		_, _ = fmt.Fprintln(w, "  cause:", printable(p.Cause))
 	}

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/daemon"
 )
 
@@ -47,7 +47,7 @@ kept under set-aside/.`,
 }
 
 // ownCluster names the cluster that this node's state.json records, if any.
-func (a *app) ownCluster() (plan cluster.RecoveryPlan) {
+func (a *app) ownCluster() (plan api.RecoveryPlan) {
 	dir, err := a.dataDir()
 	if err != nil {
 		return plan

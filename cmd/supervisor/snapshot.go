@@ -12,10 +12,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
@@ -105,7 +105,7 @@ func (a *app) snapshotList() *cobra.Command {
 				printTable(rows)
 			}
 			if listing.Problem != nil {
-				printError(listing.Problem.Message, []cluster.Problem{*listing.Problem})
+				printError(listing.Problem.Message, []problem.Problem{*listing.Problem})
 				return errReported
 			}
 			return err

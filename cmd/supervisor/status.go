@@ -10,11 +10,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/daemon"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 func (a *app) status() *cobra.Command {
@@ -28,7 +30,7 @@ Exits 0 only for a voter with quorum and no critical problem.`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			info, err := a.report(cmd.Context(), printStatus)
-			if err == nil && slices.ContainsFunc(info.Problems, func(p cluster.Problem) bool { return p.Severity == cluster.Critical }) {
+			if err == nil && slices.ContainsFunc(info.Problems, func(p problem.Problem) bool { return p.Severity == problem.Critical }) {
 				return errReported
 			}
 			return err
@@ -37,17 +39,17 @@ Exits 0 only for a voter with quorum and no critical problem.`,
 }
 
 // report prints /db/info: as JSON, with printInfo, or as the failure that it is.
-func (a *app) report(ctx context.Context, printInfo func(cluster.Info)) (cluster.Info, error) {
+func (a *app) report(ctx context.Context, printInfo func(api.Info)) (api.Info, error) {
 	dir, err := a.dataDir()
 	if err != nil {
-		return cluster.Info{}, err
+		return api.Info{}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	client := httpapi.NewClient(dir)
 	info, err := client.Info(ctx)
 	err = client.Explain(ctx, err)
-	failure, running := errors.AsType[*cluster.Failure](err)
+	failure, running := errors.AsType[*api.Failure](err)
 	switch {
 	case err == nil && a.json():
 		return info, printJSON(info)
@@ -78,12 +80,12 @@ func (a *app) report(ctx context.Context, printInfo func(cluster.Info)) (cluster
 }
 
 // storedStatus is what the data directory says while the daemon cannot.
-func storedStatus(dir datadir.Dir, why error) *cluster.Failure {
-	failure := httpapi.AsFailure(cluster.Problemf(cluster.ServerUnreachable, "%v", why).
+func storedStatus(dir datadir.Dir, why error) *api.Failure {
+	failure := httpapi.AsFailure(problem.New(problem.ServerUnreachable, "%v", why).
 		Hintf("`systemctl start etcd-supervisor` starts it, and `journalctl -u etcd-supervisor` says why it stopped"))
 	if record, err := daemon.ReadRecord(dir); err == nil {
-		failure.Node = &cluster.NodeInfo{Name: record.Name, Phase: record.Phase, HexID: record.MemberID}
-		failure.LastKnown = &cluster.LastKnown{ObservedAt: record.ObservedAt, Members: []cluster.MemberInfo{}}
+		failure.Node = &api.NodeInfo{Name: record.Name, Phase: record.Phase, HexID: record.MemberID}
+		failure.LastKnown = &api.LastKnown{ObservedAt: record.ObservedAt, Members: []api.MemberInfo{}}
 		if record.Phase == cluster.PhaseRemoved {
 			return failure
 		}
@@ -94,7 +96,7 @@ func storedStatus(dir datadir.Dir, why error) *cluster.Failure {
 	return failure
 }
 
-func printStatus(info cluster.Info) {
+func printStatus(info api.Info) {
 	fmt.Printf("Node %s: %s in cluster %s, led by %s\n\n", info.Node.Name, paint(green, string(info.Node.Phase)), info.ClusterID, printable(info.Leader))
 	printMembers(info.Members, info.Leader, true)
 	voters, live := countVoters(info)
@@ -105,7 +107,7 @@ func printStatus(info cluster.Info) {
 	printProblems(info.Problems)
 }
 
-func countVoters(info cluster.Info) (voters, live int) {
+func countVoters(info api.Info) (voters, live int) {
 	for _, m := range info.Members {
 		if !m.IsLearner {
 			if voters++; m.Reachable {

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
@@ -37,10 +37,10 @@ func (a *app) authority() (datadir.Dir, *tlsutil.Authority, error) {
 	}
 	authority, err := tlsutil.LoadAuthority(dir)
 	if errors.Is(err, fs.ErrNotExist) {
-		if problem := datadir.Absent(string(dir)); problem != nil {
-			return "", nil, problem
+		if trouble := datadir.Absent(string(dir)); trouble != nil {
+			return "", nil, trouble
 		}
-		return "", nil, cluster.Problemf(cluster.NotFound, "the node in %s has not joined a cluster", dir).
+		return "", nil, problem.New(problem.NotFound, "the node in %s has not joined a cluster", dir).
 			Hintf("`supervisor wait` returns once it has; for another node, give its --data-dir")
 	} else if err != nil {
 		return "", nil, fmt.Errorf("read the cluster's CAs: %w", err)

@@ -10,8 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // goal is what `wait` waits for, beyond this node being a voter with quorum.
@@ -49,13 +51,13 @@ func (a *app) wait() *cobra.Command {
 	return cmd
 }
 
-func (a *app) await(ctx context.Context, g goal) (cluster.Info, error) {
+func (a *app) await(ctx context.Context, g goal) (api.Info, error) {
 	dir, err := a.dataDir()
 	if err != nil {
-		return cluster.Info{}, err
+		return api.Info{}, err
 	}
 	client, began, shown := httpapi.NewClient(dir), time.Now(), ""
-	var failure *cluster.Failure
+	var failure *api.Failure
 	for {
 		info, err := g.check(ctx, client)
 		if err == nil || errors.Is(err, fs.ErrPermission) {
@@ -86,7 +88,7 @@ func afterChange(done string, err error) error {
 	return &failure
 }
 
-func (g goal) check(ctx context.Context, client *httpapi.Client) (cluster.Info, error) {
+func (g goal) check(ctx context.Context, client *httpapi.Client) (api.Info, error) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	if g.voters == 0 && !g.safeToStop {
@@ -98,9 +100,9 @@ func (g goal) check(ctx context.Context, client *httpapi.Client) (cluster.Info, 
 	case err != nil:
 		return info, err
 	case live < g.voters:
-		return info, cluster.Problemf(cluster.WaitingForServers, "%d of the %d wanted voters are live", live, g.voters)
+		return info, problem.New(problem.WaitingForServers, "%d of the %d wanted voters are live", live, g.voters)
 	case g.safeToStop && info.FailureTolerance < 1:
-		return info, cluster.Problemf(cluster.WaitingForServers, "without this node %d of %d voters would be live, and %d are needed", live-1, voters, cluster.Quorum(voters)).
+		return info, problem.New(problem.WaitingForServers, "without this node %d of %d voters would be live, and %d are needed", live-1, voters, cluster.Quorum(voters)).
 			Hintf("`supervisor status` names the missing members; a cluster of one or two voters is never safe to stop")
 	}
 	return info, nil

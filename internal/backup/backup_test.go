@@ -13,19 +13,21 @@ import (
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 func TestRetentionTakesOnlyThisNodesScheduledSnapshots(t *testing.T) {
-	self, day := cluster.Card{Name: "db-1", ClusterID: 0xab}, time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	self, day := wire.Card{Name: "db-1", ClusterID: 0xab}, time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	on := func(n int) time.Time { return day.AddDate(0, 0, n) }
 	// The newest was taken after the clock was set back.
 	oldest, newest := nameFor(Scheduled, self, on(1)), nameFor(Scheduled, self, on(0))
 	var entries []Entry
 	for _, name := range []string{
 		nameFor(Scheduled, self, on(2)), oldest, newest, nameFor(Manual, self, on(-1)), "copy-of-" + oldest,
-		nameFor(Scheduled, cluster.Card{Name: "db", ClusterID: 0xab}, on(-1)),
-		nameFor(Scheduled, cluster.Card{Name: "db-1-ab", ClusterID: 0xab}, on(-1)),
-		nameFor(Scheduled, cluster.Card{Name: "db-1", ClusterID: 0xabc}, on(-1)),
+		nameFor(Scheduled, wire.Card{Name: "db", ClusterID: 0xab}, on(-1)),
+		nameFor(Scheduled, wire.Card{Name: "db-1-ab", ClusterID: 0xab}, on(-1)),
+		nameFor(Scheduled, wire.Card{Name: "db-1", ClusterID: 0xabc}, on(-1)),
 	} {
 		e, ok := describe(name, name, 1, day)
 		if !ok {
@@ -63,10 +65,10 @@ func TestFailedPruningIsAProblemUntilItSucceeds(t *testing.T) {
 	}
 	k := Keeper{Settings: new(config.Settings)}
 	k.Settings.Snapshots = config.Snapshots{Dir: folder, Schedule: cron.Every(time.Hour), Retention: 1}
-	self := cluster.Self{Card: cluster.Card{Name: "a", ClusterID: 1}}
+	self := wire.Self{Card: wire.Card{Name: "a", ClusterID: 1}}
 	s := &schedule{clusterID: 1, newest: Entry{CreatedAt: time.Now()}, mayPrune: true}
 	k.step(t.Context(), s, self)
-	if p := k.Problems(); len(p) != 1 || p[0].Reason != cluster.SnapshotFailed || !strings.Contains(p[0].Message, "prune") || !strings.Contains(p[0].Cause, "not a directory") {
+	if p := k.Problems(); len(p) != 1 || p[0].Reason != problem.SnapshotFailed || !strings.Contains(p[0].Message, "prune") || !strings.Contains(p[0].Cause, "not a directory") {
 		t.Fatalf("the problems are %+v", p)
 	}
 	// By the next try the newest snapshot is gone, so the one before it must stay.
@@ -85,14 +87,14 @@ func TestFailedPruningIsAProblemUntilItSucceeds(t *testing.T) {
 }
 
 func TestNoRecoveryBesideAnother(t *testing.T) {
-	card := func(name string) cluster.Card {
-		return cluster.Card{Name: name, NodeID: cluster.NodeID(name), Instance: cluster.Instance(name), ClusterID: 1, Phase: cluster.PhaseVoter}
+	card := func(name string) wire.Card {
+		return wire.Card{Name: name, NodeID: cluster.NodeID(name), Instance: cluster.Instance(name), ClusterID: 1, Phase: cluster.PhaseVoter}
 	}
 	for _, busy := range []bool{false, true} {
-		s := Situation{Self: cluster.Self{Card: card("a")}, Log: &cluster.LogEnd{Index: 9}, Survivors: []cluster.Survivor{{Card: card("b"), Recovering: busy}}}
+		s := Situation{Self: wire.Self{Card: card("a")}, Log: &cluster.LogEnd{Index: 9}, Survivors: []wire.Survivor{{Card: card("b"), Recovering: busy}}}
 		_, force := PlanForce(s)
 		_, restore := PlanRestore(s, Origin{})
-		for _, p := range []*cluster.Problem{force, restore} {
+		for _, p := range []*problem.Problem{force, restore} {
 			if (p != nil) != busy || busy && !strings.Contains(p.Message, "on b at this moment") {
 				t.Errorf("while b recovers is %t, the refusal is %+v", busy, p)
 			}

@@ -5,7 +5,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // sameRunbook is how long a restore of the same snapshot on another node counts as
@@ -15,14 +18,14 @@ const sameRunbook = time.Hour
 // Situation is everything that the plan of a recovery may rest on.
 type Situation struct {
 	Now  time.Time
-	Self cluster.Self
+	Self wire.Self
 	// Log is this node's, if it is readable.
 	Log *cluster.LogEnd
 	// HasData means that etcd's directory is not known to be empty.
 	HasData bool
 	// Offline means that the daemon is not running.
 	Offline   bool
-	Survivors []cluster.Survivor
+	Survivors []wire.Survivor
 	// OnPeerPort are the members at whose peer port an etcd has just answered, and
 	// Calling those whose supervisors have lately called this one.
 	OnPeerPort, Calling []cluster.ID
@@ -43,12 +46,12 @@ type Origin struct {
 }
 
 // PlanRestore says what restoring a snapshot here would do, or why it must not.
-func PlanRestore(s Situation, from Origin) (cluster.RecoveryPlan, *cluster.Problem) {
+func PlanRestore(s Situation, from Origin) (api.RecoveryPlan, *problem.Problem) {
 	if existing := s.existing(); from.IfEmpty && existing != "" {
-		return cluster.RecoveryPlan{Existing: existing}, nil
+		return api.RecoveryPlan{Existing: existing}, nil
 	}
 	if p := s.notChosen(); from.IfEmpty && p != nil {
-		return cluster.RecoveryPlan{}, p
+		return api.RecoveryPlan{}, p
 	}
 	plan := s.begin()
 	if p := s.preempted(plan, from); p != nil {
@@ -61,7 +64,7 @@ func PlanRestore(s Situation, from Origin) (cluster.RecoveryPlan, *cluster.Probl
 	}
 	if plan.Replaces == 0 {
 		plan.Notes = append(plan.Notes, "It becomes a new cluster of this one node, and replaces no other.")
-		if i := slices.IndexFunc(s.Survivors, func(o cluster.Survivor) bool { return o.Card.Phase.IsMember() }); i >= 0 {
+		if i := slices.IndexFunc(s.Survivors, func(o wire.Survivor) bool { return o.Card.Phase.IsMember() }); i >= 0 {
 			plan.Notes = append(plan.Notes, fmt.Sprintf("%s belongs to cluster %s, which is not touched and will not follow. To replace that cluster, restore on one of its members.",
 				s.Survivors[i].Card.Name, s.Survivors[i].Card.ClusterID))
 			return plan, nil
@@ -86,9 +89,9 @@ func PlanRestore(s Situation, from Origin) (cluster.RecoveryPlan, *cluster.Probl
 	// The others follow within a second, so a restore on each would find no rival.
 	if n := len(s.Self.Lineage); n > 0 {
 		last := s.Self.Lineage[n-1]
-		answers := slices.ContainsFunc(s.fellows(), func(o cluster.Survivor) bool { return o.Card.Name == last.Node })
+		answers := slices.ContainsFunc(s.fellows(), func(o wire.Survivor) bool { return o.Card.Name == last.Node })
 		if answers && last.By == plan.Replaces && last.Snapshot == from.Checksum && s.Now.Sub(last.At) < sameRunbook {
-			return plan, cluster.Problemf(cluster.Superseded, "%s has just restored this snapshot, and this node has already followed it", last.Node).
+			return plan, problem.New(problem.Superseded, "%s has just restored this snapshot, and this node has already followed it", last.Node).
 				Hintf("a restore is run on one node only; to restore it once more, run the command on %s", last.Node)
 		}
 	}
@@ -105,23 +108,23 @@ func PlanRestore(s Situation, from Origin) (cluster.RecoveryPlan, *cluster.Probl
 
 // PlanForce says what forcing a quorum here would do, or why it must not. The
 // caller adds this node's own position to Accepted, once it has replayed its log.
-func PlanForce(s Situation) (cluster.RecoveryPlan, *cluster.Problem) {
+func PlanForce(s Situation) (api.RecoveryPlan, *problem.Problem) {
 	const instead = "run it on a survivor that has data, or use `supervisor snapshot restore`"
 	plan := s.begin()
 	switch p := s.preempted(plan, Origin{}); {
 	case p != nil:
 		return plan, p
 	case plan.Copy:
-		return plan, cluster.Problemf(cluster.Cloned, "this data directory is a copy of a running node's").Hintf("run it on the original")
+		return plan, problem.New(problem.Cloned, "this data directory is a copy of a running node's").Hintf("run it on the original")
 	case !s.Self.Phase.IsMember():
-		return plan, cluster.Problemf(cluster.BadRequest, "this node is in phase %s, and so is no survivor", s.Self.Phase).Hintf(instead)
+		return plan, problem.New(problem.BadRequest, "this node is in phase %s, and so is no survivor", s.Self.Phase).Hintf(instead)
 	case s.standing() != "":
-		return plan, cluster.Problemf(cluster.BadRequest, "the cluster has not lost its quorum: %s", s.standing()).
+		return plan, problem.New(problem.BadRequest, "the cluster has not lost its quorum: %s", s.standing()).
 			Hintf("`supervisor status` says what is wrong; a dead member is dropped with `supervisor member remove`")
 	case s.Log == nil:
-		return plan, cluster.Problemf(cluster.DataDamaged, "this node's log or database is lost or unreadable").Hintf(instead)
+		return plan, problem.New(problem.DataDamaged, "this node's log or database is lost or unreadable").Hintf(instead)
 	case s.Log.Index == 0 || s.Self.Phase == cluster.PhaseLearner && !s.caughtUp():
-		return plan, cluster.Problemf(cluster.CatchingUp, "this node is a learner that never caught up, so it lacks the cluster's data").Hintf(instead)
+		return plan, problem.New(problem.CatchingUp, "this node is a learner that never caught up, so it lacks the cluster's data").Hintf(instead)
 	}
 	if p := s.cannotTell(); p != nil {
 		return plan, p
@@ -157,8 +160,8 @@ func PlanForce(s Situation) (cluster.RecoveryPlan, *cluster.Problem) {
 
 // begin settles which cluster is replaced: only one that this node is part of. A
 // machine that is no longer listed, or a copy of a running node's disk, makes a safe drill.
-func (s Situation) begin() (plan cluster.RecoveryPlan) {
-	plan.Copy = s.Self.Problem != nil && s.Self.Problem.Reason == cluster.Cloned
+func (s Situation) begin() (plan api.RecoveryPlan) {
+	plan.Copy = s.Self.Problem != nil && s.Self.Problem.Reason == problem.Cloned
 	for _, start := range s.Self.Lineage {
 		plan.Served = max(plan.Served, start.Start)
 	}
@@ -171,7 +174,7 @@ func (s Situation) begin() (plan cluster.RecoveryPlan) {
 		}
 		plan.Copy = plan.Copy || o.Card.NodeID == s.Self.NodeID && o.Card.Instance != s.Self.Instance && !o.Card.Unsettled
 	}
-	dropped := s.Self.Phase.IsMember() && slices.ContainsFunc(s.fellows(), func(o cluster.Survivor) bool {
+	dropped := s.Self.Phase.IsMember() && slices.ContainsFunc(s.fellows(), func(o wire.Survivor) bool {
 		return o.Card.Etcd.Quorum && len(o.Members) > 0 && !o.Members.Has(s.Self.MemberID)
 	})
 	if !plan.Copy && !dropped && s.Self.Phase != cluster.PhaseRemoved {
@@ -185,19 +188,19 @@ func (s Situation) begin() (plan cluster.RecoveryPlan) {
 
 // preempted reports that the job is already done on another node. etcd's own
 // runbook has people restore on every one, which here would make rival clusters.
-func (s Situation) preempted(plan cluster.RecoveryPlan, from Origin) *cluster.Problem {
+func (s Situation) preempted(plan api.RecoveryPlan, from Origin) *problem.Problem {
 	const hint = "a recovery is run on one node only. Start this node's service, and it follows; if it reports a problem instead, `supervisor rejoin --force` joins that cluster"
 	for _, o := range s.Survivors {
 		theirs := o.Card.ClusterID
 		switch {
 		case o.Card.Instance == s.Self.Instance:
 		case o.Recovering:
-			return cluster.Problemf(cluster.Superseded, "a recovery is being carried out on %s at this moment", o.Card.Name).Hintf("run it on one node only")
+			return problem.New(problem.Superseded, "a recovery is being carried out on %s at this moment", o.Card.Name).Hintf("run it on one node only")
 		case theirs == 0 || theirs == s.Self.ClusterID || theirs != o.Lineage.Head() || o.Card.Phase == cluster.PhaseRemoved:
 		case o.Lineage.Replaces(plan.Replaces):
-			return cluster.Problemf(cluster.Superseded, "%s already runs cluster %s, the successor of this node's cluster", o.Card.Name, theirs).Hintf(hint)
+			return problem.New(problem.Superseded, "%s already runs cluster %s, the successor of this node's cluster", o.Card.Name, theirs).Hintf(hint)
 		case !s.Self.Lineage.Replaces(theirs) && slices.ContainsFunc(o.Lineage, from.led):
-			return cluster.Problemf(cluster.Superseded, "%s already runs cluster %s, a successor of the snapshot's cluster", o.Card.Name, theirs).Hintf(hint)
+			return problem.New(problem.Superseded, "%s already runs cluster %s, a successor of the snapshot's cluster", o.Card.Name, theirs).Hintf(hint)
 		}
 	}
 	return nil
@@ -209,9 +212,9 @@ func (from Origin) led(s cluster.Succession) bool {
 }
 
 // fellows are the other members of this node's cluster that answered.
-func (s Situation) fellows() (fellows []cluster.Survivor) {
+func (s Situation) fellows() (fellows []wire.Survivor) {
 	for _, o := range s.Survivors {
-		known := slices.ContainsFunc(fellows, func(f cluster.Survivor) bool { return f.Card.NodeID == o.Card.NodeID })
+		known := slices.ContainsFunc(fellows, func(f wire.Survivor) bool { return f.Card.NodeID == o.Card.NodeID })
 		if o.Card.ClusterID == s.Self.ClusterID && o.Card.Phase.IsMember() && o.Card.NodeID != s.Self.NodeID && !known {
 			fellows = append(fellows, o)
 		}

@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // existing says what cluster there is already, if any. One on the other nodes counts
@@ -18,7 +20,7 @@ func (s Situation) existing() string {
 		return "a cluster runs at " + s.SignsOfLife[0]
 	}
 	for _, o := range s.Survivors {
-		otherCAs := o.Fault != nil && (o.Fault.Reason == cluster.CAMismatch || o.Fault.Reason == cluster.ClusterMismatch)
+		otherCAs := o.Fault != nil && (o.Fault.Reason == problem.CAMismatch || o.Fault.Reason == problem.ClusterMismatch)
 		if o.Card.ClusterID != 0 || o.Recovering || otherCAs {
 			return "a cluster runs at " + o.URL
 		}
@@ -29,20 +31,20 @@ func (s Situation) existing() string {
 // notChosen refuses a restore that nobody is asked about, unless this is the one node
 // that would found a cluster. The same script may be running on the others at this
 // moment, and each would make a cluster of its own.
-func (s Situation) notChosen() *cluster.Problem {
+func (s Situation) notChosen() *problem.Problem {
 	const hint = "restore on %s, and only start this node; or run it here once, without --if-empty"
 	if len(s.Servers) > 0 {
-		return cluster.Problemf(cluster.BadRequest, "nothing was restored, since this node is set only to join a cluster, and none answers").
+		return problem.New(problem.BadRequest, "nothing was restored, since this node is set only to join a cluster, and none answers").
 			Hintf(hint, "the node that founds it")
 	}
 	if len(s.InitialServers) == 0 {
 		return nil
 	}
 	first := s.InitialServers[0]
-	reachedItself := func(o cluster.Survivor) bool { return o.Self && o.URL == first }
+	reachedItself := func(o wire.Survivor) bool { return o.Self && o.URL == first }
 	if first == s.Self.SupervisorURL || slices.ContainsFunc(s.Survivors, reachedItself) {
 		return nil
 	}
-	return cluster.Problemf(cluster.BadRequest, "nothing was restored, since --if-empty leaves that to the lowest of initial-servers").
+	return problem.New(problem.BadRequest, "nothing was restored, since --if-empty leaves that to the lowest of initial-servers").
 		Hintf(hint, cluster.HostPort(first))
 }

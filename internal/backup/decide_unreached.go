@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // unreached are the other members whose supervisors did not answer the survey.
@@ -13,7 +15,7 @@ func (s Situation) unreached() cluster.Roster {
 	fellows := s.fellows()
 	return s.Self.Members.Without(s.Self.MemberID).Where(func(m cluster.Member) bool {
 		// This node's list may be old. A member that has joined again since has another ID.
-		return !slices.ContainsFunc(fellows, func(o cluster.Survivor) bool {
+		return !slices.ContainsFunc(fellows, func(o wire.Survivor) bool {
 			return o.Card.MemberID == m.ID || m.SupervisorURL != "" && o.Card.SupervisorURL == m.SupervisorURL
 		})
 	})
@@ -38,7 +40,7 @@ func (s Situation) describe(members cluster.Roster) string {
 // cannotTell refuses a recovery beside members that are alive and would not hear of
 // it. News of a recovery travels between supervisors only. Their etcds would go on
 // as the old cluster, with the same CAs, and clients would write to both.
-func (s Situation) cannotTell() *cluster.Problem {
+func (s Situation) cannotTell() *problem.Problem {
 	// A member that calls this node gets the news with the next reply.
 	silent := s.unreached().Where(func(m cluster.Member) bool {
 		return !slices.Contains(s.Calling, m.ID)
@@ -52,7 +54,7 @@ func (s Situation) cannotTell() *cluster.Problem {
 	if len(alive) == 0 {
 		return nil
 	}
-	return cluster.Problemf(cluster.MemberUnreachable,
+	return problem.New(problem.MemberUnreachable,
 		"members are alive that could not be told of the recovery, and would go on serving the old cluster: %s", s.describe(alive)).
 		Because(evidence).
 		Hintf("open the supervisor's port to them, or stop their service; then run the command again")
@@ -61,7 +63,7 @@ func (s Situation) cannotTell() *cluster.Problem {
 // quorumNeedsOneOf reports whether the cluster has a quorum that it could not have
 // without one of these members.
 func (s Situation) quorumNeedsOneOf(members cluster.Roster) bool {
-	hasQuorum := s.Self.Etcd.Quorum || slices.ContainsFunc(s.fellows(), func(o cluster.Survivor) bool {
+	hasQuorum := s.Self.Etcd.Quorum || slices.ContainsFunc(s.fellows(), func(o wire.Survivor) bool {
 		return o.Card.Etcd.Quorum
 	})
 	voters := len(s.Self.Members.Voters())
@@ -96,7 +98,7 @@ func (s Situation) silentServers() []string {
 	var silent []string
 	for _, o := range s.Survivors {
 		// That reason is from a node that has answered, and has no cluster.
-		if o.Fault != nil && o.Fault.Reason != cluster.WaitingForServers {
+		if o.Fault != nil && o.Fault.Reason != problem.WaitingForServers {
 			silent = append(silent, cluster.HostPort(o.URL)+" ("+o.Fault.Message+")")
 		}
 	}
@@ -108,11 +110,11 @@ func (s Situation) silentServers() []string {
 
 // cannotAsk refuses a restore on a node without a cluster, if one runs where this
 // node cannot ask. The operator takes that cluster for lost, and it is not.
-func (s Situation) cannotAsk() *cluster.Problem {
+func (s Situation) cannotAsk() *problem.Problem {
 	if len(s.SignsOfLife) == 0 {
 		return nil
 	}
-	return cluster.Problemf(cluster.MemberUnreachable,
+	return problem.New(problem.MemberUnreachable,
 		"a cluster is alive that could not be told of the recovery, and would go on beside the new one: %s", strings.Join(s.SignsOfLife, ", ")).
 		Because("it lists this node's address, or its etcd answers on the peer port").
 		Hintf("open the supervisor's port to those nodes, and this one joins them; or stop their service, and run the command again. " +

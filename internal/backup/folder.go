@@ -1,8 +1,8 @@
 package backup
 
 import (
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // checkDisk refuses a folder whose disk is not there. A snapshot written to it
@@ -12,5 +12,5 @@ func checkDisk(folder string) error {
 	if absent == nil {
 		return nil
 	}
-	return cluster.Problemf(cluster.SnapshotFailed, "its disk is not there").Because(absent.Message).Hintf("%s", absent.Hint)
+	return problem.New(problem.SnapshotFailed, "its disk is not there").Because(absent.Message).Hintf("%s", absent.Hint)
 }

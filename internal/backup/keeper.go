@@ -13,11 +13,14 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // Etcd is the child.
@@ -30,7 +33,7 @@ type Etcd interface {
 // Keeper takes this node's snapshots.
 type Keeper struct {
 	Settings *config.Settings
-	Self     func() cluster.Self
+	Self     func() wire.Self
 	Etcd     Etcd
 	Keys     *tlsutil.Keyring
 	Log      zerolog.Logger
@@ -43,7 +46,7 @@ type Keeper struct {
 
 // Saved is the result of `snapshot save`.
 type Saved struct {
-	cluster.Result
+	api.Result
 	Verified
 	Location string `json:"location"`
 	// Copy is where it was uploaded to, if anywhere.
@@ -73,7 +76,7 @@ func (k *Keeper) folder() string { return k.Settings.DataDir.Snapshots(k.Setting
 func (k *Keeper) Open(ctx context.Context) (Live, error) {
 	self, status := k.Self(), k.Etcd.Status()
 	if status.State != cluster.EtcdRunning || !status.Members.Has(self.MemberID) {
-		return Live{}, cluster.Problemf(cluster.SnapshotFailed, "this node has no etcd with data to take a snapshot of").Hintf("`supervisor status` says why")
+		return Live{}, problem.New(problem.SnapshotFailed, "this node has no etcd with data to take a snapshot of").Hintf("`supervisor status` says why")
 	}
 	if status.Quorum {
 		_, _ = k.Etcd.View(ctx, 0)
@@ -111,10 +114,10 @@ func (k *Keeper) store(ctx context.Context, kind Kind, report Report) (Saved, er
 }
 
 // Failed reports an error of a snapshot, which says nothing about etcd's own state.
-func Failed(doing string, err error) *cluster.Problem {
-	p := cluster.Problemf(cluster.SnapshotFailed, "cannot %s", doing).Because(err.Error()).
+func Failed(doing string, err error) *problem.Problem {
+	p := problem.New(problem.SnapshotFailed, "cannot %s", doing).Because(err.Error()).
 		Hintf("check that the folder is writable for the daemon's user; under systemd, one outside data-dir needs ReadWritePaths=")
-	if inner, ok := errors.AsType[*cluster.Problem](err); ok {
+	if inner, ok := errors.AsType[*problem.Problem](err); ok {
 		p.Message, p.Cause, p.Hint = p.Message+": "+inner.Message, inner.Cause, inner.Hint
 	}
 	p.Message = datadir.Readable(p.Message)
@@ -125,7 +128,7 @@ func Failed(doing string, err error) *cluster.Problem {
 // scheduled takes a snapshot that retention counts.
 func (k *Keeper) scheduled(ctx context.Context) (Entry, error) {
 	if k.Etcd.Status().Alarmed(cluster.AlarmCorrupt) {
-		return Entry{}, cluster.Problemf(cluster.SnapshotFailed, "no snapshot is taken while the members' data differs, so that the good ones stay").Hintf("see DataDamaged")
+		return Entry{}, problem.New(problem.SnapshotFailed, "no snapshot is taken while the members' data differs, so that the good ones stay").Hintf("see DataDamaged")
 	}
 	saved, err := k.take(ctx, Scheduled, nil)
 	if err != nil {
@@ -163,7 +166,7 @@ func (k *Keeper) upload(ctx context.Context, b *bucket, file, key string, report
 	})
 }
 
-func (k *Keeper) prune(ctx context.Context, self cluster.Card, newest Entry) error {
+func (k *Keeper) prune(ctx context.Context, self wire.Card, newest Entry) error {
 	entries, err := k.entries(ctx)
 	if !slices.ContainsFunc(entries, func(e Entry) bool { return e.Name == newest.Name }) {
 		return err // Someone has taken it away, so the older ones are all there is.

@@ -12,6 +12,7 @@ import (
 	"filippo.io/age"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
@@ -61,13 +62,13 @@ func openKeys(sealed []byte, token tlsutil.Token) (k keys, _ error) {
 	defer debug.FreeOSMemory()
 	identity, err := age.NewScryptIdentity(token.Secret())
 	if err != nil {
-		return k, cluster.Problemf(cluster.TokenRejected, "the snapshot's side file is encrypted under its cluster's token, and none was given").
+		return k, problem.New(problem.TokenRejected, "the snapshot's side file is encrypted under its cluster's token, and none was given").
 			Hintf("give it with --token-file or --token; %s", withoutKeys)
 	}
 	identity.SetMaxWorkFactor(workFactor + 3)
 	plain, err := age.Decrypt(bytes.NewReader(sealed), identity)
 	if _, wrong := errors.AsType[*age.NoIdentityMatchError](err); wrong {
-		return k, cluster.Problemf(cluster.TokenRejected, "the token does not open the snapshot's side file").
+		return k, problem.New(problem.TokenRejected, "the token does not open the snapshot's side file").
 			Hintf("give the token of the cluster that it was taken from, with --token-file or --token; %s", withoutKeys)
 	}
 	var text []byte
@@ -75,10 +76,10 @@ func openKeys(sealed []byte, token tlsutil.Token) (k keys, _ error) {
 		text, err = io.ReadAll(plain)
 	}
 	if err != nil {
-		return k, cluster.Problemf(cluster.DataDamaged, "the snapshot's side file is damaged").Because(err.Error()).Hintf("that of any other snapshot of the cluster will do; %s", withoutKeys)
+		return k, problem.New(problem.DataDamaged, "the snapshot's side file is damaged").Because(err.Error()).Hintf("that of any other snapshot of the cluster will do; %s", withoutKeys)
 	}
 	if json.Unmarshal(text, &k) != nil || k.Format != keysFormat {
-		return k, cluster.Problemf(cluster.VersionSkew, "the snapshot's side file has a format that this release does not know").Hintf("install the release that wrote it")
+		return k, problem.New(problem.VersionSkew, "the snapshot's side file has a format that this release does not know").Hintf("install the release that wrote it")
 	}
 	return k, nil
 }

@@ -5,16 +5,16 @@ import (
 	"context"
 	"errors"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // Listing is the result of `snapshot list`.
 type Listing struct {
 	Snapshots []Entry `json:"snapshots"`
 	// Problem is why some are missing from it.
-	Problem *cluster.Problem `json:"problem,omitempty"`
+	Problem *problem.Problem `json:"problem,omitempty"`
 }
 
 // List returns the snapshots in snapshot-dir and then those in S3, oldest first.
@@ -26,7 +26,7 @@ func (k *Keeper) List(ctx context.Context) (Listing, error) {
 		entries, err := ListFolder(k.folder())
 		return entries, cmp.Or(checkDisk(k.folder()), err)
 	})
-	if _, explained := errors.AsType[*cluster.Problem](err); explained {
+	if _, explained := errors.AsType[*problem.Problem](err); explained {
 		listing.Problem = Failed("list the snapshots in "+k.folder(), err)
 	} else if err != nil {
 		return listing, datadir.ReadableError(err)
@@ -36,13 +36,13 @@ func (k *Keeper) List(ctx context.Context) (Listing, error) {
 		listing.Snapshots = append(listing.Snapshots, entry)
 	}
 
-	remote, problem := listS3(ctx, k.Settings.Snapshots.S3)
+	remote, trouble := listS3(ctx, k.Settings.Snapshots.S3)
 	listing.Snapshots = append(listing.Snapshots, remote...)
-	listing.Problem = cmp.Or(listing.Problem, problem)
+	listing.Problem = cmp.Or(listing.Problem, trouble)
 	return listing, nil
 }
 
-func listS3(ctx context.Context, s3 config.S3) ([]Entry, *cluster.Problem) {
+func listS3(ctx context.Context, s3 config.S3) ([]Entry, *problem.Problem) {
 	if s3.Bucket == "" {
 		return nil, nil
 	}

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 func folderURL(s3 config.S3) string { return S3Scheme + path.Join(s3.Bucket, s3.Folder) }
@@ -42,7 +42,7 @@ func (k *Keeper) mirror(ctx context.Context, newest Entry) error {
 
 // pruneMirror deletes what s3-retention does not keep beside the newest snapshot,
 // which is there.
-func (k *Keeper) pruneMirror(ctx context.Context, self cluster.Card, newest string) error {
+func (k *Keeper) pruneMirror(ctx context.Context, self wire.Card, newest string) error {
 	s3 := k.Settings.Snapshots.S3
 	b, err := openBucket(s3, s3.Bucket)
 	if err != nil {

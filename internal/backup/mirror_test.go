@@ -11,13 +11,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 func TestABucketThatForbidsDeletesIsNoFailedCopy(t *testing.T) {
 	setAWS(t, "ACCESS_KEY_ID=id", "SECRET_ACCESS_KEY=secret")
-	self := cluster.Card{Name: "a", ClusterID: 1}
+	self := wire.Card{Name: "a", ClusterID: 1}
 	older := nameFor(Scheduled, self, time.Now().Add(-time.Hour))
 	newest := nameFor(Scheduled, self, time.Now())
 	store := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -48,7 +48,7 @@ func TestABucketThatForbidsDeletesIsNoFailedCopy(t *testing.T) {
 
 func TestWhatPruningDeletesInABucket(t *testing.T) {
 	setAWS(t, "ACCESS_KEY_ID=id", "SECRET_ACCESS_KEY=secret")
-	self := cluster.Card{Name: "a", ClusterID: 1}
+	self := wire.Card{Name: "a", ClusterID: 1}
 	repacked := nameFor(Scheduled, self, time.Now().Add(-2*time.Hour))
 	older := nameFor(Scheduled, self, time.Now().Add(-time.Hour))
 	newest := nameFor(Scheduled, self, time.Now())

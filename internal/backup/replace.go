@@ -12,8 +12,8 @@ import (
 
 	"github.com/minio/minio-go/v7"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
@@ -77,8 +77,8 @@ func checkReplaceable(location string, look func(suffix string) (occupant, error
 	return side, nil
 }
 
-func inTheWay(location, what string) *cluster.Problem {
-	return cluster.Problemf(cluster.BadRequest, "%s %s, so it is not replaced", datadir.Readable(location), what).
+func inTheWay(location, what string) *problem.Problem {
+	return problem.New(problem.BadRequest, "%s %s, so it is not replaced", datadir.Readable(location), what).
 		Hintf("give --out a new file's name, or move away what is there")
 }
 

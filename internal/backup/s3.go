@@ -9,9 +9,9 @@ import (
 
 	"github.com/minio/minio-go/v7"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // S3Scheme begins the location of an object.
@@ -28,7 +28,7 @@ const (
 func openObject(s config.S3, location string) (b *bucket, key string, err error) {
 	name, key, _ := strings.Cut(strings.TrimPrefix(location, S3Scheme), "/")
 	if !strings.HasPrefix(location, S3Scheme) || name == "" || key == "" || strings.HasSuffix(key, "/") {
-		return nil, "", cluster.Problemf(cluster.BadRequest, "%q is not of the form s3://BUCKET/KEY", location)
+		return nil, "", problem.New(problem.BadRequest, "%q is not of the form s3://BUCKET/KEY", location)
 	}
 	b, err = openBucket(s, name)
 	return b, key, err
@@ -96,7 +96,7 @@ func OpenS3(ctx context.Context, s config.S3, location string, withKeys bool) (S
 	if err != nil {
 		defer done()
 		if missing(err) {
-			return Source{}, cluster.Problemf(cluster.NotFound, "there is no object %s", location).
+			return Source{}, problem.New(problem.NotFound, "there is no object %s", location).
 				Hintf("`supervisor snapshot list` shows the snapshots")
 		}
 		return Source{}, s3Problem("read "+location, cmp.Or(context.Cause(ctx), err))
@@ -132,8 +132,8 @@ func (b *bucket) sideFile(ctx context.Context, key string) ([]byte, error) {
 
 func missing(err error) bool { return minio.ToErrorResponse(err).Code == minio.NoSuchKey }
 
-func s3Problem(doing string, err error) *cluster.Problem {
-	cause := cluster.AsProblem(err, cluster.SnapshotFailed)
-	return cluster.Problemf(cluster.SnapshotFailed, "cannot %s", doing).Because(datadir.Readable(cause.Message)).
+func s3Problem(doing string, err error) *problem.Problem {
+	cause := problem.Of(err, problem.SnapshotFailed)
+	return problem.New(problem.SnapshotFailed, "cannot %s", doing).Because(datadir.Readable(cause.Message)).
 		Hintf("%s", cmp.Or(cause.Hint, "check the S3 server, the s3- settings and the credentials"))
 }

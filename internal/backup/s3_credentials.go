@@ -13,7 +13,7 @@ import (
 
 	"github.com/minio/minio-go/v7/pkg/credentials"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // findCredentials takes the first source that has any. minio-go's own chain drops
@@ -45,10 +45,10 @@ func findCredentials(instanceRole bool, region string) (*credentials.Credentials
 		}
 	}
 	if len(causes) > 0 {
-		return nil, cluster.Problemf(cluster.SnapshotFailed, "the credentials for S3 cannot be used: %s", strings.Join(causes, "; ")).
+		return nil, problem.New(problem.SnapshotFailed, "the credentials for S3 cannot be used: %s", strings.Join(causes, "; ")).
 			Hintf("fix that; a file must be readable for the daemon's user, and under systemd must lie outside /home and /root")
 	}
-	return nil, cluster.Problemf(cluster.SnapshotFailed, "there are no credentials for S3").
+	return nil, problem.New(problem.SnapshotFailed, "there are no credentials for S3").
 		Hintf("set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, AWS_SHARED_CREDENTIALS_FILE, AWS_WEB_IDENTITY_TOKEN_FILE or s3-instance-role")
 }
 

@@ -19,8 +19,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 func TestS3WithAPrivateCAAndARole(t *testing.T) {
@@ -62,7 +63,7 @@ func TestS3WithAPrivateCAAndARole(t *testing.T) {
 		asked.Store(0)
 		var got string
 		if source, err := OpenS3(t.Context(), c.settings, "s3://bucket/x.db", true); err != nil {
-			p := cluster.AsProblem(err, cluster.SnapshotFailed)
+			p := problem.Of(err, problem.SnapshotFailed)
 			got = p.Message + ": " + p.Cause
 		} else {
 			text, _ := io.ReadAll(source)
@@ -189,7 +190,7 @@ func TestAnUploadToGoogleTakesLittleMemory(t *testing.T) {
 	path := fileOfSize(t, size)
 	debug.FreeOSMemory()
 	var peak uint64
-	err := b.upload(t.Context(), path, "x.db", func(cluster.Progress) {
+	err := b.upload(t.Context(), path, "x.db", func(api.Progress) {
 		runtime.GC()
 		var stats runtime.MemStats
 		runtime.ReadMemStats(&stats)

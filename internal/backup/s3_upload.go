@@ -13,7 +13,7 @@ import (
 
 	"github.com/minio/minio-go/v7"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 )
 
 // upload copies a snapshot and its side file. The server checks each part's MD5,
@@ -89,6 +89,6 @@ func (u *uploading) note(sent int) {
 	u.sent = min(u.sent+int64(sent), u.size) // A part may be sent twice.
 	if u.report != nil && time.Since(u.reported) > reportEvery {
 		u.reported = time.Now()
-		u.report(cluster.Progress{Doing: "uploading", Done: u.sent, Total: u.size})
+		u.report(api.Progress{Doing: "uploading", Done: u.sent, Total: u.size})
 	}
 }

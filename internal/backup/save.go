@@ -6,9 +6,9 @@ import (
 	"path"
 	"path/filepath"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
@@ -84,7 +84,7 @@ func (e Export) Save(ctx context.Context) (Saved, error) {
 }
 
 func (e Export) failed(err error) error {
-	if p, explained := errors.AsType[*cluster.Problem](err); explained && p.Reason == cluster.BadRequest {
+	if p, explained := errors.AsType[*problem.Problem](err); explained && p.Reason == problem.BadRequest {
 		return p
 	}
 	return Failed("save "+e.File, err).Hintf("check that its folder is writable and has room")

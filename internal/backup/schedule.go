@@ -8,7 +8,9 @@ import (
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // Status is how the schedule is doing.
@@ -16,7 +18,7 @@ type Status struct {
 	// Newest is the time of this node's latest scheduled snapshot of its cluster,
 	// or else of its becoming a voter. Both times are zero while the schedule is off.
 	Newest, Due time.Time
-	Problem     *cluster.Problem
+	Problem     *problem.Problem
 }
 
 // Status returns the latest word of the schedule.
@@ -28,9 +30,9 @@ func (k *Keeper) Status() Status {
 }
 
 // Problems returns why the latest scheduled snapshot, upload or pruning failed, if it did.
-func (k *Keeper) Problems() []cluster.Problem {
+func (k *Keeper) Problems() []problem.Problem {
 	if p := k.Status().Problem; p != nil {
-		return []cluster.Problem{*p}
+		return []problem.Problem{*p}
 	}
 	return nil
 }
@@ -66,13 +68,13 @@ func (k *Keeper) Run(ctx context.Context) {
 		if self := k.Self(); self.Phase != cluster.PhaseVoter {
 			*s = schedule{}
 			k.status.Store(nil)
-		} else if cluster.UnsetClock(testhook.Now()) == nil {
+		} else if problem.OfUnsetClock(testhook.Now()) == nil {
 			k.step(ctx, s, self)
 		}
 	}
 }
 
-func (k *Keeper) step(ctx context.Context, s *schedule, self cluster.Self) {
+func (k *Keeper) step(ctx context.Context, s *schedule, self wire.Self) {
 	settings, now := k.Settings.Snapshots, testhook.Now()
 	// A time in the future is from a clock that has since been set back.
 	if s.clusterID != self.ClusterID || s.newest.CreatedAt.After(now) {
@@ -93,10 +95,10 @@ func (k *Keeper) step(ctx context.Context, s *schedule, self cluster.Self) {
 	}
 	// Without quorum the node has a greater problem, and its data may be stale.
 	if !now.Before(due()) && self.Etcd.Serving() {
-		s.save.Try(retryLimit, func() *cluster.Problem {
+		s.save.Try(retryLimit, func() *problem.Problem {
 			newest, err := k.scheduled(ctx)
 			if err != nil {
-				return cluster.AsProblem(err, cluster.SnapshotFailed)
+				return problem.Of(err, problem.SnapshotFailed)
 			}
 			s.newest = newest
 			s.mayPrune = true
@@ -105,7 +107,7 @@ func (k *Keeper) step(ctx context.Context, s *schedule, self cluster.Self) {
 		})
 	}
 	if s.mayPrune {
-		s.prune.Try(retryLimit, func() *cluster.Problem {
+		s.prune.Try(retryLimit, func() *problem.Problem {
 			if err := k.prune(ctx, self.Card, s.newest); err != nil {
 				return Failed("prune the old snapshots in "+k.folder(), err)
 			}
@@ -122,10 +124,10 @@ func (k *Keeper) step(ctx context.Context, s *schedule, self cluster.Self) {
 
 // stepS3 copies the newest snapshot, and then prunes there. A bucket may well take
 // copies and forbid deletes, so each has its own failure.
-func (k *Keeper) stepS3(ctx context.Context, s *schedule, self cluster.Card) {
+func (k *Keeper) stepS3(ctx context.Context, s *schedule, self wire.Card) {
 	s3 := k.Settings.Snapshots.S3
 	if s.mirrored != s.newest.Name {
-		s.upload.Try(retryLimit, func() *cluster.Problem {
+		s.upload.Try(retryLimit, func() *problem.Problem {
 			if err := k.mirror(ctx, s.newest); err != nil {
 				return s3Problem("copy the newest snapshot to "+folderURL(s3), err)
 			}
@@ -134,7 +136,7 @@ func (k *Keeper) stepS3(ctx context.Context, s *schedule, self cluster.Card) {
 		})
 	}
 	if s.mayPruneS3 && s.mirrored == s.newest.Name && s3.Retention > 0 {
-		s.pruneS3.Try(retryLimit, func() *cluster.Problem {
+		s.pruneS3.Try(retryLimit, func() *problem.Problem {
 			if err := k.pruneMirror(ctx, self, s.mirrored); err != nil {
 				return s3Problem("delete old snapshots in "+folderURL(s3)+"; new ones are copied there", err).
 					Hintf("let the credentials delete there. If the bucket forbids that on purpose, set `s3-retention: 0`, " +

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // Source is a snapshot that is about to be read.
@@ -41,11 +41,11 @@ func OpenFile(path string, withKeys bool) (Source, error) {
 	info, err := os.Stat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return Source{}, cluster.Problemf(cluster.NotFound, "there is no file %s", path).Hintf(hint)
+		return Source{}, problem.New(problem.NotFound, "there is no file %s", path).Hintf(hint)
 	case err != nil:
 		return Source{}, err
 	case !info.Mode().IsRegular():
-		return Source{}, cluster.Problemf(cluster.BadRequest, "%s is not a file", path).Hintf(hint)
+		return Source{}, problem.New(problem.BadRequest, "%s is not a file", path).Hintf(hint)
 	}
 	source := Source{Size: info.Size()}
 	source.date(filepath.Base(path), info.ModTime())

@@ -5,7 +5,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // snapshot-dir is often a network share. When its server is gone, a call to it
@@ -41,7 +42,7 @@ func watched[T any](ctx context.Context, s *stalls, timeout time.Duration, repor
 	defer timer.Stop()
 
 	var size atomic.Int64
-	moved := func(p cluster.Progress) {
+	moved := func(p api.Progress) {
 		allowed := timeout
 		if p.Total > 0 {
 			size.Store(p.Total)
@@ -87,7 +88,7 @@ func (s *stalls) leaveBehind(done <-chan struct{}) {
 	}()
 }
 
-func stalled(timeout time.Duration) *cluster.Problem {
-	return cluster.Problemf(cluster.SnapshotFailed, "the work there has stood still for over %s", timeout).
+func stalled(timeout time.Duration) *problem.Problem {
+	return problem.New(problem.SnapshotFailed, "the work there has stood still for over %s", timeout).
 		Hintf("check the disk or the file server behind snapshot-dir; snapshots go on by themselves once it answers")
 }

@@ -9,7 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 )
 
 func TestAStuckJobIsLeftBehind(t *testing.T) {
@@ -60,7 +60,7 @@ func TestASlowJobIsNotStuck(t *testing.T) {
 		_, err := watched(t.Context(), new(stalls), folderTimeout, nil, func(_ context.Context, report Report) (int, error) {
 			for range 100 {
 				time.Sleep(folderTimeout - time.Second)
-				report(cluster.Progress{Doing: "saving", Total: size})
+				report(api.Progress{Doing: "saving", Total: size})
 			}
 			report.say("checking the database")
 			time.Sleep(20 * time.Minute)

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // temporaryName matches the two files that write prepares, and gives the name of
@@ -19,7 +19,7 @@ const abandonedAfter = 24 * time.Hour
 
 // sweepFolder deletes what a crash left of this node's snapshots. Other nodes,
 // other clusters and people may have files in the folder too.
-func sweepFolder(folder string, self cluster.Card) {
+func sweepFolder(folder string, self wire.Card) {
 	files, _ := os.ReadDir(folder)
 	var names []string
 	unfinished := map[string]bool{}

@@ -7,14 +7,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 func TestSweepTakesOnlyWhatACrashLeft(t *testing.T) {
-	self := cluster.Card{Name: "a", ClusterID: 1}
-	otherNode := cluster.Card{Name: "b", ClusterID: 1}
-	otherCluster := cluster.Card{Name: "a", ClusterID: 2}
-	name := func(kind Kind, by cluster.Card, second int64) string { return nameFor(kind, by, time.Unix(second, 0)) }
+	self := wire.Card{Name: "a", ClusterID: 1}
+	otherNode := wire.Card{Name: "b", ClusterID: 1}
+	otherCluster := wire.Card{Name: "a", ClusterID: 2}
+	name := func(kind Kind, by wire.Card, second int64) string { return nameFor(kind, by, time.Unix(second, 0)) }
 	files := []struct {
 		name      string
 		old, goes bool

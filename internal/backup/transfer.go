@@ -5,18 +5,19 @@ import (
 	"os"
 	"time"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 const reportEvery = 100 * time.Millisecond
 
 // Report is told how a long job is going. It may be nil.
-type Report func(cluster.Progress)
+type Report func(api.Progress)
 
 func (r Report) say(doing string) {
 	if r != nil {
-		r(cluster.Progress{Doing: doing})
+		r(api.Progress{Doing: doing})
 	}
 }
 
@@ -25,13 +26,13 @@ func (r Report) Meter(doing string, from io.Reader, size int64) io.Reader {
 	if r == nil {
 		return from
 	}
-	return &meter{from: from, report: r, progress: cluster.Progress{Doing: doing, Total: size}}
+	return &meter{from: from, report: r, progress: api.Progress{Doing: doing, Total: size}}
 }
 
 type meter struct {
 	from     io.Reader
 	report   Report
-	progress cluster.Progress
+	progress api.Progress
 	last     time.Time
 }
 
@@ -55,7 +56,7 @@ func copyWithin(dir datadir.Dir, folder string, to *os.File, from io.Reader, siz
 			return err
 		}
 		if _, err := io.CopyN(to, from, min(left, copyPart)); err != nil {
-			return cluster.Problemf(cluster.SnapshotFailed, "the copy broke off").Because(err.Error())
+			return problem.New(problem.SnapshotFailed, "the copy broke off").Because(err.Error())
 		}
 		if err := to.Sync(); err != nil {
 			return err

@@ -15,9 +15,9 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/damage"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // packing is how a snapshot is compressed.
@@ -108,7 +108,7 @@ func unpack(kind packing, file *os.File, size int64, report Report) (io.ReadClos
 		return unzip(file, size, report)
 	case xzed, bzipped, unpacked:
 	}
-	return nil, cluster.Problemf(cluster.BadRequest, "the snapshot is compressed with %s, and only gzip, zstd and zip are read", kind).
+	return nil, problem.New(problem.BadRequest, "the snapshot is compressed with %s, and only gzip, zstd and zip are read", kind).
 		Hintf("unpack it with `%s -d` first", kind)
 }
 
@@ -130,7 +130,7 @@ func unzip(file *os.File, size int64, report Report) (io.ReadCloser, error) {
 
 func badPacking(kind packing, err error) error {
 	if errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded) {
-		return cluster.Problemf(cluster.BadRequest, "the snapshot is compressed with a window above the limit of %d MiB", maxWindow>>20).
+		return problem.New(problem.BadRequest, "the snapshot is compressed with a window above the limit of %d MiB", maxWindow>>20).
 			Hintf("unpack it with `zstd -d --long=31` first")
 	}
 	return judge(damage.FromReader(err), fmt.Sprintf("it is a truncated or damaged %s file", kind))
@@ -145,7 +145,7 @@ func copyUnpacked(dir datadir.Dir, to *os.File, contents io.Reader, kind packing
 		return badPacking(kind, err)
 	}
 	if len(head) == 512 && string(head[257:262]) == "ustar" {
-		return cluster.Problemf(cluster.BadRequest, "this is a tar archive").Hintf("take the snapshot out of it with `tar -xf` first")
+		return problem.New(problem.BadRequest, "this is a tar archive").Hintf("take the snapshot out of it with `tar -xf` first")
 	}
 	if !beginsDatabase(head) {
 		return unsound("what this %s file holds is no database", kind)

@@ -15,6 +15,7 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/damage"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/dbfile"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
@@ -30,20 +31,20 @@ type Verified struct {
 	trust   cluster.Trust
 }
 
-func unsound(format string, args ...any) *cluster.Problem {
-	return cluster.Problemf(cluster.DataDamaged, "this is no sound etcd snapshot: "+format, args...)
+func unsound(format string, args ...any) *problem.Problem {
+	return problem.New(problem.DataDamaged, "this is no sound etcd snapshot: "+format, args...)
 }
 
 // judge explains a failed check. Only a finding speaks against the snapshot: an
 // operator who is told that it is unsound may delete it, or restore an older one.
-func judge(err error, whatIsWrong string) *cluster.Problem {
+func judge(err error, whatIsWrong string) *problem.Problem {
 	if damage.Is(err) {
 		return unsound("%s", whatIsWrong).Because(err.Error())
 	}
-	if problem, explained := errors.AsType[*cluster.Problem](err); explained {
-		return problem
+	if trouble, explained := errors.AsType[*problem.Problem](err); explained {
+		return trouble
 	}
-	return cluster.Problemf(cluster.EtcdFailed, "the snapshot could not be checked, so it may well be sound").
+	return problem.New(problem.EtcdFailed, "the snapshot could not be checked, so it may well be sound").
 		Because(datadir.Readable(err.Error())).
 		Hintf("fix what the cause names, and try again; a helper process that was killed usually lacked memory")
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // Workshop is a folder under recovery/ in which one cluster is built. It holds a
@@ -65,7 +66,7 @@ func (w *Workshop) Measure(ctx context.Context) (cluster.Position, error) {
 }
 
 // Build makes a cluster of this one node, and returns its IDs.
-func (w *Workshop) Build(ctx context.Context, self cluster.Card, revision int64, trust cluster.Trust) (cluster.Data, error) {
+func (w *Workshop) Build(ctx context.Context, self wire.Card, revision int64, trust cluster.Trust) (cluster.Data, error) {
 	defer testhook.Point("build", "after")
 	info, err := os.Stat(w.database)
 	if err != nil {

@@ -32,20 +32,6 @@ func Compare(members Roster, gauges map[ID]EtcdGauges) (c Comparison) {
 	return Comparison{Split: heard == voters}
 }
 
-// Gauges returns the figures of the members that serve, this node included.
-func (n Neighbours) Gauges(own EtcdStatus) map[ID]EtcdGauges {
-	gauges := map[ID]EtcdGauges{own.MemberID: own.EtcdGauges}
-	for i := range n.Sightings {
-		s := &n.Sightings[i]
-		if id := s.Card.MemberID; s.Answered() && s.Card.Is(own.ClusterID, id) && s.Card.Etcd.Serving() && own.Members.Has(id) {
-			if _, fresher := gauges[id]; !fresher {
-				gauges[id] = s.Gauges
-			}
-		}
-	}
-	return gauges
-}
-
 // Fullness is the share of its quota that a database takes.
 func (g EtcdGauges) Fullness() float64 {
 	if g.Quota == 0 {

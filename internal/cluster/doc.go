@@ -1,7 +1,7 @@
-// Package cluster holds the plain values that every other package speaks in:
-// identities, member lists, problems and the messages between supervisors. It
-// does no I/O and reads no clock.
+// Package cluster holds the plain values that describe an etcd cluster: IDs, member
+// lists, the arithmetic of a quorum, the status of a member's etcd, and the history of
+// recoveries. It does no I/O, reads no clock, and imports no other package of ours.
 //
-// The JSON names are stored in state.json and in etcd, or cross the wire
-// between releases. Fields may be added; none may be renamed.
+// Many of these values are stored in state.json or in etcd, or are sent between releases.
+// So a JSON key may be added, but never renamed.
 package cluster

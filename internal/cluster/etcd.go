@@ -163,13 +163,6 @@ func (e *Exit) Evidence() string {
 	return e.Cause + "; the check of the files says: " + e.Files.Detail
 }
 
-// LockedProblem reports that another program has one of etcd's files. The cause names both.
-func LockedProblem(cause string) *Problem {
-	return Problemf(EtcdFailed, "another program has locked etcd's files").Because(cause).
-		Hintf("end that program, which may be etcdutl, bbolt or a second etcd; `fuser -v FILE` shows who has a file " +
-			"open. The daemon then starts etcd by itself; a command must be run again")
-}
-
 // FilesVerdict is the result of a check of the database and the WAL.
 type FilesVerdict string
 

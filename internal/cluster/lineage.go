@@ -108,20 +108,6 @@ func (l Lineage) Sealed() (sealed Lineage) {
 	return sealed
 }
 
-// Kin is what another node knows of recoveries.
-type Kin struct {
-	URL       string
-	ClusterID ID
-	// Lineage leads to ClusterID or, if that was replaced, beyond it.
-	Lineage Lineage
-	Serving bool
-}
-
-// Kin returns what the card's owner says with this lineage.
-func (c Card) Kin(l Lineage) Kin {
-	return Kin{URL: c.SupervisorURL, ClusterID: c.ClusterID, Lineage: l, Serving: c.Etcd.Serving()}
-}
-
 // Rivals returns a cluster that both chains replace, in different ways, or zero.
 func (l Lineage) Rivals(other Lineage) ID {
 	for _, s := range l {
@@ -132,76 +118,8 @@ func (l Lineage) Rivals(other Lineage) ID {
 	return 0
 }
 
-// Estranged says why a node does not count as one of this node's cluster, if so.
-func (s Self) Estranged(k Kin) *Problem {
-	cause := "its cluster ID is " + k.ClusterID.String()
-	switch {
-	case s.ClusterID == 0 || k.ClusterID == 0 || s.ClusterID == k.ClusterID:
-		return nil
-	case s.Lineage.Replaces(k.ClusterID):
-		return Problemf(Superseded, "it still belongs to the cluster that this one replaced").Because(cause)
-	case k.Lineage.Replaces(s.ClusterID):
-		return Problemf(Superseded, "it belongs to the cluster that replaced this one").Because(cause)
-	}
-	return Problemf(ClusterMismatch, "it belongs to another cluster").Because(cause)
-}
-
 // Untold is a member of a replaced cluster that has not been reached since.
 type Untold struct {
 	Name string `json:"name"`
 	URL  string `json:"url"`
-}
-
-// Survivor is one node's answer to the survey before a recovery.
-type Survivor struct {
-	URL   string   `json:"-"`
-	Fault *Problem `json:"-"`
-	// Self means that the URL leads to the node that asks.
-	Self    bool    `json:"-"`
-	Card    Card    `json:"card"`
-	Lineage Lineage `json:"lineage,omitempty"`
-	// Members is the list, if a quorum has just confirmed it.
-	Members Roster `json:"members,omitempty"`
-	// Recovering means that a recovery is being carried out there.
-	Recovering bool `json:"recovering,omitempty"`
-	// Log is nil if the node has none, or cannot read it.
-	Log *LogEnd `json:"log,omitempty"`
-}
-
-// RecoveryPlan is what an operator is asked to accept.
-type RecoveryPlan struct {
-	// ID names the plan to the daemon that made it.
-	ID string `json:"id"`
-	// Replaces is the cluster that is superseded, if any.
-	Replaces ID       `json:"replaces,omitempty"`
-	Accepted Position `json:"accepted"`
-	// Served is the highest revision that any node is known to have reached.
-	Served int64 `json:"served"`
-	// Copy means that the data directory is a copy of a running node's.
-	Copy bool `json:"copy,omitempty"`
-	// Better names a survivor whose log is ahead of this node's.
-	Better string `json:"better,omitempty"`
-	// Notes say what will happen and what may be lost.
-	Notes []string `json:"notes"`
-	// IfEmpty and DropLeases confirm those options, which an older daemon would ignore.
-	IfEmpty    bool `json:"ifEmpty,omitempty"`
-	DropLeases bool `json:"dropLeases,omitempty"`
-	// Existing names the cluster because of which, with IfEmpty, there is nothing to do.
-	Existing string `json:"existing,omitempty"`
-}
-
-// Unneeded is the result of a plan that has found an Existing cluster.
-func (p RecoveryPlan) Unneeded() Recovered {
-	return Recovered{Result: Result{Message: "nothing was restored, since " + p.Existing}, Notes: []string{}}
-}
-
-// Recovered is the result of a recovery.
-type Recovered struct {
-	Result
-	ClusterID ID    `json:"clusterID,omitempty"`
-	Replaces  ID    `json:"replaces,omitempty"`
-	Revision  int64 `json:"revision"`
-	// Better and Notes are those of the plan.
-	Better string   `json:"betterSurvivor,omitempty"`
-	Notes  []string `json:"notes"`
 }

@@ -60,20 +60,6 @@ func (r Roster) SameInRaft(other Roster) bool {
 	})
 }
 
-// Filled completes etcd's list, whose records may be stale or deleted: from the
-// members themselves or, failing both, from an earlier list.
-func (r Roster) Filled(near Neighbours, clusterID ID, earlier Roster) Roster {
-	filled := slices.Clone(r)
-	for i, m := range filled {
-		if card, ok := near.CardOf(clusterID, m); ok {
-			filled[i].NodeID, filled[i].SupervisorURL = card.NodeID, card.SupervisorURL
-		} else if old, ok := earlier.Find(m.ID); ok && m.SupervisorURL == "" {
-			filled[i].NodeID, filled[i].SupervisorURL = old.NodeID, old.SupervisorURL
-		}
-	}
-	return filled
-}
-
 // Quorum is how many of so many voters must agree.
 func Quorum(voters int) int { return voters/2 + 1 }
 

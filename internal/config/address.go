@@ -10,16 +10,17 @@ import (
 	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // Lost says which of the node's addresses the machine had at the start and no
 // longer has. follows means that a new start would run at another one.
-func (s *Settings) Lost(ctx context.Context, n Network) (_ *cluster.Problem, follows bool) {
+func (s *Settings) Lost(ctx context.Context, n Network) (_ *problem.Problem, follows bool) {
 	for _, ip := range n.own {
 		if isLocal(ctx, ip) {
 			continue
 		}
-		lost := cluster.Problemf(cluster.AddressLost, "this machine no longer has the node's address %s", ip)
+		lost := problem.New(problem.AddressLost, "this machine no longer has the node's address %s", ip)
 		if ip == s.NodeIP || ip == s.BindAddress {
 			return lost.Hintf("give the machine that address again, and the node carries on; " +
 				"or change node-ip and bind-address, or leave them out, and restart"), false

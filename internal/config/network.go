@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // Network is where a node listens and how it is reached.
@@ -115,5 +116,5 @@ func defaultRouteAddress(ctx context.Context) (netip.Addr, error) {
 			return local.Addr().Unmap(), nil
 		}
 	}
-	return netip.Addr{}, cluster.Problemf(cluster.AddressLost, "cannot tell this node's address, as the machine has no default route; set node-ip")
+	return netip.Addr{}, problem.New(problem.AddressLost, "cannot tell this node's address, as the machine has no default route; set node-ip")
 }

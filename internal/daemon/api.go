@@ -7,13 +7,15 @@ import (
 	"slices"
 	"time"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/joinflow"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/peer"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 const (
@@ -49,7 +51,7 @@ func (n *node) Metrics(ctx context.Context, w io.Writer) error {
 }
 
 // Membership answers a request, or passes it on.
-func (n *node) Membership(ctx context.Context, req cluster.Request) cluster.Answer {
+func (n *node) Membership(ctx context.Context, req wire.Request) wire.Answer {
 	ctx, cancel := context.WithTimeout(ctx, peer.RequestTimeout)
 	defer cancel()
 	return n.leader.Submit(ctx, req)
@@ -57,33 +59,33 @@ func (n *node) Membership(ctx context.Context, req cluster.Request) cluster.Answ
 
 // Remove serves `member remove`. It looks the name up once and then removes that
 // member ID, so neither a retry nor a delayed request can hit a later namesake.
-func (n *node) Remove(ctx context.Context, target string, force bool, actor string) (cluster.Result, error) {
+func (n *node) Remove(ctx context.Context, target string, force bool, actor string) (api.Result, error) {
 	self := n.flow.Self()
-	req := cluster.Request{Op: cluster.OpFind, From: self.Card, Target: target, Force: force, Actor: actor + " on " + self.Name}
+	req := wire.Request{Op: wire.OpFind, From: self.Card, Target: target, Force: force, Actor: actor + " on " + self.Name}
 	found, err := n.insist(ctx, req)
 	if err != nil {
-		return cluster.Result{}, err
+		return api.Result{}, err
 	}
-	req.Op, req.Found = cluster.OpRemove, found.Member
+	req.Op, req.Found = wire.OpRemove, found.Member
 	if _, err := n.insist(ctx, req); err != nil {
-		return cluster.Result{}, err
+		return api.Result{}, err
 	}
-	if found.Outcome == cluster.OutcomeRemoved {
-		return cluster.Result{Message: found.Member.Name + " was already removed"}, nil
+	if found.Outcome == wire.OutcomeRemoved {
+		return api.Result{Message: found.Member.Name + " was already removed"}, nil
 	}
-	return cluster.Result{Changed: true, Message: "removed " + found.Member.Name + "; it stays out until `supervisor rejoin` is run on it"}, nil
+	return api.Result{Changed: true, Message: "removed " + found.Member.Name + "; it stays out until `supervisor rejoin` is run on it"}, nil
 }
 
 // insist repeats a step of `member remove` until it has a verdict. The member to
 // remove may be the leader that has just died, so an election is waited out.
-func (n *node) insist(ctx context.Context, req cluster.Request) (cluster.Answer, error) {
+func (n *node) insist(ctx context.Context, req wire.Request) (wire.Answer, error) {
 	patience, cancel := context.WithTimeout(ctx, n.electionPatience())
 	defer cancel()
 	for {
 		answer := n.Membership(ctx, req)
-		if answer.Outcome == cluster.OutcomeRefused {
+		if answer.Outcome == wire.OutcomeRefused {
 			return answer, refusal(answer.Problem)
-		} else if answer.Outcome != cluster.OutcomeUnknown {
+		} else if answer.Outcome != wire.OutcomeUnknown {
 			return answer, nil
 		}
 		select {
@@ -104,15 +106,15 @@ func (n *node) electionPatience() time.Duration {
 
 // unconfirmed says what follows from a step that got no verdict. A look-up changes
 // nothing, but a removal may be in raft's log already.
-func unconfirmed(req cluster.Request) string {
-	if req.Op == cluster.OpFind {
+func unconfirmed(req wire.Request) string {
+	if req.Op == wire.OpFind {
 		return "cannot remove " + req.Target
 	}
 	return "the removal of " + req.Target + " is not confirmed, and may still take effect"
 }
 
 // Leave serves `leave`.
-func (n *node) Leave(ctx context.Context, purge bool, actor string) (cluster.Result, error) {
+func (n *node) Leave(ctx context.Context, purge bool, actor string) (api.Result, error) {
 	c := joinflow.Command{Intent: joinflow.IntentLeave, Actor: actor}
 	if purge {
 		c.Intent = joinflow.IntentPurge
@@ -131,11 +133,11 @@ func (n *node) Leave(ctx context.Context, purge bool, actor string) (cluster.Res
 }
 
 // Rejoin serves `rejoin`.
-func (n *node) Rejoin(ctx context.Context, force bool, actor string) (cluster.Result, error) {
+func (n *node) Rejoin(ctx context.Context, force bool, actor string) (api.Result, error) {
 	return n.command(ctx, joinflow.Command{Intent: joinflow.IntentRejoin, Force: force, Actor: actor})
 }
 
-func (n *node) command(ctx context.Context, c joinflow.Command) (cluster.Result, error) {
+func (n *node) command(ctx context.Context, c joinflow.Command) (api.Result, error) {
 	ctx, cancel := context.WithTimeout(ctx, max(commandTimeout, 2*n.electionPatience()))
 	defer cancel()
 	verdict, withdraw := n.flow.Submit(c)
@@ -144,19 +146,19 @@ func (n *node) command(ctx context.Context, c joinflow.Command) (cluster.Result,
 	case v := <-verdict:
 		if v.Refusal != nil {
 			logging.Audit(n.log, string(c.Intent), c.Actor, n.flow.Self().Name, logging.Refused).Msg(v.Refusal.Message)
-			return cluster.Result{}, refusal(v.Refusal)
+			return api.Result{}, refusal(v.Refusal)
 		}
 		return v.Result, nil
 	case <-ctx.Done():
-		return cluster.Result{}, cluster.Problemf(cluster.NoQuorum, "the command is recorded, but no quorum has confirmed it yet").
+		return api.Result{}, problem.New(problem.NoQuorum, "the command is recorded, but no quorum has confirmed it yet").
 			Hintf("it completes by itself when quorum returns; `supervisor rejoin` calls off a leave")
 	}
 }
 
 // refusal is a verdict that asking again at once would not change.
-func refusal(p *cluster.Problem) *cluster.Failure {
-	if p.Reason == cluster.NotFound {
-		return cluster.NewFailure(http.StatusNotFound, p)
+func refusal(p *problem.Problem) *api.Failure {
+	if p.Reason == problem.NotFound {
+		return api.NewFailure(http.StatusNotFound, p)
 	}
-	return cluster.NewFailure(http.StatusConflict, p)
+	return api.NewFailure(http.StatusConflict, p)
 }

@@ -6,9 +6,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 const (
@@ -24,12 +25,12 @@ const (
 type clientPort struct {
 	etcd *etcdproc.Manager
 	keys *tlsutil.Keyring
-	self func() cluster.Self
+	self func() wire.Self
 
 	// turn is held during a check, and guards checked.
 	turn    sync.Mutex
 	checked time.Time
-	refusal atomic.Pointer[cluster.Problem]
+	refusal atomic.Pointer[problem.Problem]
 }
 
 // check tries the port, unless that was done within maxAge.
@@ -63,7 +64,7 @@ func (c *clientPort) check(ctx context.Context, maxAge time.Duration) {
 }
 
 // problem is why the present etcd turns clients away, if it does.
-func (c *clientPort) problem() *cluster.Problem {
+func (c *clientPort) problem() *problem.Problem {
 	if !c.etcd.Status().RefusesClients {
 		return nil
 	}

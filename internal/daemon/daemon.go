@@ -35,9 +35,11 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/joinflow"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/membership"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/peer"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/upkeep"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // options are what a node is built from.
@@ -89,19 +91,19 @@ type node struct {
 	flowEnded chan struct{}
 
 	// machine is what watchMachine has found wrong with the data directory or the address.
-	machine atomic.Pointer[cluster.Problem]
+	machine atomic.Pointer[problem.Problem]
 	// misdirected is what watchURLs has found.
-	misdirected atomic.Pointer[cluster.Problem]
+	misdirected atomic.Pointer[problem.Problem]
 
 	// flowTurned and leaderTurned are when those loops last completed a step.
 	flowTurned, leaderTurned atomic.Pointer[time.Time]
 }
 
 // Versions says what this binary is.
-func Versions(supervisor string) cluster.Versions {
-	return cluster.Versions{
+func Versions(supervisor string) wire.Versions {
+	return wire.Versions{
 		Supervisor: supervisor, Etcd: testhook.EtcdVersion(etcdversion.Version),
-		Protocol: cluster.Protocol, Level: cluster.CurrentLevel,
+		Protocol: wire.Protocol, Level: cluster.CurrentLevel,
 	}
 }
 
@@ -176,7 +178,7 @@ func build(ctx context.Context, o options, lock *datadir.Lock) (*node, error) {
 			ClusterInit: s.ClusterInit, Servers: s.Servers, InitialServers: s.InitialServers,
 			FoundingWait: s.FoundingWait, Quota: shared.QuotaBackendBytes, LostCluster: o.lostCluster,
 		},
-		Card: cluster.Card{
+		Card: wire.Card{
 			Instance: cluster.Instance(rand.Text()), Endpoints: n.network.Endpoints,
 			Versions: Versions(o.version), Settings: commonSettings(s, shared),
 		},

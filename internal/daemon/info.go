@@ -6,9 +6,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 const (
@@ -30,8 +32,8 @@ func (n *node) Ready(ctx context.Context) bool {
 }
 
 // Info builds /db/info from a quorum read that begins now.
-func (n *node) Info(ctx context.Context, survey bool) (*cluster.Info, *cluster.Failure) {
-	var fresh []cluster.Sighting
+func (n *node) Info(ctx context.Context, survey bool) (*api.Info, *api.Failure) {
+	var fresh []wire.Sighting
 	if survey {
 		fresh = n.survey(ctx)
 	}
@@ -51,7 +53,7 @@ func (n *node) Info(ctx context.Context, survey bool) (*cluster.Info, *cluster.F
 func (n *node) confirmedFacts(ctx context.Context) health.Facts {
 	ctx, cancel := context.WithTimeout(ctx, answerWithin)
 	defer cancel()
-	look := sync.OnceValue(func() []cluster.Sighting {
+	look := sync.OnceValue(func() []wire.Sighting {
 		self := n.flow.Self()
 		return n.peers.Look(ctx, self.Members.Voters().Without(self.MemberID))
 	})
@@ -81,12 +83,12 @@ func (n *node) confirmedFacts(ctx context.Context) health.Facts {
 
 // survey has every member prove that it serves. A member that cannot counts as
 // unreachable, even while raft still has a connection to it.
-func (n *node) survey(ctx context.Context) []cluster.Sighting {
-	self, hellos := n.flow.Self(), map[string]cluster.Hello{}
+func (n *node) survey(ctx context.Context) []wire.Sighting {
+	self, hellos := n.flow.Self(), map[string]wire.Hello{}
 	for _, m := range self.Members.Without(self.MemberID) {
-		hellos[m.SupervisorURL] = cluster.Hello{Confirm: true}
+		hellos[m.SupervisorURL] = wire.Hello{Confirm: true}
 	}
-	var sightings []cluster.Sighting
+	var sightings []wire.Sighting
 	for _, s := range n.peers.Survey(ctx, hellos) {
 		serves := s.Confirmed && !s.Card.Etcd.RefusesClients
 		s.PeerFault = s.Fault

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 )
 
@@ -30,16 +30,16 @@ func (n *node) watchMachine(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		if problem := n.lock.Check(); problem != nil {
-			n.machine.Store(problem)
+		if trouble := n.lock.Check(); trouble != nil {
+			n.machine.Store(trouble)
 			break
 		}
 		// Until the cluster has taken note of a move, going back costs nothing.
 		if n.flow.Self().Unsettled && n.network.Regained(ctx) {
 			break
 		}
-		problem, follows := n.settings.Lost(ctx, n.network)
-		n.machine.Store(problem)
+		trouble, follows := n.settings.Lost(ctx, n.network)
+		n.machine.Store(trouble)
 		if !follows {
 			staying = time.Now()
 		}
@@ -63,7 +63,7 @@ func (n *node) watchURLs(ctx context.Context) {
 	}
 }
 
-func (n *node) findMisdirected(ctx context.Context) *cluster.Problem {
+func (n *node) findMisdirected(ctx context.Context) *problem.Problem {
 	// Others may resolve a name rightly that leads to loopback here. So that matters
 	// only to a founding, for which a node must find itself in initial-servers.
 	if n.flow.Self().ClusterID == 0 {

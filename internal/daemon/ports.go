@@ -10,8 +10,10 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/joinflow"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // disk is the join loop's view of the data directory.
@@ -137,23 +139,23 @@ func (e flowEtcd) Start(found bool) error {
 // flowPeers is the join loop's view of the other supervisors.
 type flowPeers struct{ node *node }
 
-func (p flowPeers) Neighbours() cluster.Neighbours { return p.node.peers.Neighbours() }
+func (p flowPeers) Neighbours() wire.Neighbours { return p.node.peers.Neighbours() }
 
-func (p flowPeers) Greet(ctx context.Context, urls []string) []cluster.Greeting {
+func (p flowPeers) Greet(ctx context.Context, urls []string) []wire.Greeting {
 	return p.node.peers.Greet(ctx, urls)
 }
 
-func (p flowPeers) Ask(ctx context.Context, req cluster.Request) cluster.Answer {
+func (p flowPeers) Ask(ctx context.Context, req wire.Request) wire.Answer {
 	n := p.node
 	// The members come in reach at the very moment when the old address returns, which
 	// is before watchMachine has seen it.
-	if req.Op == cluster.OpRetire && n.flow.Self().Unsettled && n.network.Regained(ctx) {
-		return cluster.Unknown(cluster.Problemf(cluster.AddressLost, "the node's former address is back, and it returns there"))
+	if req.Op == wire.OpRetire && n.flow.Self().Unsettled && n.network.Regained(ctx) {
+		return wire.Unknown(problem.New(problem.AddressLost, "the node's former address is back, and it returns there"))
 	}
-	if req.Op == cluster.OpAdmit {
+	if req.Op == wire.OpAdmit {
 		stop, err := n.peers.Doorbell(ctx, n.network.PeerListen)
 		if err != nil {
-			return cluster.Unknown(etcdproc.ListenProblem(n.network.PeerListen, "peer-port", err))
+			return wire.Unknown(etcdproc.ListenProblem(n.network.PeerListen, "peer-port", err))
 		}
 		defer stop()
 	}

@@ -7,9 +7,9 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // retryStartEvery is how often a process without a node tries to start one.
@@ -51,8 +51,8 @@ func Run(ctx context.Context, s *config.Settings, version string, log zerolog.Lo
 
 // runNode runs a node until it stops. An error means that none could be started.
 func (p *process) runNode(ctx context.Context) error {
-	if problem := p.lostDisk(); problem != nil {
-		return problem
+	if trouble := p.lostDisk(); trouble != nil {
+		return trouble
 	}
 	p.settings.RetryToken()
 	n, err := open(ctx, p.options)
@@ -84,44 +84,44 @@ func (p *process) runNode(ctx context.Context) error {
 // It has if the disk was mounted by mistake: the node then found no cluster on it, or
 // joined its own cluster once more. Another cluster is from before the disk came, and
 // the same member is an older copy, which must never run.
-func (p *process) lostDisk() *cluster.Problem {
+func (p *process) lostDisk() *problem.Problem {
 	if p.previous == nil {
 		return nil
 	}
-	problem := p.settings.DataDir.Unmounted(p.previous.lock.Disk)
-	if problem == nil {
+	trouble := p.settings.DataDir.Unmounted(p.previous.lock.Disk)
+	if trouble == nil {
 		return nil
 	}
 	uncovered, err := ReadRecord(p.settings.DataDir)
 	if err != nil || uncovered.ClusterID == 0 {
-		return problem
+		return trouble
 	}
 	was := p.previous.flow.Self()
 	if was.ClusterID == 0 || was.ClusterID == uncovered.ClusterID && was.MemberID != uncovered.MemberID {
 		return nil
 	}
-	return problem
+	return trouble
 }
 
 // outlasts reports whether the process waits for a failure to pass. At the first
 // start it waits only for a disk: anything else is better told to whoever has just
 // started the service.
 func (p *process) outlasts(err error) bool {
-	problem, explained := errors.AsType[*cluster.Problem](err)
-	return p.previous != nil || explained && problem.Reason == cluster.DataDirUnavailable
+	trouble, explained := errors.AsType[*problem.Problem](err)
+	return p.previous != nil || explained && trouble.Reason == problem.DataDirUnavailable
 }
 
-func whyNoNode(err error) *cluster.Problem {
-	if problem, explained := errors.AsType[*cluster.Problem](err); explained {
-		return problem
+func whyNoNode(err error) *problem.Problem {
+	if trouble, explained := errors.AsType[*problem.Problem](err); explained {
+		return trouble
 	}
-	return cluster.Problemf(cluster.DataDirUnavailable, "the node cannot start from what is in its data directory now").
+	return problem.New(problem.DataDirUnavailable, "the node cannot start from what is in its data directory now").
 		Because(err.Error()).
 		Hintf("put its data back, or fix the cause; the node then carries on by itself")
 }
 
 // standBy reports a problem until it is time to try again.
-func (p *process) standBy(ctx context.Context, problem *cluster.Problem) error {
+func (p *process) standBy(ctx context.Context, trouble *problem.Problem) error {
 	if p.standby == nil {
 		standby, err := openStandby(ctx, p.options, p.previous)
 		if err != nil {
@@ -130,7 +130,7 @@ func (p *process) standBy(ctx context.Context, problem *cluster.Problem) error {
 		p.standby = standby
 		p.service.started()
 	}
-	facts := p.standby.report(problem)
+	facts := p.standby.report(trouble)
 	p.service.update(statusLine(facts, health.Problems(facts)), true)
 	select {
 	case <-time.After(retryStartEvery):

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/damage"
@@ -19,8 +20,10 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/dbfile"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/joinflow"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // planLifetime is how long a plan, and its copy of the snapshot, awaits its yes.
@@ -39,7 +42,7 @@ type recoveries struct {
 // recovery is one plan and what has been prepared for it.
 type recovery struct {
 	action   string
-	plan     cluster.RecoveryPlan
+	plan     api.RecoveryPlan
 	was      cluster.ID
 	workshop *backup.Workshop
 	// origin is nil for a forced quorum. trust is set if the CAs change.
@@ -48,15 +51,15 @@ type recovery struct {
 }
 
 // Survivor says what this node has, for a recovery here or elsewhere.
-func (r *recoveries) Survivor(ctx context.Context) cluster.Survivor {
+func (r *recoveries) Survivor(ctx context.Context) wire.Survivor {
 	s, _ := r.survivor(ctx) // Others need only know that it has no log to offer.
 	return s
 }
 
 // survivor also says why the end of the log is unknown, if reading it has failed.
-func (r *recoveries) survivor(ctx context.Context) (_ cluster.Survivor, unread error) {
+func (r *recoveries) survivor(ctx context.Context) (_ wire.Survivor, unread error) {
 	self, status := r.flow.Self(), r.etcd.Status()
-	s := cluster.Survivor{Card: self.Card, Lineage: self.Lineage, Recovering: r.running.Load()}
+	s := wire.Survivor{Card: self.Card, Lineage: self.Lineage, Recovering: r.running.Load()}
 	// The status may be from before the others died.
 	view, err := r.etcd.View(ctx, 0)
 	if s.Card.Etcd.Quorum = err == nil; err == nil {
@@ -74,8 +77,8 @@ func (r *recoveries) survivor(ctx context.Context) (_ cluster.Survivor, unread e
 	return s, err
 }
 
-func (r *recoveries) draft(ctx context.Context, rec *recovery) (plan cluster.RecoveryPlan, _ error) {
-	if p := cluster.UnsetClock(testhook.Now()); p != nil {
+func (r *recoveries) draft(ctx context.Context, rec *recovery) (plan api.RecoveryPlan, _ error) {
+	if p := problem.OfUnsetClock(testhook.Now()); p != nil {
 		return plan, p
 	}
 	self := r.flow.Self()
@@ -106,13 +109,13 @@ func (r *recoveries) draft(ctx context.Context, rec *recovery) (plan cluster.Rec
 	s.Self, s.Log = r.flow.Self(), own.Log
 	s.Self.Etcd = own.Card.Etcd
 	s.Self.Unsettled = s.Self.Unsettled || r.offline && r.settings.Elsewhere(ctx, r.network.NodeIP)
-	var p *cluster.Problem
+	var p *problem.Problem
 	if rec.origin != nil {
 		plan, p = backup.PlanRestore(s, *rec.origin)
 	} else {
 		plan, p = backup.PlanForce(s)
 	}
-	if p != nil && p.Reason == cluster.DataDamaged && unread != nil && !damage.Is(unread) {
+	if p != nil && p.Reason == problem.DataDamaged && unread != nil && !damage.Is(unread) {
 		p = replayProblem(unread) // The plan takes a log that it was not given for a lost one.
 	}
 	if p != nil {
@@ -135,9 +138,9 @@ func (r *recoveries) peerCA(rec *recovery) *tlsutil.CA {
 
 // Plan prepares to restore the source or, without one, to force a quorum. It
 // changes nothing but recovery/.
-func (r *recoveries) Plan(ctx context.Context, source *backup.Source, token tlsutil.Token, actor string) (_ cluster.RecoveryPlan, err error) {
+func (r *recoveries) Plan(ctx context.Context, source *backup.Source, token tlsutil.Token, actor string) (_ api.RecoveryPlan, err error) {
 	if !r.turn.TryLock() {
-		return cluster.RecoveryPlan{}, refusal(cluster.Problemf(cluster.BadRequest, "another recovery is in progress on this node"))
+		return api.RecoveryPlan{}, refusal(problem.New(problem.BadRequest, "another recovery is in progress on this node"))
 	}
 	defer r.turn.Unlock()
 	r.drop()
@@ -235,12 +238,12 @@ func (r *recoveries) drop() {
 }
 
 // Carry carries out the plan that an operator has accepted.
-func (r *recoveries) Carry(ctx context.Context, id, actor string, report backup.Report) (result cluster.Recovered, err error) {
+func (r *recoveries) Carry(ctx context.Context, id, actor string, report backup.Report) (result api.Recovered, err error) {
 	r.turn.Lock()
 	defer r.turn.Unlock()
 	rec := r.pending
 	if rec == nil || rec.plan.ID != id {
-		return result, refusal(cluster.Problemf(cluster.BadRequest, "the plan has expired, or another has taken its place").Hintf("run the command again"))
+		return result, refusal(problem.New(problem.BadRequest, "the plan has expired, or another has taken its place").Hintf("run the command again"))
 	}
 	r.running.Store(true)
 	outcome := logging.Failed
@@ -260,13 +263,13 @@ func (r *recoveries) Carry(ctx context.Context, id, actor string, report backup.
 		return now.Unneeded(), nil
 	}
 	if now.Replaces != rec.plan.Replaces {
-		return result, refusal(cluster.Problemf(cluster.BadRequest, "this node's cluster has changed since the plan was made").Hintf("run the command again"))
+		return result, refusal(problem.New(problem.BadRequest, "this node's cluster has changed since the plan was made").Hintf("run the command again"))
 	}
 	s := cluster.Succession{Of: rec.plan.Replaces, Accepted: rec.plan.Accepted, Node: r.flow.Self().Name}
 	if rec.origin != nil {
 		s.Snapshot, s.Origin = rec.origin.Checksum, rec.origin.ClusterID
 	} else {
-		report(cluster.Progress{Doing: "replaying the log on a copy"})
+		report(api.Progress{Doing: "replaying the log on a copy"})
 		stopped, release := r.flow.Hold()
 		defer release()
 		if err := r.await(stopped); err != nil {
@@ -278,7 +281,7 @@ func (r *recoveries) Carry(ctx context.Context, id, actor string, report backup.
 		}
 		s.Accepted, now.Served = s.Accepted.Max(own), max(now.Served, own.Revision)
 	}
-	report(cluster.Progress{Doing: "building the new cluster"})
+	report(api.Progress{Doing: "building the new cluster"})
 	s.At = testhook.Now().UTC().Truncate(time.Second)
 	s.Start = backup.FirstRevision(testhook.Now(), max(now.Served, rec.plan.Served))
 	built, err := rec.workshop.Build(ctx, r.flow.Self().Card, s.Start, rec.trust)
@@ -296,14 +299,14 @@ func (r *recoveries) Carry(ctx context.Context, id, actor string, report backup.
 	defer withdraw()
 	if err := r.await(verdict); err != nil && r.flow.Self().ClusterID == s.By {
 		outcome = logging.Pending
-		p := cluster.AsProblem(err, cluster.EtcdFailed)
-		return result, cluster.Problemf(p.Reason, "the new cluster %s is recorded, but not in place yet: %s", s.By, p.Message).Because(p.Cause).
+		p := problem.Of(err, problem.EtcdFailed)
+		return result, problem.New(p.Reason, "the new cluster %s is recorded, but not in place yet: %s", s.By, p.Message).Because(p.Cause).
 			Hintf("fix that; the daemon finishes the job by itself")
 	} else if err != nil {
 		return result, err
 	}
 	auditRecovery(r.log, joinflow.Deed{Action: rec.action, Actor: actor}, s).Msg("put a new cluster in place")
-	result = cluster.Recovered{ClusterID: s.By, Replaces: s.Of, Revision: s.Start, Better: rec.plan.Better, Notes: rec.plan.Notes}
+	result = api.Recovered{ClusterID: s.By, Replaces: s.Of, Revision: s.Start, Better: rec.plan.Better, Notes: rec.plan.Notes}
 	result.Changed, result.Message = true, "this node now holds the new cluster "+s.By.String()
 	return result, nil
 }
@@ -322,16 +325,16 @@ func auditUnlogged(log zerolog.Logger, record joinflow.Record) {
 	}
 }
 
-func replayProblem(err error) *cluster.Problem {
-	if p, ok := errors.AsType[*cluster.Problem](err); ok {
+func replayProblem(err error) *problem.Problem {
+	if p, ok := errors.AsType[*problem.Problem](err); ok {
 		return p
 	}
 	if !damage.Is(err) {
-		return cluster.Problemf(cluster.EtcdFailed, "this node's data could not be read to its end, so it may well be sound").
+		return problem.New(problem.EtcdFailed, "this node's data could not be read to its end, so it may well be sound").
 			Because(datadir.Readable(err.Error())).
 			Hintf("fix what the cause names, and try again; a helper process that was killed usually lacked memory")
 	}
-	return cluster.Problemf(cluster.DataDamaged, "cannot replay this node's log").Because(err.Error()).
+	return problem.New(problem.DataDamaged, "cannot replay this node's log").Because(err.Error()).
 		Hintf("run it on another survivor, or use `supervisor snapshot restore`")
 }
 
@@ -345,7 +348,7 @@ func (r *recoveries) await(verdict <-chan joinflow.Verdict) error {
 		}
 		return nil
 	case <-r.flowEnded:
-		return cluster.Problemf(cluster.EtcdFailed, "the supervisor is stopping").Hintf("after its restart, `supervisor status` shows the old cluster or the new")
+		return problem.New(problem.EtcdFailed, "the supervisor is stopping").Hintf("after its restart, `supervisor status` shows the old cluster or the new")
 	}
 }
 

@@ -10,19 +10,22 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // standby answers the API while the process has no node, and says why. It writes
 // nothing to any disk.
 type standby struct {
-	self    cluster.Self
+	self    wire.Self
 	board   *health.Board
-	problem atomic.Pointer[cluster.Problem]
+	problem atomic.Pointer[problem.Problem]
 
 	server    *http.Server
 	listeners []net.Listener
@@ -35,7 +38,7 @@ func openStandby(ctx context.Context, o options, previous *node) (*standby, erro
 	s := &standby{board: o.board}
 	s.self.Name, s.self.Phase = configuredName(o.settings), cluster.PhaseStarting
 	s.self.Versions = Versions(o.version)
-	s.problem.Store(cluster.Problemf(cluster.DataDirUnavailable, "the node has not started"))
+	s.problem.Store(problem.New(problem.DataDirUnavailable, "the node has not started"))
 
 	var keys *tlsutil.Keyring
 	var err error
@@ -82,8 +85,8 @@ func (s *standby) close() {
 }
 
 // report makes a problem the one that the API and the log tell.
-func (s *standby) report(problem *cluster.Problem) health.Facts {
-	s.problem.Store(problem)
+func (s *standby) report(trouble *problem.Problem) health.Facts {
+	s.problem.Store(trouble)
 	facts := s.facts()
 	s.board.Update(facts, health.Problems(facts), testhook.Now())
 	return facts
@@ -100,7 +103,7 @@ func (s *standby) Live() bool { return true }
 func (s *standby) Ready(context.Context) bool { return false }
 
 // Info implements [httpapi.Reporter].
-func (s *standby) Info(context.Context, bool) (*cluster.Info, *cluster.Failure) {
+func (s *standby) Info(context.Context, bool) (*api.Info, *api.Failure) {
 	facts := s.facts()
 	return health.Document(facts, s.board.Stamp(health.Problems(facts), testhook.Now()))
 }

@@ -7,8 +7,8 @@ import (
 	sd "github.com/coreos/go-systemd/v22/daemon"
 	"github.com/rs/zerolog"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // service speaks to systemd. Outside it, every call does nothing.
@@ -51,7 +51,7 @@ func (s *service) notify(state string) {
 }
 
 // statusLine is the phase and the first problem.
-func statusLine(f health.Facts, problems []cluster.Problem) string {
+func statusLine(f health.Facts, problems []problem.Problem) string {
 	line := string(f.Self.Phase)
 	if f.Serving() {
 		line += fmt.Sprintf(", one of %d, failure tolerance %d", len(f.Self.Members.Voters()), f.Tolerance())

@@ -10,21 +10,21 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // Absent reports that the disk behind a path is not there yet. Whatever is
 // written to such a path goes to the wrong disk, and is hidden when the right one
 // arrives.
-func Absent(path string) *cluster.Problem {
+func Absent(path string) *problem.Problem {
 	return systemPlan.absent(Readable(path))
 }
 
-func (plan mountPlan) absent(path string) *cluster.Problem {
+func (plan mountPlan) absent(path string) *problem.Problem {
 	existing, resolved, err := deepestExisting(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		target, _ := os.Readlink(existing)
-		return cluster.Problemf(cluster.DataDirUnavailable, "%s is a link to %s, which is not there", existing, target).
+		return problem.New(problem.DataDirUnavailable, "%s is a link to %s, which is not there", existing, target).
 			Hintf("mount that volume, or create the folder on it; the node then carries on by itself")
 	}
 	if err != nil {
@@ -48,7 +48,7 @@ func (plan mountPlan) absent(path string) *cluster.Problem {
 		if entry.optional && Dir(path).WasUsed() {
 			continue
 		}
-		return cluster.Problemf(cluster.DataDirUnavailable, "%s says that a disk belongs at %s, and it is not mounted", entry.file, folder).
+		return problem.New(problem.DataDirUnavailable, "%s says that a disk belongs at %s, and it is not mounted", entry.file, folder).
 			Hintf("mount it; the node then carries on by itself. If no disk belongs there any more, remove that entry")
 	}
 	return nil
@@ -68,7 +68,7 @@ func diskOf(path string) string {
 
 // Unmounted reports that the directory's disk, which was mounted at disk, has gone.
 // The system need not know of that disk.
-func (d Dir) Unmounted(disk string) *cluster.Problem {
+func (d Dir) Unmounted(disk string) *problem.Problem {
 	if disk == "" {
 		return nil
 	}
@@ -76,7 +76,7 @@ func (d Dir) Unmounted(disk string) *cluster.Problem {
 	if !Within(disk, resolved) || Within(disk, diskOf(string(d))) {
 		return nil
 	}
-	return cluster.Problemf(cluster.DataDirUnavailable, "the disk that held this node's data is no longer mounted at %s", disk).
+	return problem.New(problem.DataDirUnavailable, "the disk that held this node's data is no longer mounted at %s", disk).
 		Hintf("mount it again; the node then carries on by itself. To go on with what is there now instead, restart the service")
 }
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // ErrLocked means that another daemon has the directory.
@@ -79,7 +79,7 @@ func (l *Lock) unlock() {
 
 // Check reports that the path no longer leads to the locked directory, or that
 // something has been mounted on etcd's folder in it.
-func (l *Lock) Check() *cluster.Problem {
+func (l *Lock) Check() *problem.Problem {
 	locked, lockedErr := os.Stat(string(l.Dir))
 	current, err := os.Stat(string(l.path))
 	var cause string
@@ -99,7 +99,7 @@ func (l *Lock) Check() *cluster.Problem {
 		}
 		cause = layoutErr.Error()
 	}
-	return cluster.Problemf(cluster.DataDirUnavailable, "%s no longer leads to the data that this node started on", l.path).
+	return problem.New(problem.DataDirUnavailable, "%s no longer leads to the data that this node started on", l.path).
 		Because(cause).
 		Hintf("the node stops its etcd, and carries on from what is there now")
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 func TestWritesGoToTheLockedDirectory(t *testing.T) {
@@ -24,7 +24,7 @@ func TestWritesGoToTheLockedDirectory(t *testing.T) {
 	if len(names(path)) > 0 || !exists(Dir(path+"-old").Token()) {
 		t.Error("the write followed the path")
 	}
-	if p := lock.Check(); p == nil || p.Reason != cluster.DataDirUnavailable {
+	if p := lock.Check(); p == nil || p.Reason != problem.DataDirUnavailable {
 		t.Errorf("the check says %v", p)
 	}
 

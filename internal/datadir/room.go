@@ -6,7 +6,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // Reserve is what copies of the database leave free on etcd's disk: two log
@@ -36,7 +36,7 @@ func (d Dir) CheckRoom(folder string, bytes int64) error {
 	if free >= need {
 		return nil
 	}
-	return cluster.Problemf(cluster.DiskFull, "there is not enough room in %s for a copy of the database", Readable(folder)).
+	return problem.New(problem.DiskFull, "there is not enough room in %s for a copy of the database", Readable(folder)).
 		Because(fmt.Sprintf("%s are free and %s needed%s", humanize.Bytes(free), humanize.Bytes(need), why)).Hintf("free space there")
 }
 

@@ -22,9 +22,9 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/damage"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // Contents is what a sound database holds.
@@ -63,7 +63,7 @@ func walkPages(path string) (snapshot.Status, error) {
 	}
 	theirs, err := semver.NewVersion(status.Version)
 	if err == nil && semver.New(version.Version).LessThan(*theirs) {
-		return status, cluster.Problemf(cluster.VersionSkew,
+		return status, problem.New(problem.VersionSkew,
 			"the database is from etcd %s, which is newer than this release's %s", status.Version, version.Version).
 			Hintf("use a release of the supervisor that has etcd %s or later", status.Version)
 	}

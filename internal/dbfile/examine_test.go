@@ -16,9 +16,9 @@ import (
 	"go.etcd.io/raft/v3/raftpb"
 	"go.uber.org/zap"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/damage"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // TestMain lets the test binary be its own helper process.
@@ -173,7 +173,7 @@ func TestOnlyACrashWhileDecodingIsAFinding(t *testing.T) {
 		}
 	}
 	err := writing.explainEnd("failed to commit tx: no space left on device", nil)
-	if p := cluster.AsProblem(err, cluster.EtcdFailed); p.Reason != cluster.DiskFull || !strings.Contains(p.Cause, "commit") {
+	if p := problem.Of(err, problem.EtcdFailed); p.Reason != problem.DiskFull || !strings.Contains(p.Cause, "commit") {
 		t.Errorf("a full disk gives %+v", p)
 	}
 }

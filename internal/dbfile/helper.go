@@ -25,9 +25,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/damage"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // Command is the hidden first argument that makes the binary a helper.
@@ -59,7 +59,7 @@ type outcome[T any] struct {
 	// Done is the only sign of success, so that a reply which says nothing is none.
 	Done    bool             `json:"done,omitempty"`
 	Value   T                `json:"value"`
-	Problem *cluster.Problem `json:"problem,omitempty"`
+	Problem *problem.Problem `json:"problem,omitempty"`
 	Error   string           `json:"error,omitempty"`
 	// Damage means that Error is a finding about the files.
 	Damage bool `json:"damage,omitempty"`
@@ -96,7 +96,7 @@ func Main() (exitCode int) {
 func reply[T any](value T, err error) (exitCode int) {
 	out := outcome[T]{Done: err == nil, Value: value}
 	if err != nil {
-		out.Problem, _ = errors.AsType[*cluster.Problem](err)
+		out.Problem, _ = errors.AsType[*problem.Problem](err)
 		out.Error = err.Error()
 		out.Damage = damage.Is(err)
 	}
@@ -164,7 +164,7 @@ func (j job) explainEnd(stderr string, waitErr error) error {
 func orDiskFull(err error) error {
 	text := err.Error()
 	if strings.Contains(text, syscall.ENOSPC.Error()) || strings.Contains(text, syscall.EDQUOT.Error()) {
-		return cluster.DiskFullProblem(text)
+		return problem.OfFullDisk(text)
 	}
 	return err
 }

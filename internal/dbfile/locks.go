@@ -12,6 +12,7 @@ import (
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/walfile"
 )
 
@@ -40,13 +41,13 @@ func (l *Lock) program() string {
 }
 
 // problem explains the lock to an operator whose command needs the files.
-func (l *Lock) problem() *cluster.Problem {
+func (l *Lock) problem() *problem.Problem {
 	if l.program() == cluster.EtcdProcessName { // Nobody should be told to end that one.
-		return cluster.Problemf(cluster.EtcdFailed, "a running node's etcd has the database open").Because(l.Error()).
+		return problem.New(problem.EtcdFailed, "a running node's etcd has the database open").Because(l.Error()).
 			Hintf("if that etcd is starting, try again once it has loaded its data; to copy a running node's data, " +
 				"use `supervisor snapshot save`")
 	}
-	return cluster.LockedProblem(l.Error())
+	return problem.OfLockedFiles(l.Error())
 }
 
 // FindLock returns a lock that would keep etcd from starting, or nil. The caller

@@ -11,6 +11,7 @@ import (
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/damage"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 func TestLocksThatStopEtcdAreFound(t *testing.T) {
@@ -48,7 +49,7 @@ func TestEveryJobNamesAWriterAndFindsNoDamage(t *testing.T) {
 	_, replayErr := Replay(t.Context(), f.dir, f.database+".copy")
 	want := fmt.Sprintf("%s is locked by process %d", f.database, os.Getpid())
 	for _, err := range []error{checkErr, endErr, replayErr, Examine(t.Context(), f.dir)} {
-		if err == nil || damage.Is(err) || !strings.Contains(cluster.AsProblem(err, "").Cause, want) {
+		if err == nil || damage.Is(err) || !strings.Contains(problem.Of(err, "").Cause, want) {
 			t.Errorf("got %#v, want %q", err, want)
 		}
 	}

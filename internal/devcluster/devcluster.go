@@ -19,6 +19,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
@@ -183,7 +184,7 @@ func (n *Node) Stop() error {
 }
 
 // Info asks the node for /db/info.
-func (n *Node) Info(ctx context.Context) (cluster.Info, error) {
+func (n *Node) Info(ctx context.Context) (api.Info, error) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	return httpapi.NewClient(n.Dir).Info(ctx)

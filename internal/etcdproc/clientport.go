@@ -15,6 +15,7 @@ import (
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc/child"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
@@ -37,7 +38,7 @@ func (m *Manager) NoteClientsRefused(refused bool) {
 }
 
 // TryClientPort connects as a new client would, and says why that failed, if it did.
-func (m *Manager) TryClientPort(ctx context.Context, keys *tlsutil.Keyring) *cluster.Problem {
+func (m *Manager) TryClientPort(ctx context.Context, keys *tlsutil.Keyring) *problem.Problem {
 	address := m.cfg.Spec.ClientListen[0]
 	config, err := keys.ProbeConfig(child.AllowedClientHosts(m.cfg.Spec.Args))
 	if err == nil {
@@ -50,7 +51,7 @@ func (m *Manager) TryClientPort(ctx context.Context, keys *tlsutil.Keyring) *clu
 	if trouble := m.clientPortTrouble(); trouble != "" {
 		cause = trouble + "; " + cause
 	}
-	return cluster.Problemf(cluster.ClientsRefused, "etcd has quorum, but a client with a valid certificate cannot get in at %s", address).
+	return problem.New(problem.ClientsRefused, "etcd has quorum, but a client with a valid certificate cannot get in at %s", address).
 		Because(cause).
 		Hintf("fix the cause. `supervisor config check` checks the files named in etcd-arg, such as client-crl-file. " +
 			"If etcd is out of descriptors, `ss -tn` shows who holds the connections; close them, or raise LimitNOFILE and restart")

@@ -17,6 +17,7 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/damage"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/walfile"
 )
 
@@ -94,7 +95,7 @@ func readHead(segment *walfile.Log, data *cluster.Data) error {
 // checkRoom keeps a new log off a disk that has no room for its two segments.
 func checkRoom(dir datadir.Dir) error {
 	if free, err := dir.FreeBytes(); err == nil && free < 2*uint64(wal.SegmentSizeBytes) { //nolint:gosec // A positive constant.
-		return cluster.DiskFullProblem(fmt.Sprintf("%d MB are free in %s", free/1e6, dir))
+		return problem.OfFullDisk(fmt.Sprintf("%d MB are free in %s", free/1e6, dir))
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/damage"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 )
 
@@ -131,6 +132,6 @@ func (e *examiner) examine(ctx context.Context, previous *cluster.Exit) *cluster
 	case damage.Is(err):
 		return &cluster.Examination{Verdict: cluster.FilesDamaged, Detail: err.Error()}
 	}
-	obstacle := cluster.AsProblem(err, cluster.EtcdFailed)
+	obstacle := problem.Of(err, problem.EtcdFailed)
 	return &cluster.Examination{Verdict: cluster.FilesUnchecked, Detail: cmp.Or(obstacle.Cause, obstacle.Message)}
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/dbfile"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc/child"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 )
 
@@ -82,9 +83,9 @@ func (m *Manager) Exits() int {
 
 // Problems reports a full disk that etcd survives. A learner with no room for its
 // snapshot only warns, and is sent it again.
-func (m *Manager) Problems() []cluster.Problem {
+func (m *Manager) Problems() []problem.Problem {
 	if c := m.relay.noSpace.Load(); c != nil && time.Since(c.at) < stableAfter && !m.Status().Serving() {
-		return []cluster.Problem{*cluster.DiskFullProblem(c.text)}
+		return []problem.Problem{*problem.OfFullDisk(c.text)}
 	}
 	return nil
 }

@@ -7,12 +7,12 @@ import (
 	"net"
 	"syscall"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc/child"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // CheckPorts reports why etcd could not listen, if it could not.
-func (m *Manager) CheckPorts(ctx context.Context) *cluster.Problem {
+func (m *Manager) CheckPorts(ctx context.Context) *problem.Problem {
 	spec := m.cfg.Spec
 	return cmp.Or(
 		tryToListen(ctx, "peer-port", spec.PeerListen),
@@ -21,7 +21,7 @@ func (m *Manager) CheckPorts(ctx context.Context) *cluster.Problem {
 	)
 }
 
-func tryToListen(ctx context.Context, setting string, addresses ...string) *cluster.Problem {
+func tryToListen(ctx context.Context, setting string, addresses ...string) *problem.Problem {
 	for _, address := range addresses {
 		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 		if err != nil {
@@ -33,13 +33,13 @@ func tryToListen(ctx context.Context, setting string, addresses ...string) *clus
 }
 
 // ListenProblem explains a failure to listen on the port of the named setting.
-func ListenProblem(address, setting string, err error) *cluster.Problem {
+func ListenProblem(address, setting string, err error) *problem.Problem {
 	if errors.Is(err, syscall.EADDRINUSE) {
-		return cluster.Problemf(cluster.PortInUse, "another program listens on %s", address).Because(err.Error()).
+		return problem.New(problem.PortInUse, "another program listens on %s", address).Because(err.Error()).
 			Hintf("stop it (`ss -ltnp` shows which), or set another %s", setting)
 	}
 	if errors.Is(err, syscall.EADDRNOTAVAIL) {
-		p := cluster.Problemf(cluster.AddressLost, "cannot listen on %s, as this machine does not have that address", address).
+		p := problem.New(problem.AddressLost, "cannot listen on %s, as this machine does not have that address", address).
 			Because(err.Error())
 		if setting == child.HTTPFlag {
 			return p.Hintf("correct %s in etcd-arg", setting)
@@ -47,6 +47,6 @@ func ListenProblem(address, setting string, err error) *cluster.Problem {
 		return p.Hintf("correct node-ip or bind-address. For an address that is passed on to this machine, " +
 			"such as a cloud's floating IP, set `bind-address: 0.0.0.0`")
 	}
-	return cluster.Problemf(cluster.EtcdFailed, "cannot listen on %s", address).Because(err.Error()).
+	return problem.New(problem.EtcdFailed, "cannot listen on %s", address).Because(err.Error()).
 		Hintf("%s must be one that the daemon may use", setting)
 }

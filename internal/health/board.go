@@ -8,6 +8,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // Settle is how long a problem must last, or stay away, before the log says so.
@@ -29,7 +30,7 @@ type Board struct {
 }
 
 type key struct {
-	reason  cluster.Reason
+	reason  problem.Reason
 	subject string
 }
 
@@ -47,7 +48,7 @@ func NewBoard(log zerolog.Logger, foundingWait time.Duration) *Board {
 }
 
 // Stamp fills in since when each problem has stood.
-func (b *Board) Stamp(problems []cluster.Problem, now time.Time) []cluster.Problem {
+func (b *Board) Stamp(problems []problem.Problem, now time.Time) []problem.Problem {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for i, p := range problems {
@@ -63,7 +64,7 @@ func (b *Board) Stamp(problems []cluster.Problem, now time.Time) []cluster.Probl
 
 // Update takes the current problems, and logs those that have appeared, changed
 // or cleared. It must be called at least once a second.
-func (b *Board) Update(f Facts, problems []cluster.Problem, now time.Time) {
+func (b *Board) Update(f Facts, problems []problem.Problem, now time.Time) {
 	b.Stamp(problems, now)
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -73,7 +74,7 @@ func (b *Board) Update(f Facts, problems []cluster.Problem, now time.Time) {
 			e.message, e.steady = p.Message, now
 		}
 		due := now.Sub(e.steady) >= Settle || e.logged == "" && (now.Sub(e.since) >= Settle || conclusive(p.Reason))
-		if p.Reason == cluster.WaitingForServers && now.Sub(e.since) < Settle+b.foundingWait {
+		if p.Reason == problem.WaitingForServers && now.Sub(e.since) < Settle+b.foundingWait {
 			due = false
 		}
 		if e.logged == p.Message || !due {
@@ -82,7 +83,7 @@ func (b *Board) Update(f Facts, problems []cluster.Problem, now time.Time) {
 		e.logged = p.Message
 		delete(b.vanished, key{p.Reason, p.Subject()})
 		event := b.log.Warn()
-		if p.Severity == cluster.Critical {
+		if p.Severity == problem.Critical {
 			event = b.log.Error()
 		}
 		event.Str("reason", string(p.Reason))
@@ -130,22 +131,22 @@ func (b *Board) logResolved(f Facts, now time.Time) {
 func resolution(f Facts, k key) string {
 	listed := slices.ContainsFunc(f.Self.Members, func(m cluster.Member) bool { return m.Name == k.subject })
 	switch {
-	case k.reason == cluster.MemberUnreachable && listed:
+	case k.reason == problem.MemberUnreachable && listed:
 		return k.subject + " is reachable again"
-	case k.reason == cluster.MemberUnreachable:
+	case k.reason == problem.MemberUnreachable:
 		return k.subject + " is no longer a member"
-	case k.reason == cluster.NoQuorum:
+	case k.reason == problem.NoQuorum:
 		return "this node has quorum again"
 	}
 	return string(k.reason) + " is no longer reported"
 }
 
 // conclusive reports whether a healthy node never passes through this reason.
-func conclusive(reason cluster.Reason) bool {
+func conclusive(reason problem.Reason) bool {
 	switch reason {
-	case cluster.ServerUnreachable, cluster.WaitingForServers, cluster.ReachedSelf, cluster.CatchingUp, cluster.PeerUnreachable,
-		cluster.EtcdStarting, cluster.EtcdFailed, cluster.NoQuorum, cluster.MemberUnreachable, cluster.DataDamaged, cluster.Superseded,
-		cluster.CommandPending, cluster.ClientsRefused, cluster.SettingsDiffer, cluster.TooFewVoters:
+	case problem.ServerUnreachable, problem.WaitingForServers, problem.ReachedSelf, problem.CatchingUp, problem.PeerUnreachable,
+		problem.EtcdStarting, problem.EtcdFailed, problem.NoQuorum, problem.MemberUnreachable, problem.DataDamaged, problem.Superseded,
+		problem.CommandPending, problem.ClientsRefused, problem.SettingsDiffer, problem.TooFewVoters:
 		return false
 	}
 	return true

@@ -9,6 +9,8 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // serving returns the facts of voter a, with quorum among the named members.
@@ -20,17 +22,17 @@ func serving(names ...string) Facts {
 		f.Self.Members = append(f.Self.Members, m)
 		f.Etcd.Connected = append(f.Etcd.Connected, m.ID)
 	}
-	f.Self.Card = cluster.Card{Name: "a", Phase: cluster.PhaseVoter, ClusterID: 7, MemberID: 1}
+	f.Self.Card = wire.Card{Name: "a", Phase: cluster.PhaseVoter, ClusterID: 7, MemberID: 1}
 	f.Etcd.EtcdSummary = cluster.EtcdSummary{State: cluster.EtcdRunning, Ready: true, Quorum: true}
 	f.Etcd.Members = f.Self.Members
 	return f
 }
 
 // watch returns a log, and a function that lets seconds pass on its board.
-func watch() (*bytes.Buffer, func(seconds int, f Facts, problems ...cluster.Problem)) {
+func watch() (*bytes.Buffer, func(seconds int, f Facts, problems ...problem.Problem)) {
 	out := new(bytes.Buffer)
 	board, now := NewBoard(zerolog.New(out), 3*time.Second), time.Unix(0, 0)
-	return out, func(seconds int, f Facts, problems ...cluster.Problem) {
+	return out, func(seconds int, f Facts, problems ...problem.Problem) {
 		for range seconds {
 			now = now.Add(time.Second)
 			board.Update(f, problems, now)
@@ -40,11 +42,11 @@ func watch() (*bytes.Buffer, func(seconds int, f Facts, problems ...cluster.Prob
 
 func TestProblemIsLoggedWhenItAppearsChangesAndClears(t *testing.T) {
 	out, lasts := watch()
-	lasts(1, Facts{}, *cluster.Problemf(cluster.EtcdStarting, "passing"))
-	lasts(5, Facts{}, *cluster.Problemf(cluster.NoQuorum, "b is down"))
+	lasts(1, Facts{}, *problem.New(problem.EtcdStarting, "passing"))
+	lasts(5, Facts{}, *problem.New(problem.NoQuorum, "b is down"))
 	lasts(1, serving("a"))
-	lasts(5, Facts{}, *cluster.Problemf(cluster.NoQuorum, "b is down"))
-	changed := []cluster.Problem{*cluster.Problemf(cluster.NoQuorum, "b and c are down")}
+	lasts(5, Facts{}, *problem.New(problem.NoQuorum, "b is down"))
+	changed := []problem.Problem{*problem.New(problem.NoQuorum, "b and c are down")}
 	lasts(5, Facts{}, changed...)
 	lasts(5, serving("a"))
 	const want = `{"level":"error","reason":"NoQuorum","message":"b is down"}
@@ -58,9 +60,9 @@ func TestProblemIsLoggedWhenItAppearsChangesAndClears(t *testing.T) {
 
 func TestADeadMemberIsNeverCalledResolved(t *testing.T) {
 	out, lasts := watch()
-	dead := cluster.Problem{Reason: cluster.MemberUnreachable, Member: "c", Message: "c: connection refused"}
+	dead := problem.Problem{Reason: problem.MemberUnreachable, Member: "c", Message: "c: connection refused"}
 	lasts(5, serving("a", "b", "c"), dead)
-	lasts(9, Facts{}, *cluster.Problemf(cluster.NoQuorum, "b and c are down"))
+	lasts(9, Facts{}, *problem.New(problem.NoQuorum, "b and c are down"))
 	lasts(9, serving("a", "b", "c"), dead)
 	lasts(9, serving("a", "b"))
 	if got := out.String(); strings.Count(got, `"cleared":"MemberUnreachable"`) != 1 || !strings.Contains(got, "c is no longer a member") {
@@ -70,7 +72,7 @@ func TestADeadMemberIsNeverCalledResolved(t *testing.T) {
 
 func TestAHealthyFoundingLogsNoProblem(t *testing.T) {
 	out, lasts := watch()
-	lasts(4, Facts{}, *cluster.Problemf(cluster.WaitingForServers, "listening"))
+	lasts(4, Facts{}, *problem.New(problem.WaitingForServers, "listening"))
 	lasts(5, serving("a"))
 	if out.Len() > 0 {
 		t.Fatalf("logged:\n%s", out)

@@ -12,22 +12,24 @@ import (
 	"strings"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // Facts are what problems are derived from.
 type Facts struct {
-	Self cluster.Self
+	Self wire.Self
 	Etcd cluster.EtcdStatus
-	Near cluster.Neighbours
+	Near wire.Neighbours
 	// Machine is what is wrong with the data directory or the address, if anything.
-	Machine *cluster.Problem
+	Machine *problem.Problem
 	// ClientPort is why etcd turns clients away, if it does.
-	ClientPort *cluster.Problem
+	ClientPort *problem.Problem
 	Expected   Expectations
 	// Misdirected is a URL that is meant for this node and misses it, if there is one.
-	Misdirected *cluster.Problem
+	Misdirected *problem.Problem
 	// Chores are the problems of background work.
-	Chores []cluster.Problem
+	Chores []problem.Problem
 }
 
 // ReadFailed returns the facts after a call that needed quorum has just failed.
@@ -55,10 +57,10 @@ func (f Facts) hasQuorum() bool {
 
 // Problems returns all current problems. If the node is not serving, the first
 // says why.
-func Problems(f Facts) []cluster.Problem {
-	problems := []cluster.Problem{}
-	add := func(p *cluster.Problem) {
-		if p != nil && !slices.ContainsFunc(problems, func(q cluster.Problem) bool { return q.Reason == p.Reason && q.Subject() == p.Subject() }) {
+func Problems(f Facts) []problem.Problem {
+	problems := []problem.Problem{}
+	add := func(p *problem.Problem) {
+		if p != nil && !slices.ContainsFunc(problems, func(q problem.Problem) bool { return q.Reason == p.Reason && q.Subject() == p.Subject() }) {
 			problems = append(problems, *p)
 		}
 	}
@@ -78,7 +80,7 @@ func Problems(f Facts) []cluster.Problem {
 	if f.hasQuorum() {
 		for _, m := range f.Self.Members {
 			if fault, _ := f.fault(m); fault != nil {
-				p := cluster.Problemf(cluster.MemberUnreachable, "%s", fault.Message).Because(fault.Cause).
+				p := problem.New(problem.MemberUnreachable, "%s", fault.Message).Because(fault.Cause).
 					Hintf("start %s, or ask it with `supervisor status`; if it is gone for good, run `supervisor member remove %s`", m.Name, m.Name)
 				p.Member = m.Name
 				add(p)
@@ -93,9 +95,9 @@ func Problems(f Facts) []cluster.Problem {
 
 // Obstacle says why the node is not a voter with quorum, or cannot reach the
 // leader.
-func Obstacle(f Facts) *cluster.Problem {
+func Obstacle(f Facts) *problem.Problem {
 	exit := f.Etcd.Exit
-	full := slices.IndexFunc(f.Chores, func(p cluster.Problem) bool { return p.Reason == cluster.DiskFull })
+	full := slices.IndexFunc(f.Chores, func(p problem.Problem) bool { return p.Reason == problem.DiskFull })
 	switch {
 	case f.Machine != nil:
 		return f.Machine
@@ -106,28 +108,28 @@ func Obstacle(f Facts) *cluster.Problem {
 	case exit != nil && !f.Etcd.Ready && (f.Etcd.State != cluster.EtcdRunning || exit.Streak > 1 && exit.Kind != cluster.ExitEnvironment):
 		return exited(exit)
 	case f.Etcd.State == cluster.EtcdSilent:
-		return cluster.Problemf(cluster.EtcdFailed, "etcd has stopped answering the supervisor").
+		return problem.New(problem.EtcdFailed, "etcd has stopped answering the supervisor").
 			Hintf("it is killed and restarted once hang-timeout has passed")
 	case f.Etcd.Defragmenting:
-		return cluster.Problemf(cluster.EtcdStarting, "etcd is being defragmented, and its clients wait until that is done")
+		return problem.New(problem.EtcdStarting, "etcd is being defragmented, and its clients wait until that is done")
 	case f.Self.Phase == cluster.PhaseStarting || f.Self.Phase == cluster.PhaseDiscovering:
-		return cluster.Problemf(cluster.WaitingForServers, "looking for a cluster")
+		return problem.New(problem.WaitingForServers, "looking for a cluster")
 	case f.Self.Phase == cluster.PhaseJoining:
-		return cluster.Problemf(cluster.CatchingUp, "asking to be admitted")
+		return problem.New(problem.CatchingUp, "asking to be admitted")
 	case f.Self.Phase == cluster.PhaseFounding || f.Etcd.State != cluster.EtcdRunning:
-		return cluster.Problemf(cluster.EtcdStarting, "etcd is starting").Hintf("a large database or log takes a while to load")
+		return problem.New(problem.EtcdStarting, "etcd is starting").Hintf("a large database or log takes a while to load")
 	case f.Etcd.Quorum && f.Self.Phase == cluster.PhaseLearner:
 		return catchingUp()
 	}
 	return noQuorum(f)
 }
 
-func catchingUp() *cluster.Problem {
-	return cluster.Problemf(cluster.CatchingUp, "this node is a learner, and is copying the cluster's data").
+func catchingUp() *problem.Problem {
+	return problem.New(problem.CatchingUp, "this node is a learner, and is copying the cluster's data").
 		Hintf("it is promoted as soon as it has caught up")
 }
 
-func noQuorum(f Facts) *cluster.Problem {
+func noQuorum(f Facts) *problem.Problem {
 	voters := f.Self.Members.Voters()
 	var names, faults, causes []string
 	for _, m := range voters {
@@ -142,18 +144,18 @@ func noQuorum(f Facts) *cluster.Problem {
 	cause := cmp.Or(strings.Join(causes, "; "), f.Etcd.QuorumError)
 	switch {
 	case live < needed && len(voters) > 0:
-		return cluster.Problemf(cluster.NoQuorum, "%d of %d voters reachable, %d needed; %s", live, len(voters), needed, strings.Join(faults, "; ")).
+		return problem.New(problem.NoQuorum, "%d of %d voters reachable, %d needed; %s", live, len(voters), needed, strings.Join(faults, "; ")).
 			Because(cause).Hintf("start %s, or fix the network to %s; this node then carries on. If a majority is gone for good, run `supervisor force-quorum` here",
 			strings.Join(names, " or "), them(names))
 	case f.Self.Phase == cluster.PhaseLearner && f.Near.QuorumSeen(f.Self.ClusterID):
 		return catchingUp().Because(cause)
 	case !f.Etcd.Ready && f.Near.QuorumSeen(f.Self.ClusterID):
-		return cluster.Problemf(cluster.EtcdStarting, "etcd runs and the other members have quorum, but it is not ready").Because(cause).
+		return problem.New(problem.EtcdStarting, "etcd runs and the other members have quorum, but it is not ready").Because(cause).
 			Hintf("it may be catching up; its data is left alone, as it may hold the only copy of a write. If this lasts, `supervisor rejoin --force` sets it aside")
 	case !f.Etcd.Ready:
-		return cluster.Problemf(cluster.EtcdStarting, "etcd has started and waits for an election").Because(cause)
+		return problem.New(problem.EtcdStarting, "etcd has started and waits for an election").Because(cause)
 	}
-	return cluster.Problemf(cluster.NoQuorum, "%s", strings.Join(append(
+	return problem.New(problem.NoQuorum, "%s", strings.Join(append(
 		[]string{fmt.Sprintf("%d of %d voters reachable, but no quorum confirms a read", live, len(voters))}, faults...), "; ")).Because(cause).
 		Hintf("an election takes a second or two; if this lasts, look for a slow disk or a one-way firewall on the peer port")
 }
@@ -167,12 +169,12 @@ func them(names []string) string {
 
 // fault says what is wrong with a member, as seen from here, and whether it can
 // vote all the same.
-func (f Facts) fault(m cluster.Member) (fault *cluster.Problem, counts bool) {
+func (f Facts) fault(m cluster.Member) (fault *problem.Problem, counts bool) {
 	if m.ID == f.Self.MemberID {
 		return nil, true
 	}
-	at := func(url, what, cause string) *cluster.Problem {
-		return cluster.Problemf(cluster.MemberUnreachable, "%s (%s): %s", m.Name, cluster.HostPort(url), what).Because(cause)
+	at := func(url, what, cause string) *problem.Problem {
+		return problem.New(problem.MemberUnreachable, "%s (%s): %s", m.Name, cluster.HostPort(url), what).Because(cause)
 	}
 	s, tried := f.Near.At(m.SupervisorURL)
 	connected := slices.Contains(f.Etcd.Connected, m.ID)

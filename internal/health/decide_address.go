@@ -3,13 +3,13 @@ package health
 import (
 	"net/netip"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // Misdirected reports that a URL meant for this node leads to another address of
 // its machine than the one at which it listens.
-func Misdirected(url string, leadsTo netip.Addr, listen string) *cluster.Problem {
-	p := cluster.Problemf(cluster.PeerUnreachable, "%s leads to %s on this machine, but this node listens on %s", url, leadsTo, listen).
+func Misdirected(url string, leadsTo netip.Addr, listen string) *problem.Problem {
+	p := problem.New(problem.PeerUnreachable, "%s leads to %s on this machine, but this node listens on %s", url, leadsTo, listen).
 		AsWarning()
 	if leadsTo.IsLoopback() {
 		return p.Hintf("/etc/hosts gives that name a loopback address. Put the machine's real address there, " +
@@ -20,13 +20,13 @@ func Misdirected(url string, leadsTo netip.Addr, listen string) *cluster.Problem
 
 // withMisdirection puts a misdirected URL among the problems. It leads if the node
 // waits for a call to succeed, which is then only its symptom.
-func withMisdirection(problems []cluster.Problem, f Facts) []cluster.Problem {
+func withMisdirection(problems []problem.Problem, f Facts) []problem.Problem {
 	if f.Misdirected == nil {
 		return problems
 	}
 	if !f.Serving() {
 		switch symptom := problems[0]; symptom.Reason {
-		case cluster.WaitingForServers, cluster.ServerUnreachable, cluster.PeerUnreachable:
+		case problem.WaitingForServers, problem.ServerUnreachable, problem.PeerUnreachable:
 			cause := f.Misdirected.Because(symptom.Message)
 			cause.Reason, cause.Severity = symptom.Reason, symptom.Severity
 			problems[0] = *cause

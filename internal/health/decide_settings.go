@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // Expectations are what this node's settings say of the cluster.
@@ -18,7 +19,7 @@ type Expectations struct {
 }
 
 // settingsProblems compares this node's settings with the cluster as it is.
-func settingsProblems(f Facts) []*cluster.Problem {
+func settingsProblems(f Facts) []*problem.Problem {
 	if !f.Self.Phase.IsMember() {
 		return nil
 	}
@@ -31,7 +32,7 @@ func settingsProblems(f Facts) []*cluster.Problem {
 }
 
 // disagreements reports each common setting on which the members in touch differ.
-func disagreements(f Facts) (problems []*cluster.Problem) {
+func disagreements(f Facts) (problems []*problem.Problem) {
 	byName := map[string][]cluster.CommonSetting{f.Self.Name: f.Self.Settings.List()}
 	for _, m := range f.Self.Members.Without(f.Self.MemberID) {
 		if card, found := f.Near.CardOf(f.Self.ClusterID, m); found {
@@ -53,7 +54,7 @@ func disagreements(f Facts) (problems []*cluster.Problem) {
 }
 
 // disagreement takes the names of the members that have each value.
-func disagreement(setting cluster.CommonSetting, holders map[string][]string) *cluster.Problem {
+func disagreement(setting cluster.CommonSetting, holders map[string][]string) *problem.Problem {
 	var groups []string
 	for _, value := range slices.Sorted(maps.Keys(holders)) {
 		groups = append(groups, value+" on "+strings.Join(holders[value], " and "))
@@ -62,18 +63,18 @@ func disagreement(setting cluster.CommonSetting, holders map[string][]string) *c
 	if setting.EtcdArg {
 		where += " in etcd-arg"
 	}
-	p := cluster.Problemf(cluster.SettingsDiffer, "%s must be the same on all members, but is %s", setting.Name, strings.Join(groups, "; ")).
+	p := problem.New(problem.SettingsDiffer, "%s must be the same on all members, but is %s", setting.Name, strings.Join(groups, "; ")).
 		Because(setting.Risk).
 		Hintf("set the same %s on every node, and restart them in turn", where)
 	p.Setting = setting.Name
 	return p
 }
 
-func staleToken(f Facts) *cluster.Problem {
+func staleToken(f Facts) *problem.Problem {
 	if f.Expected.TokenFault == "" {
 		return nil
 	}
-	p := cluster.Problemf(cluster.SettingsDiffer,
+	p := problem.New(problem.SettingsDiffer,
 		"the token in this node's settings does not open its cluster, so it could not join again after losing its disk").
 		Because(f.Expected.TokenFault).
 		Hintf("set token to the output of `supervisor token show`, and restart this node")
@@ -81,19 +82,19 @@ func staleToken(f Facts) *cluster.Problem {
 	return p
 }
 
-func tooFewVoters(f Facts) *cluster.Problem {
+func tooFewVoters(f Facts) *problem.Problem {
 	voters := len(f.Self.Members.Voters())
 	if voters >= f.Expected.Voters {
 		return nil
 	}
-	return cluster.Problemf(cluster.TooFewVoters, "the cluster has %d of the %d voters that are expected", voters, f.Expected.Voters).
+	return problem.New(problem.TooFewVoters, "the cluster has %d of the %d voters that are expected", voters, f.Expected.Voters).
 		Hintf("join another node, or run `supervisor rejoin` on one that has left; "+
 			"if the cluster is meant to be this small, set `expected-voters: %d` and restart", voters)
 }
 
 // staleInitialServers reports URLs that lead to no member. A member may be listed
 // under another name than its own URL, so nothing is said while one is missing.
-func staleInitialServers(f Facts) *cluster.Problem {
+func staleInitialServers(f Facts) *problem.Problem {
 	var current []string
 	for _, m := range f.Self.Members {
 		if fault, _ := f.fault(m); fault != nil {
@@ -118,7 +119,7 @@ func staleInitialServers(f Facts) *cluster.Problem {
 		return nil
 	}
 	slices.Sort(current)
-	p := cluster.Problemf(cluster.SettingsDiffer, "initial-servers is out of date: no member is at %s", strings.Join(stale, " or ")).
+	p := problem.New(problem.SettingsDiffer, "initial-servers is out of date: no member is at %s", strings.Join(stale, " or ")).
 		Because(strings.Join(causes, "; ")).
 		Hintf("a node that loses its disk looks for the cluster there. Unless that node is coming back, "+
 			"set `initial-servers: [%s]` on every node, and restart them in turn", strings.Join(current, ", "))

@@ -5,13 +5,15 @@ import (
 	"testing"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 func TestSettingsAgainstTheCluster(t *testing.T) {
-	refused := cluster.Problemf(cluster.ServerUnreachable, "connection refused")
-	b := func(settings cluster.CommonSettings) cluster.Sighting {
-		s := cluster.Sighting{URL: "https://b:1"}
-		s.Card = cluster.Card{Instance: "b", Phase: cluster.PhaseVoter, ClusterID: 7, MemberID: 2, Settings: settings}
+	refused := problem.New(problem.ServerUnreachable, "connection refused")
+	b := func(settings cluster.CommonSettings) wire.Sighting {
+		s := wire.Sighting{URL: "https://b:1"}
+		s.Card = wire.Card{Instance: "b", Phase: cluster.PhaseVoter, ClusterID: 7, MemberID: 2, Settings: settings}
 		s.Card.Etcd = cluster.EtcdSummary{State: cluster.EtcdRunning, Ready: true, Quorum: true}
 		return s
 	}
@@ -19,17 +21,17 @@ func TestSettingsAgainstTheCluster(t *testing.T) {
 	alias := old
 	alias.URL = other
 	for name, c := range map[string]struct {
-		sightings []cluster.Sighting
+		sightings []wire.Sighting
 		want      string
 	}{
-		"the same values":             {sightings: []cluster.Sighting{b(cluster.CommonSettings{MaxTxnOps: "128"})}},
-		"a release that does not say": {sightings: []cluster.Sighting{old}},
-		"another value":               {[]cluster.Sighting{b(cluster.CommonSettings{MaxTxnOps: "64"})}, "128 on a; 64 on b"},
-		"nobody at a listed URL":      {[]cluster.Sighting{old, {URL: other, Fault: refused}}, "no member is at " + other},
-		"a member under another name": {sightings: []cluster.Sighting{old, alias}},
-		"which may be the dead one":   {sightings: []cluster.Sighting{{URL: old.URL, Fault: refused}, {URL: other, Fault: refused}}},
+		"the same values":             {sightings: []wire.Sighting{b(cluster.CommonSettings{MaxTxnOps: "128"})}},
+		"a release that does not say": {sightings: []wire.Sighting{old}},
+		"another value":               {[]wire.Sighting{b(cluster.CommonSettings{MaxTxnOps: "64"})}, "128 on a; 64 on b"},
+		"nobody at a listed URL":      {[]wire.Sighting{old, {URL: other, Fault: refused}}, "no member is at " + other},
+		"a member under another name": {sightings: []wire.Sighting{old, alias}},
+		"which may be the dead one":   {sightings: []wire.Sighting{{URL: old.URL, Fault: refused}, {URL: other, Fault: refused}}},
 		"a node that is about to join": {
-			sightings: []cluster.Sighting{old, {URL: other, Fault: cluster.Problemf(cluster.WaitingForServers, "not joined")}},
+			sightings: []wire.Sighting{old, {URL: other, Fault: problem.New(problem.WaitingForServers, "not joined")}},
 		},
 	} {
 		f := serving("a", "b")
@@ -38,7 +40,7 @@ func TestSettingsAgainstTheCluster(t *testing.T) {
 		f.Near.Sightings = c.sightings
 		got := ""
 		for _, p := range Problems(f) {
-			if p.Reason == cluster.SettingsDiffer {
+			if p.Reason == problem.SettingsDiffer {
 				got += p.Message
 			}
 		}

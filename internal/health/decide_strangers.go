@@ -5,10 +5,11 @@ import (
 	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // mismatches reports contact with another cluster, in either direction.
-func mismatches(f Facts) (problems []*cluster.Problem) {
+func mismatches(f Facts) (problems []*problem.Problem) {
 	self := f.Self
 	if !self.Phase.IsMember() || self.Lineage.Replaces(self.ClusterID) {
 		return nil
@@ -16,13 +17,13 @@ func mismatches(f Facts) (problems []*cluster.Problem) {
 	const hint = "nothing is merged or wiped. Decide which cluster to keep, and run `supervisor rejoin --force` on the nodes of the other"
 	for _, k := range f.Near.Kin {
 		if old := self.Lineage.Rivals(k.Lineage); old != 0 && k.ClusterID == k.Lineage.Head() {
-			problems = append(problems, cluster.Problemf(cluster.ClusterMismatch, "cluster %s was recovered twice: into this cluster, and into cluster %s at %s",
+			problems = append(problems, problem.New(problem.ClusterMismatch, "cluster %s was recovered twice: into this cluster, and into cluster %s at %s",
 				old, k.ClusterID, k.URL).Hintf(hint))
 		}
 	}
 	for _, claim := range f.Near.Fresh {
 		if claim.ClusterID != self.ClusterID && !self.Lineage.Replaces(claim.ClusterID) {
-			problems = append(problems, cluster.Problemf(cluster.ClusterMismatch, "cluster %s lists this node's address, but this node belongs to cluster %s",
+			problems = append(problems, problem.New(problem.ClusterMismatch, "cluster %s lists this node's address, but this node belongs to cluster %s",
 				claim.ClusterID, self.ClusterID).Because("claimed by "+claim.From).Hintf(hint))
 		}
 	}
@@ -31,10 +32,10 @@ func mismatches(f Facts) (problems []*cluster.Problem) {
 		following := s.Kin.ClusterID == 0 && slices.Contains(self.Contacts, s.URL) && len(self.Lineage.Sealed()) > 0
 		switch {
 		case s.Fault == nil || following:
-		case s.Fault.Reason == cluster.ClusterMismatch:
-			problems = append(problems, cluster.Problemf(cluster.ClusterMismatch, "the node at %s belongs to another cluster", s.URL).Because(s.Fault.Cause).Hintf(hint))
-		case s.Fault.Reason == cluster.Superseded && self.Lineage.Replaces(s.Kin.ClusterID):
-			p := cluster.Problemf(cluster.Superseded, "the node at %s still belongs to the cluster that this one replaced", s.URL).AsWarning().
+		case s.Fault.Reason == problem.ClusterMismatch:
+			problems = append(problems, problem.New(problem.ClusterMismatch, "the node at %s belongs to another cluster", s.URL).Because(s.Fault.Cause).Hintf(hint))
+		case s.Fault.Reason == problem.Superseded && self.Lineage.Replaces(s.Kin.ClusterID):
+			p := problem.New(problem.Superseded, "the node at %s still belongs to the cluster that this one replaced", s.URL).AsWarning().
 				Hintf("it follows by itself, unless `supervisor status` there says why not")
 			p.Member = cluster.HostPort(s.URL)
 			problems = append(problems, p)
@@ -44,7 +45,7 @@ func mismatches(f Facts) (problems []*cluster.Problem) {
 }
 
 // untold reports the members of a replaced cluster that this node cannot reach.
-func untold(f Facts) (problems []*cluster.Problem) {
+func untold(f Facts) (problems []*problem.Problem) {
 	if !f.Self.Phase.IsMember() {
 		return nil
 	}
@@ -53,7 +54,7 @@ func untold(f Facts) (problems []*cluster.Problem) {
 		if !s.Unreached() {
 			continue
 		}
-		p := cluster.Problemf(cluster.Superseded, "%s (%s) has not been told that its cluster was replaced, and may still serve it",
+		p := problem.New(problem.Superseded, "%s (%s) has not been told that its cluster was replaced, and may still serve it",
 			u.Name, cluster.HostPort(u.URL)).AsWarning().Because(s.Fault.Message).
 			Hintf("let it reach this node, and it stops serving by itself; otherwise keep it off, or wipe it. " +
 				"This warning ends when it is told, when a new member takes its name or address, or a day after the recovery")
@@ -65,7 +66,7 @@ func untold(f Facts) (problems []*cluster.Problem) {
 
 // unasked reports, for a day after a restore on a node that had no cluster, the
 // servers in its settings that it cannot reach. It has no list of former members.
-func unasked(f Facts) (problems []*cluster.Problem) {
+func unasked(f Facts) (problems []*problem.Problem) {
 	lineage := f.Self.Lineage
 	if !f.Self.Phase.IsMember() || len(lineage) == 0 || lineage.Head() != f.Self.ClusterID {
 		return nil
@@ -80,7 +81,7 @@ func unasked(f Facts) (problems []*cluster.Problem) {
 		if listed || !s.Unreached() || s.At.Sub(restore.At) > 24*time.Hour {
 			continue
 		}
-		p := cluster.Problemf(cluster.Superseded, "%s does not answer after the restore; unless it was wiped, it may still serve the old cluster", cluster.HostPort(url)).
+		p := problem.New(problem.Superseded, "%s does not answer after the restore; unless it was wiped, it may still serve the old cluster", cluster.HostPort(url)).
 			AsWarning().Because(s.Fault.Message).
 			Hintf("start it if it has no data; else keep it off, or wipe it. This warning ends when it answers, or a day after the restore")
 		p.Member = cluster.HostPort(url)

@@ -3,23 +3,26 @@ package health
 import (
 	"net/http"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // Document builds /db/info: an Info if the facts show a voter with quorum, and
 // a Failure otherwise. The caller has just confirmed or refuted the quorum.
-func Document(f Facts, problems []cluster.Problem) (*cluster.Info, *cluster.Failure) {
-	node := cluster.NodeInfo{Name: f.Self.Name, Phase: f.Self.Phase, HexID: f.Self.MemberID}
+func Document(f Facts, problems []problem.Problem) (*api.Info, *api.Failure) {
+	node := api.NodeInfo{Name: f.Self.Name, Phase: f.Self.Phase, HexID: f.Self.MemberID}
 	members := memberInfos(f)
 	if !f.Serving() {
-		failure := cluster.NewFailure(http.StatusServiceUnavailable, &problems[0])
+		failure := api.NewFailure(http.StatusServiceUnavailable, &problems[0])
 		failure.Message = "cannot list members: " + failure.Message
 		failure.Node, failure.Problems = &node, problems
-		failure.LastKnown = &cluster.LastKnown{ObservedAt: f.Self.ObservedAt.UTC(), Members: members}
+		failure.LastKnown = &api.LastKnown{ObservedAt: f.Self.ObservedAt.UTC(), Members: members}
 		return nil, failure
 	}
 	leader, _ := f.Self.Members.Find(f.Etcd.Leader)
-	return &cluster.Info{
+	return &api.Info{
 		Members: members, ClusterID: f.Etcd.ClusterID, Leader: leader.Name,
 		FailureTolerance: f.Tolerance(), Node: node, Problems: problems,
 	}, nil
@@ -29,7 +32,7 @@ func Document(f Facts, problems []cluster.Problem) (*cluster.Info, *cluster.Fail
 func (f Facts) Confirmed(view cluster.View) Facts {
 	view.Exit = f.Etcd.Exit
 	f.Etcd = view.EtcdStatus
-	f.Self.Members = view.Members.Filled(f.Near, view.ClusterID, f.Self.Members)
+	f.Self.Members = f.Near.Fill(view.Members, view.ClusterID, f.Self.Members)
 	for i, m := range f.Self.Members {
 		if m.ID == f.Self.MemberID {
 			f.Self.Members[i].SupervisorURL = f.Self.SupervisorURL
@@ -52,26 +55,26 @@ func (f Facts) reachable(m cluster.Member) bool {
 	return counts
 }
 
-func memberInfos(f Facts) []cluster.MemberInfo {
+func memberInfos(f Facts) []api.MemberInfo {
 	// A node that has left calls nobody, and would show every member as unreachable.
 	if f.Self.Phase == cluster.PhaseRemoved {
-		return []cluster.MemberInfo{}
+		return []api.MemberInfo{}
 	}
-	gaugesOf := func(m cluster.Member) (cluster.EtcdGauges, cluster.Versions) {
+	gaugesOf := func(m cluster.Member) (cluster.EtcdGauges, wire.Versions) {
 		if m.ID == f.Self.MemberID {
 			return f.Etcd.EtcdGauges, f.Self.Versions
 		}
 		if s, _ := f.Near.At(m.SupervisorURL); s.Answered() && s.Card.Is(f.Self.ClusterID, m.ID) {
 			return s.Gauges, s.Card.Versions
 		}
-		return cluster.EtcdGauges{}, cluster.Versions{}
+		return cluster.EtcdGauges{}, wire.Versions{}
 	}
 	var newest uint64
 	for _, m := range f.Self.Members {
 		gauges, _ := gaugesOf(m)
 		newest = max(newest, gauges.Applied)
 	}
-	infos := make([]cluster.MemberInfo, 0, len(f.Self.Members))
+	infos := make([]api.MemberInfo, 0, len(f.Self.Members))
 	for _, m := range f.Self.Members {
 		gauges, versions := gaugesOf(m)
 		info := MemberInfo(m)
@@ -88,8 +91,8 @@ func memberInfos(f Facts) []cluster.MemberInfo {
 }
 
 // MemberInfo returns what a list alone says of a member.
-func MemberInfo(m cluster.Member) cluster.MemberInfo {
-	info := cluster.MemberInfo{
+func MemberInfo(m cluster.Member) api.MemberInfo {
+	info := api.MemberInfo{
 		ID: uint64(m.ID), HexID: m.ID, Name: m.Name, IsLearner: m.Learner, SupervisorURL: m.SupervisorURL,
 		PeerURLs: []string{m.PeerURL}, ClientURLs: []string{},
 	}

@@ -5,14 +5,14 @@ import (
 
 	"github.com/cenkalti/backoff/v4"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // Retry paces a job that is tried until it succeeds, and keeps why it has not.
 // The zero value is a job that has not failed.
 type Retry struct {
 	// Problem is the latest of Failures in a row.
-	Problem  *cluster.Problem
+	Problem  *problem.Problem
 	Failures int
 
 	next  time.Time
@@ -20,7 +20,7 @@ type Retry struct {
 }
 
 // Try does the job, unless it has failed too lately. The pauses grow to about limit.
-func (r *Retry) Try(limit time.Duration, job func() *cluster.Problem) {
+func (r *Retry) Try(limit time.Duration, job func() *problem.Problem) {
 	if time.Now().Before(r.next) {
 		return
 	}

@@ -8,21 +8,22 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // storeProblems reports etcd's alarms, and a database that nears its quota.
-func storeProblems(f Facts) []*cluster.Problem {
+func storeProblems(f Facts) []*problem.Problem {
 	if len(f.Etcd.Members) == 0 {
 		return nil
 	}
 	gauges := f.Near.Gauges(f.Etcd)
-	return []*cluster.Problem{corruption(f, gauges), quota(f, gauges)}
+	return []*problem.Problem{corruption(f, gauges), quota(f, gauges)}
 }
 
 // Size writes a number of bytes as every message and table does.
 func Size(bytes int64) string { return humanize.Bytes(uint64(max(0, bytes))) }
 
-func quota(f Facts, gauges map[cluster.ID]cluster.EtcdGauges) *cluster.Problem {
+func quota(f Facts, gauges map[cluster.ID]cluster.EtcdGauges) *problem.Problem {
 	fullest := f.Etcd.Members[0]
 	for _, m := range f.Etcd.Members {
 		if gauges[m.ID].Fullness() > gauges[fullest.ID].Fullness() {
@@ -30,12 +31,12 @@ func quota(f Facts, gauges map[cluster.ID]cluster.EtcdGauges) *cluster.Problem {
 		}
 	}
 	g := gauges[fullest.ID]
-	var p *cluster.Problem
+	var p *problem.Problem
 	switch {
 	case f.Etcd.Alarmed(cluster.AlarmNoSpace):
-		p = cluster.Problemf(cluster.QuotaExceeded, "the database has reached its quota of %s, and etcd refuses writes", Size(g.Quota))
+		p = problem.New(problem.QuotaExceeded, "the database has reached its quota of %s, and etcd refuses writes", Size(g.Quota))
 	case g.Fullness() >= cluster.LowQuota:
-		p = cluster.Problemf(cluster.QuotaLow, "the database has passed %.0f%% of its quota of %s", 100*cluster.LowQuota, Size(g.Quota))
+		p = problem.New(problem.QuotaLow, "the database has passed %.0f%% of its quota of %s", 100*cluster.LowQuota, Size(g.Quota))
 	default:
 		return nil
 	}
@@ -69,7 +70,7 @@ func RoomyQuota(quota, size int64) int64 {
 	return roomy
 }
 
-func corruption(f Facts, gauges map[cluster.ID]cluster.EtcdGauges) *cluster.Problem {
+func corruption(f Facts, gauges map[cluster.ID]cluster.EtcdGauges) *problem.Problem {
 	if !f.Etcd.Alarmed(cluster.AlarmCorrupt) {
 		return nil
 	}
@@ -99,14 +100,14 @@ func corruption(f Facts, gauges map[cluster.ID]cluster.EtcdGauges) *cluster.Prob
 	}
 	switch {
 	case len(odd) > 0:
-		p := cluster.Problemf(cluster.DataDamaged, "the data of %s differs from that of the other members, and %s", strings.Join(names, " and "), effect).Because(cause).
+		p := problem.New(problem.DataDamaged, "the data of %s differs from that of the other members, and %s", strings.Join(names, " and "), effect).Because(cause).
 			Hintf("run `supervisor rejoin --force` on %s, or `supervisor member remove %s --force` here and then `supervisor rejoin` there; the alarm clears with that. Nothing is wiped before", names[0], names[0])
 		p.Member = names[0]
 		return p
 	case c.Split:
-		return cluster.Problemf(cluster.DataDamaged, "the members' data differs with no majority to say whose is right, and %s", effect).Because(cause).
+		return problem.New(problem.DataDamaged, "the members' data differs with no majority to say whose is right, and %s", effect).Because(cause).
 			Hintf("take `supervisor snapshot save` on each and decide; then run `supervisor rejoin --force` on the others, or `supervisor snapshot restore`")
 	}
-	return cluster.Problemf(cluster.DataDamaged, "the members' data differs, and %s; their hashes are being compared", effect).Because(cause).
+	return problem.New(problem.DataDamaged, "the members' data differs, and %s; their hashes are being compared", effect).Because(cause).
 		Hintf("bring up every member; this problem then names the odd one")
 }

@@ -15,9 +15,10 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/peer"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
@@ -99,7 +100,7 @@ func (a *API) require(roles ...tlsutil.Role) func(http.Handler) http.Handler {
 				return err
 			}
 			if !slices.Contains(roles, role) {
-				return cluster.Problemf(cluster.Forbidden, "the role %s does not open this route", role)
+				return problem.New(problem.Forbidden, "the role %s does not open this route", role)
 			}
 			if tracked := connectionOf(r).tracked; tracked != nil {
 				tracked.all.trust(tracked)
@@ -113,7 +114,7 @@ func (a *API) require(roles ...tlsutil.Role) func(http.Handler) http.Handler {
 func requireLocal(next http.Handler) http.Handler {
 	return handle(func(w http.ResponseWriter, r *http.Request) error {
 		if r.TLS != nil {
-			return cluster.Problemf(cluster.Forbidden, "this route is open to commands on the node itself only")
+			return problem.New(problem.Forbidden, "this route is open to commands on the node itself only")
 		}
 		next.ServeHTTP(w, r)
 		return nil
@@ -132,7 +133,7 @@ func (a *API) identify(r *http.Request, wanted []tlsutil.Role) (role tlsutil.Rol
 	if conn.local != "" {
 		return tlsutil.RoleAdmin, conn.local, nil
 	}
-	err = cluster.Problemf(cluster.Unauthorized, "credentials are required").Hintf("use `-u server:TOKEN`, a bearer token, or a client certificate")
+	err = problem.New(problem.Unauthorized, "credentials are required").Hintf("use `-u server:TOKEN`, a bearer token, or a client certificate")
 	header := r.Header.Get("Authorization")
 	if len(r.TLS.PeerCertificates) > 0 {
 		cert := r.TLS.PeerCertificates[0]
@@ -145,7 +146,7 @@ func (a *API) identify(r *http.Request, wanted []tlsutil.Role) (role tlsutil.Rol
 	}
 	err = a.failures.attempt(host(r), testhook.Now(), func() error {
 		if given, err := tlsutil.ParseToken(presentedToken(r)); err != nil || !a.Keys.Token().Accepts(given) {
-			return cluster.Problemf(cluster.Unauthorized, "the credentials are wrong")
+			return problem.New(problem.Unauthorized, "the credentials are wrong")
 		}
 		return nil
 	})
@@ -161,18 +162,18 @@ func (c *connection) verify(authority *tlsutil.Authority, cert *x509.Certificate
 	if authority != nil && c.authority == authority && (c.role == tlsutil.RoleMember || now.Before(cert.NotAfter)) {
 		return c.role, nil
 	}
-	refusal := cluster.Problemf(cluster.Unauthorized, "the client certificate is not from this cluster")
+	refusal := problem.New(problem.Unauthorized, "the client certificate is not from this cluster")
 	if authority == nil {
 		return "", refusal
 	}
 	role, err := authority.Identify(cert, now)
 	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
 		if refusal.Message = "the client certificate has expired, or is not valid yet"; role == tlsutil.RoleMember {
-			refusal.Reason = cluster.ClockSkew // Members renew their own, so it is a clock.
+			refusal.Reason = problem.ClockSkew // Members renew their own, so it is a clock.
 		}
 	}
 	if err != nil {
-		return "", cluster.NewFailure(http.StatusUnauthorized, refusal)
+		return "", api.NewFailure(http.StatusUnauthorized, refusal)
 	}
 	c.role, c.authority = role, authority
 	return role, nil
@@ -195,14 +196,14 @@ func (a *API) checkProof(r *http.Request) error {
 	key := a.Keys.ProofKey()
 	switch {
 	case !given:
-		return cluster.Problemf(cluster.Unauthorized, "a proof of the token is required")
+		return problem.New(problem.Unauthorized, "a proof of the token is required")
 	case key == nil:
-		return cluster.Problemf(cluster.WaitingForServers, "this node has no token yet")
+		return problem.New(problem.WaitingForServers, "this node has no token yet")
 	}
 	return a.failures.attempt(host(r), testhook.Now(), func() error {
 		proof, _ := base64.StdEncoding.DecodeString(encoded)
 		if want, err := key.CallerProof(r.TLS); err != nil || !hmac.Equal(want, proof) {
-			return cluster.Problemf(cluster.TokenRejected, "the proof does not match this cluster's token")
+			return problem.New(problem.TokenRejected, "the proof does not match this cluster's token")
 		}
 		return nil
 	})

@@ -10,18 +10,20 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // Recoveries plans and carries out `snapshot restore` and `force-quorum`.
 type Recoveries interface {
-	Survivor(context.Context) cluster.Survivor
+	Survivor(context.Context) wire.Survivor
 	// Plan restores the source or, if that is nil, forces a quorum.
-	Plan(ctx context.Context, source *backup.Source, token tlsutil.Token, actor string) (cluster.RecoveryPlan, error)
-	Carry(ctx context.Context, id, actor string, report backup.Report) (cluster.Recovered, error)
+	Plan(ctx context.Context, source *backup.Source, token tlsutil.Token, actor string) (api.RecoveryPlan, error)
+	Carry(ctx context.Context, id, actor string, report backup.Report) (api.Recovered, error)
 	Withdraw(id string)
 }
 
@@ -37,7 +39,7 @@ type preamble struct {
 func readPreamble(body io.ReadCloser) (p preamble, _ error) {
 	in := bufio.NewReaderSize(body, 2*backup.MaxKeys)
 	if line, err := in.ReadSlice('\n'); err != nil || json.Unmarshal(line, &p) != nil {
-		return p, cluster.Problemf(cluster.BadRequest, "the body does not begin with the JSON that this route takes")
+		return p, problem.New(problem.BadRequest, "the body does not begin with the JSON that this route takes")
 	}
 	if p.Source != nil {
 		p.Source.ReadCloser = struct {
@@ -67,7 +69,7 @@ func (a *API) plan(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (a *API) carry(w http.ResponseWriter, r *http.Request) error {
-	return withProgress(w, r, func(report backup.Report) (cluster.Recovered, error) {
+	return withProgress(w, r, func(report backup.Report) (api.Recovered, error) {
 		return a.Recoveries.Carry(r.Context(), chi.URLParam(r, "plan"), actorOf(r), report)
 	})
 }
@@ -128,19 +130,19 @@ func (a *API) streamObject(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (a *API) defragmentAll(w http.ResponseWriter, r *http.Request) error {
-	return withProgress(w, r, func(report backup.Report) (cluster.DefragmentedAll, error) {
+	return withProgress(w, r, func(report backup.Report) (api.DefragmentedAll, error) {
 		return a.Store.DefragmentAll(r.Context(), actorOf(r), report)
 	})
 }
 
 func (a *API) compactAll(w http.ResponseWriter, r *http.Request) error {
-	return withProgress(w, r, func(report backup.Report) (cluster.Compacted, error) {
+	return withProgress(w, r, func(report backup.Report) (api.Compacted, error) {
 		return a.Store.CompactAll(r.Context(), actorOf(r), report)
 	})
 }
 
 func (a *API) defragment(w http.ResponseWriter, r *http.Request) error {
-	req, err := readJSON[cluster.DefragmentRequest](r)
+	req, err := readJSON[wire.DefragmentRequest](r)
 	if err != nil {
 		return err
 	}

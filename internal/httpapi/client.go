@@ -14,9 +14,10 @@ import (
 	"strconv"
 	"syscall"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/peer"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // ErrNotRunning means that no daemon listens in the data directory.
@@ -47,38 +48,38 @@ func (c *Client) Ping(ctx context.Context) error {
 }
 
 // Info gets /db/info.
-func (c *Client) Info(ctx context.Context) (cluster.Info, error) {
-	return call[cluster.Info](ctx, c, http.MethodGet, PathInfo)
+func (c *Client) Info(ctx context.Context) (api.Info, error) {
+	return call[api.Info](ctx, c, http.MethodGet, PathInfo)
 }
 
 // Survey is Info after a call to every member.
-func (c *Client) Survey(ctx context.Context) (cluster.Info, error) {
-	return call[cluster.Info](ctx, c, http.MethodGet, PathSurvey)
+func (c *Client) Survey(ctx context.Context) (api.Info, error) {
+	return call[api.Info](ctx, c, http.MethodGet, PathSurvey)
 }
 
 // Remove removes a member, by name or ID.
-func (c *Client) Remove(ctx context.Context, target string, force bool) (cluster.Result, error) {
-	return call[cluster.Result](ctx, c, http.MethodDelete, PathMembers+url.PathEscape(target)+"?force="+strconv.FormatBool(force))
+func (c *Client) Remove(ctx context.Context, target string, force bool) (api.Result, error) {
+	return call[api.Result](ctx, c, http.MethodDelete, PathMembers+url.PathEscape(target)+"?force="+strconv.FormatBool(force))
 }
 
 // Leave takes the node out of its cluster.
-func (c *Client) Leave(ctx context.Context, purge bool) (cluster.Result, error) {
-	return call[cluster.Result](ctx, c, http.MethodPost, PathLeave+"?purge="+strconv.FormatBool(purge))
+func (c *Client) Leave(ctx context.Context, purge bool) (api.Result, error) {
+	return call[api.Result](ctx, c, http.MethodPost, PathLeave+"?purge="+strconv.FormatBool(purge))
 }
 
 // Rejoin has the node join again under a new member ID.
-func (c *Client) Rejoin(ctx context.Context, force bool) (cluster.Result, error) {
-	return call[cluster.Result](ctx, c, http.MethodPost, PathRejoin+"?force="+strconv.FormatBool(force))
+func (c *Client) Rejoin(ctx context.Context, force bool) (api.Result, error) {
+	return call[api.Result](ctx, c, http.MethodPost, PathRejoin+"?force="+strconv.FormatBool(force))
 }
 
 // Register tells the daemon of a certificate that is being issued.
-func (c *Client) Register(ctx context.Context, certPEM []byte) (cluster.Result, error) {
-	return post[cluster.Result](ctx, c, PathCertificates, registration{string(certPEM)})
+func (c *Client) Register(ctx context.Context, certPEM []byte) (api.Result, error) {
+	return post[api.Result](ctx, c, PathCertificates, registration{string(certPEM)})
 }
 
 // Forget ends the watch on an issued certificate.
-func (c *Client) Forget(ctx context.Context, name string) (cluster.Result, error) {
-	return call[cluster.Result](ctx, c, http.MethodDelete, PathCertificates+"/"+url.PathEscape(name))
+func (c *Client) Forget(ctx context.Context, name string) (api.Result, error) {
+	return call[api.Result](ctx, c, http.MethodDelete, PathCertificates+"/"+url.PathEscape(name))
 }
 
 func post[Out, In any](ctx context.Context, c *Client, path string, in In) (none Out, _ error) {
@@ -132,11 +133,11 @@ func (c *Client) open(ctx context.Context, method, path, accept string, body io.
 // refusal is the error in an answer that is not 200.
 func refusal(resp *http.Response) error {
 	_, err := peer.Decode[struct{}](resp)
-	if failure, ok := errors.AsType[*cluster.Failure](err); ok && failure.Message == noSuchRoute {
-		skew := cluster.Problemf(cluster.VersionSkew, "the running supervisor is an older release, which lacks this command").
+	if failure, ok := errors.AsType[*api.Failure](err); ok && failure.Message == noSuchRoute {
+		skew := problem.New(problem.VersionSkew, "the running supervisor is an older release, which lacks this command").
 			Hintf("restart the service, so that it runs the installed release")
 		// It stays a Failure, by which callers know that the daemon answered and did nothing.
-		return cluster.NewFailure(failure.Code, skew)
+		return api.NewFailure(failure.Code, skew)
 	}
 	return err
 }

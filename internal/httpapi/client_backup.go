@@ -9,8 +9,8 @@ import (
 	"net/url"
 	"strconv"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
@@ -51,36 +51,36 @@ func (c *Client) Object(ctx context.Context, location string, withKeys bool) (ba
 }
 
 // Plan prepares to restore the source or, if that is nil, to force a quorum.
-func (c *Client) Plan(ctx context.Context, source *backup.Source, token tlsutil.Token, report backup.Report) (cluster.RecoveryPlan, error) {
+func (c *Client) Plan(ctx context.Context, source *backup.Source, token tlsutil.Token, report backup.Report) (api.RecoveryPlan, error) {
 	line, err := json.Marshal(preamble{Source: source, Token: token.Reveal()})
 	if err != nil {
-		return cluster.RecoveryPlan{}, err
+		return api.RecoveryPlan{}, err
 	}
 	body := io.Reader(bytes.NewReader(append(line, '\n')))
 	if source != nil {
 		body = io.MultiReader(body, report.Meter("reading the snapshot", source, source.Size))
 	}
-	return send[cluster.RecoveryPlan](ctx, c, http.MethodPost, pathLocalRecovery, body)
+	return send[api.RecoveryPlan](ctx, c, http.MethodPost, pathLocalRecovery, body)
 }
 
 // Carry carries out a plan.
-func (c *Client) Carry(ctx context.Context, plan cluster.RecoveryPlan, report backup.Report) (cluster.Recovered, error) {
-	return follow[cluster.Recovered](ctx, c, pathLocalRecovery+"/"+plan.ID, report)
+func (c *Client) Carry(ctx context.Context, plan api.RecoveryPlan, report backup.Report) (api.Recovered, error) {
+	return follow[api.Recovered](ctx, c, pathLocalRecovery+"/"+plan.ID, report)
 }
 
 // Withdraw drops a plan. If that fails, the plan expires.
-func (c *Client) Withdraw(ctx context.Context, plan cluster.RecoveryPlan) {
+func (c *Client) Withdraw(ctx context.Context, plan api.RecoveryPlan) {
 	_, _ = call[struct{}](ctx, c, http.MethodDelete, pathLocalRecovery+"/"+plan.ID)
 }
 
 // Defragment defragments every voter.
-func (c *Client) Defragment(ctx context.Context, report backup.Report) (cluster.DefragmentedAll, error) {
-	return follow[cluster.DefragmentedAll](ctx, c, PathDefrag, report)
+func (c *Client) Defragment(ctx context.Context, report backup.Report) (api.DefragmentedAll, error) {
+	return follow[api.DefragmentedAll](ctx, c, PathDefrag, report)
 }
 
 // Compact drops all history, and frees the space.
-func (c *Client) Compact(ctx context.Context, report backup.Report) (cluster.Compacted, error) {
-	return follow[cluster.Compacted](ctx, c, PathCompact, report)
+func (c *Client) Compact(ctx context.Context, report backup.Report) (api.Compacted, error) {
+	return follow[api.Compacted](ctx, c, PathCompact, report)
 }
 
 func follow[Out any](ctx context.Context, c *Client, path string, report backup.Report) (none Out, _ error) {

@@ -10,9 +10,12 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 func (a *API) ping(w http.ResponseWriter, _ *http.Request) error { return writeText(w, []byte("pong")) }
@@ -20,17 +23,17 @@ func (a *API) ping(w http.ResponseWriter, _ *http.Request) error { return writeT
 func (a *API) caCerts(w http.ResponseWriter, _ *http.Request) error {
 	authority := a.Keys.Authority()
 	if authority == nil {
-		return cluster.Problemf(cluster.WaitingForServers, "this node has no CA yet")
+		return problem.New(problem.WaitingForServers, "this node has no CA yet")
 	}
 	return writeText(w, authority.Serving.PEM())
 }
 
 // probe gives one answer for every cause, since anyone may ask.
-func probe(good func(context.Context) bool, reason cluster.Reason, otherwise string) handler {
+func probe(good func(context.Context) bool, reason problem.Reason, otherwise string) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		// A caller that hangs up must not make the next one repeat the work.
 		if !good(context.WithoutCancel(r.Context())) {
-			return cluster.Problemf(reason, "%s", otherwise).Hintf("/db/info, with credentials, says why")
+			return problem.New(reason, "%s", otherwise).Hintf("/db/info, with credentials, says why")
 		}
 		return writeText(w, []byte("ok"))
 	}
@@ -39,7 +42,7 @@ func probe(good func(context.Context) bool, reason cluster.Reason, otherwise str
 func info(reporter Reporter, survey bool) handler {
 	type reply struct {
 		body    []byte
-		failure *cluster.Failure
+		failure *api.Failure
 	}
 	var reads shared[reply]
 	return func(w http.ResponseWriter, r *http.Request) error {
@@ -85,32 +88,32 @@ func (a *API) register(w http.ResponseWriter, r *http.Request) error {
 		logging.Audit(a.log, "issue-certificate", actorOf(r), tlsutil.NameOf(cert), logging.Done).
 			Str("role", string(tlsutil.RoleOf(cert))).Str("serial", cert.SerialNumber.Text(16)).Time("expires", cert.NotAfter).Msg("issued a certificate")
 	}
-	return writeJSON(w, http.StatusOK, cluster.Result{Changed: cert != nil, Message: "the certificate is noted"})
+	return writeJSON(w, http.StatusOK, api.Result{Changed: cert != nil, Message: "the certificate is noted"})
 }
 
 func (a *API) forget(w http.ResponseWriter, r *http.Request) error {
 	name := chi.URLParam(r, "name")
 	if err := cluster.CheckName(name); err != nil {
-		return cluster.AsProblem(err, cluster.BadRequest)
+		return problem.Of(err, problem.BadRequest)
 	}
 	known, err := a.Keys.Forget(name)
 	if err != nil {
 		return err
 	} else if !known {
-		return writeJSON(w, http.StatusOK, cluster.Result{Message: "this node has no note of a certificate " + name})
+		return writeJSON(w, http.StatusOK, api.Result{Message: "this node has no note of a certificate " + name})
 	}
 	a.Issued()
 	logging.Audit(a.log, "forget-certificate", actorOf(r), name, logging.Done).Msg("no longer watches a certificate")
-	return writeJSON(w, http.StatusOK, cluster.Result{Changed: true, Message: "no longer watching " + name + "; it stays valid until it expires"})
+	return writeJSON(w, http.StatusOK, api.Result{Changed: true, Message: "no longer watching " + name + "; it stays valid until it expires"})
 }
 
 func (a *API) claim(w http.ResponseWriter, r *http.Request) error {
-	claim, err := readJSON[cluster.Notice](r)
+	claim, err := readJSON[wire.Notice](r)
 	if err != nil {
 		return err
 	}
 	if claim.ClusterID == 0 || cluster.CheckURL(claim.From) != nil {
-		return cluster.Problemf(cluster.BadRequest, "a claim needs a cluster ID and a URL")
+		return problem.New(problem.BadRequest, "a claim needs a cluster ID and a URL")
 	}
 	return writeJSON(w, http.StatusOK, a.Peers.Claimed(claim))
 }
@@ -130,7 +133,7 @@ func (a *API) greet(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (a *API) hello(w http.ResponseWriter, r *http.Request) error {
-	hello, err := readJSON[cluster.Hello](r)
+	hello, err := readJSON[wire.Hello](r)
 	if err = cmp.Or(err, checkCard(hello.From)); err != nil {
 		return err
 	}
@@ -138,7 +141,7 @@ func (a *API) hello(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (a *API) membership(w http.ResponseWriter, r *http.Request) error {
-	req, err := readJSON[cluster.Request](r)
+	req, err := readJSON[wire.Request](r)
 	if err = cmp.Or(err, checkCard(req.From)); err != nil {
 		return err
 	}
@@ -146,9 +149,9 @@ func (a *API) membership(w http.ResponseWriter, r *http.Request) error {
 }
 
 // checkCard keeps out of the member list what etcd would panic on.
-func checkCard(c cluster.Card) error {
+func checkCard(c wire.Card) error {
 	if err := errors.Join(cluster.CheckName(c.Name), cluster.CheckURL(c.SupervisorURL), cluster.CheckURL(c.PeerURL), cluster.CheckURL(c.ClientURL)); err != nil {
-		return cluster.Problemf(cluster.BadRequest, "the sender's name or URLs are not valid").Because(err.Error())
+		return problem.New(problem.BadRequest, "the sender's name or URLs are not valid").Because(err.Error())
 	}
 	return nil
 }
@@ -156,19 +159,19 @@ func checkCard(c cluster.Card) error {
 func (a *API) remove(w http.ResponseWriter, r *http.Request) error {
 	target := chi.URLParam(r, "member")
 	if err := cluster.CheckName(target); err != nil {
-		return cluster.AsProblem(err, cluster.BadRequest)
+		return problem.Of(err, problem.BadRequest)
 	}
-	return command("force", func(ctx context.Context, force bool, actor string) (cluster.Result, error) {
+	return command("force", func(ctx context.Context, force bool, actor string) (api.Result, error) {
 		return a.Node.Remove(ctx, target, force, actor)
 	})(w, r)
 }
 
 // command serves an operator's action that has one switch, a query parameter.
-func command(option string, do func(ctx context.Context, on bool, actor string) (cluster.Result, error)) handler {
+func command(option string, do func(ctx context.Context, on bool, actor string) (api.Result, error)) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		on, err := strconv.ParseBool(cmp.Or(r.URL.Query().Get(option), "false"))
 		if err != nil {
-			return cluster.Problemf(cluster.BadRequest, "%s must be true or false", option)
+			return problem.New(problem.BadRequest, "%s must be true or false", option)
 		}
 		result, err := do(r.Context(), on, actorOf(r))
 		if err != nil {

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // The allowance of wrong tokens for each address, or IPv6 /64.
@@ -49,7 +49,7 @@ func (l *limiter) attempt(host string, now time.Time, check func() error) error 
 		bucket = l.overflow
 	}
 	if bucket != nil && bucket.TokensAt(now) < 1 {
-		return cluster.Problemf(cluster.TooManyRequests, "too many wrong credentials from this address").Hintf("wait a second")
+		return problem.New(problem.TooManyRequests, "too many wrong credentials from this address").Hintf("wait a second")
 	}
 	err := check()
 	if err != nil {

@@ -7,8 +7,8 @@ import (
 	"net/http"
 	"sync"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 )
 
 // progressType is what a caller accepts to be told how a long job is going.
@@ -16,14 +16,14 @@ const progressType = "application/x-ndjson"
 
 // update is one line of such a reply. The last has a result or a failure.
 type update[T any] struct {
-	Progress *cluster.Progress `json:"progress,omitempty"`
-	Result   *T                `json:"result,omitempty"`
-	Failure  *cluster.Failure  `json:"failure,omitempty"`
+	Progress *api.Progress `json:"progress,omitempty"`
+	Result   *T            `json:"result,omitempty"`
+	Failure  *api.Failure  `json:"failure,omitempty"`
 }
 
 func withProgress[T any](w http.ResponseWriter, r *http.Request, do func(backup.Report) (T, error)) error {
 	if r.Header.Get("Accept") != progressType {
-		result, err := do(func(cluster.Progress) {})
+		result, err := do(func(api.Progress) {})
 		if err != nil {
 			return err
 		}
@@ -40,7 +40,7 @@ func withProgress[T any](w http.ResponseWriter, r *http.Request, do func(backup.
 		}
 		ended = ended || u.Progress == nil
 	}
-	if result, err := do(func(p cluster.Progress) { send(update[T]{Progress: &p}) }); err != nil {
+	if result, err := do(func(p api.Progress) { send(update[T]{Progress: &p}) }); err != nil {
 		send(update[T]{Failure: AsFailure(err)})
 	} else {
 		send(update[T]{Result: &result})

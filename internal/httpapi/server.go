@@ -21,11 +21,13 @@ import (
 	"github.com/go-chi/chi/v5"
 	"github.com/rs/zerolog"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/peer"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // The limits on a request.
@@ -62,24 +64,24 @@ type Reporter interface {
 	Ready(context.Context) bool
 	// Info returns one of the two bodies of /db/info. With survey it first calls
 	// every member, so that reachability is as current as the list.
-	Info(ctx context.Context, survey bool) (*cluster.Info, *cluster.Failure)
+	Info(ctx context.Context, survey bool) (*api.Info, *api.Failure)
 	Metrics(context.Context, io.Writer) error
 }
 
 // Node is the running daemon, as the API sees it.
 type Node interface {
 	Reporter
-	Membership(context.Context, cluster.Request) cluster.Answer
-	Remove(ctx context.Context, target string, force bool, actor string) (cluster.Result, error)
-	Leave(ctx context.Context, purge bool, actor string) (cluster.Result, error)
-	Rejoin(ctx context.Context, force bool, actor string) (cluster.Result, error)
+	Membership(context.Context, wire.Request) wire.Answer
+	Remove(ctx context.Context, target string, force bool, actor string) (api.Result, error)
+	Leave(ctx context.Context, purge bool, actor string) (api.Result, error)
+	Rejoin(ctx context.Context, force bool, actor string) (api.Result, error)
 }
 
 // Store frees the database's space.
 type Store interface {
-	DefragmentAll(ctx context.Context, actor string, report func(cluster.Progress)) (cluster.DefragmentedAll, error)
-	CompactAll(ctx context.Context, actor string, report func(cluster.Progress)) (cluster.Compacted, error)
-	Serve(context.Context, cluster.DefragmentRequest) (cluster.Defragmented, error)
+	DefragmentAll(ctx context.Context, actor string, report func(api.Progress)) (api.DefragmentedAll, error)
+	CompactAll(ctx context.Context, actor string, report func(api.Progress)) (api.Compacted, error)
+	Serve(context.Context, wire.DefragmentRequest) (wire.Defragmented, error)
 }
 
 // Services are what the API is a door to.
@@ -107,19 +109,19 @@ type API struct {
 
 // NewServer returns a server for any number of TLS and unix listeners.
 func NewServer(services Services, logger zerolog.Logger) *http.Server {
-	api := &API{Services: services, failures: newLimiter(), log: logger}
-	return newServer(api.routes(), logger)
+	a := &API{Services: services, failures: newLimiter(), log: logger}
+	return newServer(a.routes(), logger)
 }
 
 // NewClaimServer returns the API of a command that stands in for the daemon. It hears
 // claims, and answers no greeting, which could let another node found a cluster.
 func NewClaimServer(peers *peer.Watcher, logger zerolog.Logger) *http.Server {
-	api := &API{Services: Services{Peers: peers}, log: logger}
+	a := &API{Services: Services{Peers: peers}, log: logger}
 	routes := chi.NewRouter()
 	routes.Use(limitBody)
-	routes.Post(peer.PathClaim, handle(api.claim))
+	routes.Post(peer.PathClaim, handle(a.claim))
 	routes.NotFound(handle(func(http.ResponseWriter, *http.Request) error {
-		return cluster.Problemf(cluster.ServerUnreachable, "its service is not running, and a restore is being prepared there")
+		return problem.New(problem.ServerUnreachable, "its service is not running, and a restore is being prepared there")
 	}))
 	return newServer(routes, logger)
 }
@@ -137,7 +139,7 @@ func (a *API) reportRoutes(reporter Reporter) chi.Router {
 	r := chi.NewRouter()
 	r.Use(limitBody)
 	r.MethodNotAllowed(handle(func(http.ResponseWriter, *http.Request) error {
-		return cluster.NewFailure(http.StatusMethodNotAllowed, cluster.Problemf(cluster.BadRequest, "this route does not take that method"))
+		return api.NewFailure(http.StatusMethodNotAllowed, problem.New(problem.BadRequest, "this route does not take that method"))
 	}))
 	get := func(r chi.Router, path string, h handler) {
 		r.Get(path, handle(h))
@@ -145,8 +147,8 @@ func (a *API) reportRoutes(reporter Reporter) chi.Router {
 	}
 	get(r, peer.PathPing, a.ping)
 	get(r, "/cacerts", a.caCerts)
-	get(r, "/livez", probe(func(context.Context) bool { return reporter.Live() }, cluster.EtcdFailed, "not live"))
-	get(r, "/readyz", probe(reporter.Ready, cluster.NoQuorum, "not ready"))
+	get(r, "/livez", probe(func(context.Context) bool { return reporter.Live() }, problem.EtcdFailed, "not live"))
+	get(r, "/readyz", probe(reporter.Ready, problem.NoQuorum, "not ready"))
 
 	readers := r.With(a.require(tlsutil.RoleMonitor, tlsutil.RoleAdmin, tlsutil.RoleMember))
 	get(readers, PathInfo, info(reporter, false))
@@ -161,7 +163,7 @@ const noSuchRoute = "there is no such route"
 func (a *API) routes() http.Handler {
 	r := a.reportRoutes(a.Node)
 	r.NotFound(handle(func(http.ResponseWriter, *http.Request) error {
-		return cluster.Problemf(cluster.NotFound, noSuchRoute)
+		return problem.New(problem.NotFound, noSuchRoute)
 	}))
 	r.Post(peer.PathClaim, handle(a.claim))
 	r.Post(peer.PathGreet, handle(a.greet))
@@ -224,25 +226,25 @@ func handle(h handler) http.HandlerFunc {
 }
 
 // AsFailure returns the body for any error.
-func AsFailure(err error) *cluster.Failure {
-	if failure, ok := errors.AsType[*cluster.Failure](err); ok {
+func AsFailure(err error) *api.Failure {
+	if failure, ok := errors.AsType[*api.Failure](err); ok {
 		return failure
 	}
-	p := cluster.AsProblem(datadir.ReadableError(err), cluster.EtcdFailed)
+	p := problem.Of(datadir.ReadableError(err), problem.EtcdFailed)
 	code := http.StatusServiceUnavailable
 	switch p.Reason {
-	case cluster.Unauthorized, cluster.TokenRejected:
+	case problem.Unauthorized, problem.TokenRejected:
 		code = http.StatusUnauthorized
-	case cluster.Forbidden:
+	case problem.Forbidden:
 		code = http.StatusForbidden
-	case cluster.TooManyRequests:
+	case problem.TooManyRequests:
 		code = http.StatusTooManyRequests
-	case cluster.BadRequest:
+	case problem.BadRequest:
 		code = http.StatusBadRequest
-	case cluster.NotFound:
+	case problem.NotFound:
 		code = http.StatusNotFound
 	}
-	return cluster.NewFailure(code, p)
+	return api.NewFailure(code, p)
 }
 
 func writeJSON[T any](w http.ResponseWriter, code int, body T) error {
@@ -275,10 +277,10 @@ func writeText(w http.ResponseWriter, text []byte) error {
 func readJSON[T any](r *http.Request) (body T, err error) {
 	text, err := io.ReadAll(r.Body)
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return body, cluster.NewFailure(http.StatusRequestEntityTooLarge, cluster.Problemf(cluster.BadRequest, "the body is larger than %d bytes", MaxBody))
+		return body, api.NewFailure(http.StatusRequestEntityTooLarge, problem.New(problem.BadRequest, "the body is larger than %d bytes", MaxBody))
 	}
 	if err != nil || json.Unmarshal(text, &body) != nil {
-		return body, cluster.Problemf(cluster.BadRequest, "the body is not the JSON that this route takes")
+		return body, problem.New(problem.BadRequest, "the body is not the JSON that this route takes")
 	}
 	return body, nil
 }

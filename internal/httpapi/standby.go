@@ -11,18 +11,19 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
 // NewStandbyServer returns the API of a daemon that cannot use its data directory.
 // It reports, and does nothing else.
 func NewStandbyServer(reporter Reporter, keys *tlsutil.Keyring, logger zerolog.Logger) *http.Server {
-	api := &API{Services: Services{Keys: keys}, failures: newLimiter(), log: logger}
-	routes := api.reportRoutes(reporter)
+	a := &API{Services: Services{Keys: keys}, failures: newLimiter(), log: logger}
+	routes := a.reportRoutes(reporter)
 	routes.NotFound(handle(func(http.ResponseWriter, *http.Request) error {
-		return cluster.Problemf(cluster.DataDirUnavailable, "this node cannot use its data directory").
+		return problem.New(problem.DataDirUnavailable, "this node cannot use its data directory").
 			Hintf("/db/info, with credentials, says why")
 	}))
 	return newServer(routes, logger)
@@ -64,7 +65,7 @@ func (l ownUserOnly) Accept() (net.Conn, error) {
 //
 // Any user can open a socket of that name. So nothing is sent to it but this
 // question, and nothing is believed of it but a failure.
-func AskStandby(ctx context.Context, dir datadir.Dir) *cluster.Failure {
+func AskStandby(ctx context.Context, dir datadir.Dir) *api.Failure {
 	ctx, cancel := context.WithTimeout(ctx, HeaderTimeout)
 	defer cancel()
 	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
@@ -72,7 +73,7 @@ func AskStandby(ctx context.Context, dir datadir.Dir) *cluster.Failure {
 	}
 	client := &Client{dir: dir, http: &http.Client{Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}}
 	_, err := client.Info(ctx)
-	if failure, failed := errors.AsType[*cluster.Failure](err); failed && len(failure.Problems) > 0 {
+	if failure, failed := errors.AsType[*api.Failure](err); failed && len(failure.Problems) > 0 {
 		return failure
 	}
 	return nil
@@ -87,8 +88,8 @@ func (c *Client) Explain(ctx context.Context, err error) error {
 	if failure := AskStandby(ctx, c.dir); failure != nil {
 		return failure
 	}
-	if problem := datadir.Absent(string(c.dir)); problem != nil {
-		return AsFailure(problem)
+	if trouble := datadir.Absent(string(c.dir)); trouble != nil {
+		return AsFailure(trouble)
 	}
 	return err
 }

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // Settings are the join settings.
@@ -39,32 +41,32 @@ type Observation struct {
 	Now      time.Time
 	Uptime   time.Duration
 	Settings Settings
-	Self     cluster.Card
+	Self     wire.Card
 	NodeIP   netip.Addr
 	Has      Credentials
 	Etcd     cluster.EtcdStatus
 	// Data and Ports are read only while etcd is stopped. Ports is why etcd
 	// could not listen.
 	Data  cluster.Data
-	Ports *cluster.Problem
+	Ports *problem.Problem
 	// Applied is the list in etcd's database when a moved node started. The
 	// record's copy lags behind it after a crash or on a full disk.
 	Applied cluster.Roster
-	Near    cluster.Neighbours
+	Near    wire.Neighbours
 	// Spare is a random ID that has never been used.
 	Spare cluster.ID
 	// Did is the previous step's act, if that succeeded. Greetings and Answer
 	// are its result, if it was a question.
 	Did       Act
-	Greetings []cluster.Greeting
-	Answer    *cluster.Answer
+	Greetings []wire.Greeting
+	Answer    *wire.Answer
 	// Agreement counts only if Greetings still bear it out.
 	Agreement Agreement
 	// Command is an operator's command that awaits a verdict.
 	Command *Command
 	// Cloned is set from the moment this process finds that its disk is a copy.
 	// It lasts, so that a reboot of the original does not hand its place over.
-	Cloned *cluster.Problem
+	Cloned *problem.Problem
 	// Held keeps etcd stopped while a recovery reads its data.
 	Held bool
 	// Position is that of the data, once ActMeasure has found it.
@@ -103,12 +105,12 @@ type Decision struct {
 	Event string
 	Act   Act
 	// Op, URLs, Trust and Within are the arguments of the acts that need one.
-	Op     cluster.Op
+	Op     wire.Op
 	URLs   []string
 	Trust  cluster.Trust
 	Within time.Duration
 	// Problem is what stands in the way. A question leaves the last one standing.
-	Problem *cluster.Problem
+	Problem *problem.Problem
 	// Failed is set by the runner, on a step that could not be carried out.
 	Failed bool
 	// Verdict ends the operator's command.
@@ -132,7 +134,7 @@ func Decide(r Record, o Observation) Decision {
 	if o.Cloned != nil {
 		return stayOut(o, o.Cloned)
 	}
-	if p := cluster.UnsetClock(o.Now); p != nil && o.Etcd.State == cluster.EtcdStopped && r.Phase != cluster.PhaseRemoved {
+	if p := problem.OfUnsetClock(o.Now); p != nil && o.Etcd.State == cluster.EtcdStopped && r.Phase != cluster.PhaseRemoved {
 		return idle(p)
 	}
 	switch r.Phase {
@@ -207,14 +209,14 @@ func joining(r Record, o Observation) Decision {
 		return retry(o.Ports)
 	case !o.Near.Surveyed:
 		return idle(nil)
-	case o.Answer != nil && o.Answer.Outcome == cluster.OutcomeListed && about(r, o.Answer):
+	case o.Answer != nil && o.Answer.Outcome == wire.OutcomeListed && about(r, o.Answer):
 		r.PeerURL, r.NodeIP, r.Members, r.ObservedAt = o.Self.PeerURL, o.NodeIP, o.Answer.Members, o.Now
 		return Decision{Save: &r, Act: ActPrepareLog}
 	}
 	if p := quotaTooSmall(r, o, cluster.LowQuota); p != nil {
 		return idle(p)
 	}
-	return ask(o, cluster.OpAdmit)
+	return ask(o, wire.OpAdmit)
 }
 
 // removed stays out until an operator says otherwise.
@@ -226,7 +228,7 @@ func removed(r Record, o Observation) Decision {
 		r.Intent, r.Actor, r.Members, r.Lineage = "", "", nil, nil
 		return save(r, "deleted this node's keys, token and data").with(done("this node has left the cluster; its keys, token and data are deleted"))
 	}
-	return stayOut(o, cluster.Problemf(cluster.Removed, "this node was removed from its cluster, and stays out").
+	return stayOut(o, problem.New(problem.Removed, "this node was removed from its cluster, and stays out").
 		Hintf("run `supervisor rejoin` to set its data aside and join again"))
 }
 
@@ -234,7 +236,7 @@ func removed(r Record, o Observation) Decision {
 // way in which data is given up without an operator's --force.
 func heed(r Record, o Observation) (Decision, bool) {
 	a := o.Answer
-	if a == nil || !about(r, a) || a.Outcome != cluster.OutcomeEvicted && a.Outcome != cluster.OutcomeRemoved {
+	if a == nil || !about(r, a) || a.Outcome != wire.OutcomeEvicted && a.Outcome != wire.OutcomeRemoved {
 		return Decision{}, false
 	}
 	r.Members, r.ObservedAt = a.Members, o.Now
@@ -247,7 +249,7 @@ func heed(r Record, o Observation) (Decision, bool) {
 	case r.Intent == IntentLeave:
 		r.Phase, r.Intent, r.Actor = cluster.PhaseRemoved, "", ""
 		return save(r, "left the cluster").with(done("this node has left the cluster")), true
-	case a.Outcome == cluster.OutcomeRemoved:
+	case a.Outcome == wire.OutcomeRemoved:
 		r.Phase, r.Actor = cluster.PhaseRemoved, ""
 		return save(r, "an operator removed this node from the cluster"), true
 	}
@@ -267,7 +269,7 @@ func heed(r Record, o Observation) (Decision, bool) {
 
 // about reports whether an answer is from the node's own cluster and about its
 // current member ID.
-func about(r Record, a *cluster.Answer) bool {
+func about(r Record, a *wire.Answer) bool {
 	return a.ClusterID == r.ClusterID && a.Member.ID == r.MemberID
 }
 
@@ -304,7 +306,7 @@ func setAside(o Observation, by origin, why string) *SetAside {
 	return &SetAside{Name: o.Now.UTC().Format("20060102T150405.000Z") + "-" + string(by) + "-" + why}
 }
 
-func stayOut(o Observation, p *cluster.Problem) Decision {
+func stayOut(o Observation, p *problem.Problem) Decision {
 	if o.Etcd.State != cluster.EtcdStopped || o.Etcd.Exit != nil {
 		return Decision{Act: ActStop, Problem: p}
 	}
@@ -312,7 +314,7 @@ func stayOut(o Observation, p *cluster.Problem) Decision {
 }
 
 // start starts etcd once its ports are free and its backoff has passed.
-func start(o Observation, act Act, p *cluster.Problem) Decision {
+func start(o Observation, act Act, p *problem.Problem) Decision {
 	if exit := o.Etcd.Exit; exit != nil && o.Now.Before(exit.RetryAt) {
 		return idleFor(exit.RetryAt.Sub(o.Now), p)
 	}
@@ -324,7 +326,7 @@ func start(o Observation, act Act, p *cluster.Problem) Decision {
 
 // ask puts a question to the leader or, if the last step did and that settled
 // nothing, waits with the leader's reason.
-func ask(o Observation, op cluster.Op) Decision {
+func ask(o Observation, op wire.Op) Decision {
 	if o.Answer != nil {
 		return retry(o.Answer.Problem)
 	}
@@ -333,25 +335,25 @@ func ask(o Observation, op cluster.Op) Decision {
 
 func save(r Record, event string) Decision { return Decision{Save: &r, Event: event} }
 
-func idle(p *cluster.Problem) Decision { return Decision{Act: ActIdle, Problem: p} }
+func idle(p *problem.Problem) Decision { return Decision{Act: ActIdle, Problem: p} }
 
-func idleFor(d time.Duration, p *cluster.Problem) Decision {
+func idleFor(d time.Duration, p *problem.Problem) Decision {
 	return Decision{Act: ActIdle, Within: d, Problem: p}
 }
 
-func retry(p *cluster.Problem) Decision { return Decision{Act: ActRetry, Problem: p} }
+func retry(p *problem.Problem) Decision { return Decision{Act: ActRetry, Problem: p} }
 
 func (d Decision) with(v *Verdict) Decision {
 	d.Verdict = v
 	return d
 }
 
-func strayData() *cluster.Problem {
-	return cluster.Problemf(cluster.DataDamaged, "the etcd directory holds data that state.json does not account for").
+func strayData() *problem.Problem {
+	return problem.New(problem.DataDamaged, "the etcd directory holds data that state.json does not account for").
 		Hintf("if it is of no value, `supervisor rejoin --force` sets it aside")
 }
 
-func lostTrust() *cluster.Problem {
-	return cluster.Problemf(cluster.DataDamaged, "this node has lost its cluster's CAs (pki/authority.json and its copy), and cannot fetch them from a member").
+func lostTrust() *problem.Problem {
+	return problem.New(problem.DataDamaged, "this node has lost its cluster's CAs (pki/authority.json and its copy), and cannot fetch them from a member").
 		Hintf("set token and server, or copy pki/authority.json from another member or a backup, and restart")
 }

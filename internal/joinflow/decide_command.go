@@ -3,7 +3,10 @@ package joinflow
 import (
 	"slices"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // Command is an operator's `leave`, `rejoin` or recovery.
@@ -27,19 +30,19 @@ func (i Intent) command() string {
 
 // Verdict ends a command, with a result or a refusal.
 type Verdict struct {
-	cluster.Result
-	Refusal *cluster.Problem
+	api.Result
+	Refusal *problem.Problem
 }
 
 func done(message string) *Verdict {
-	return &Verdict{Result: cluster.Result{Changed: true, Message: message}}
+	return &Verdict{Result: api.Result{Changed: true, Message: message}}
 }
 
 func unchanged(message string) Decision {
-	return Decision{Verdict: &Verdict{Result: cluster.Result{Message: message}}}
+	return Decision{Verdict: &Verdict{Result: api.Result{Message: message}}}
 }
 
-func refuse(p *cluster.Problem) Decision { return Decision{Verdict: &Verdict{Refusal: p}} }
+func refuse(p *problem.Problem) Decision { return Decision{Verdict: &Verdict{Refusal: p}} }
 
 // obey takes up a new command, or pursues the recorded one. While no quorum is
 // in sight the usual loop goes on, since the quorum may need this node's etcd.
@@ -67,9 +70,9 @@ func obey(r Record, o Observation) (Decision, bool) {
 		r.Intent, r.Actor = "", ""
 		return save(r, event).with(&Verdict{Refusal: o.Answer.Problem}), true
 	}
-	op := cluster.OpLeave
+	op := wire.OpLeave
 	if r.Intent == IntentRejoin {
-		op = cluster.OpRetire
+		op = wire.OpRetire
 	}
 	// Having asked in vain, it lets the usual loop have a step.
 	return Decision{Act: ActAsk, Op: op}, quorum && o.Answer == nil
@@ -85,19 +88,19 @@ func listedElsewhere(r Record, o Observation) bool {
 // operator who still waits is told of any refusal. One who has gone was told that
 // the command completes by itself, so it waits for members that are missing.
 func refusedForGood(o Observation) bool {
-	if o.Answer == nil || o.Answer.Outcome != cluster.OutcomeRefused {
+	if o.Answer == nil || o.Answer.Outcome != wire.OutcomeRefused {
 		return false
 	}
-	return o.Command != nil || o.Answer.Problem.Reason != cluster.NoQuorum
+	return o.Command != nil || o.Answer.Problem.Reason != problem.NoQuorum
 }
 
 // pendingProblem reports a recorded intent. obstacle is why the leader has not
 // carried it out, if that is known.
-func pendingProblem(r Record, obstacle *cluster.Problem) *cluster.Problem {
+func pendingProblem(r Record, obstacle *problem.Problem) *problem.Problem {
 	if r.Intent == "" || r.Phase == cluster.PhaseRemoved {
 		return nil
 	}
-	p := cluster.Problemf(cluster.CommandPending, "`%s` was run on this node, and takes effect as soon as the cluster can do without it",
+	p := problem.New(problem.CommandPending, "`%s` was run on this node, and takes effect as soon as the cluster can do without it",
 		r.Intent.command())
 	if obstacle != nil {
 		p = p.Because(obstacle.Message)
@@ -114,7 +117,7 @@ func takeLeave(r Record, o Observation, quorum bool) Decision {
 	case r.Phase == cluster.PhaseRemoved && (c.Intent == IntentLeave || o.Has != Trusted && !o.Data.Present && r.Members == nil):
 		return unchanged("this node has already left the cluster")
 	case r.Phase == cluster.PhaseFounding:
-		return refuse(cluster.Problemf(cluster.BadRequest, "this node is founding a cluster, and the last voter cannot leave"))
+		return refuse(problem.New(problem.BadRequest, "this node is founding a cluster, and the last voter cannot leave"))
 	case r.Phase == cluster.PhaseDiscovering && c.Intent == IntentLeave:
 		r.Phase = cluster.PhaseRemoved
 		return save(r, "stopped looking for a cluster").with(done("this node was not a member, and no longer tries to become one"))
@@ -126,7 +129,7 @@ func takeLeave(r Record, o Observation, quorum bool) Decision {
 			return save(r, "this copy stays out").with(done("this copy stays out; the original is still a member"))
 		}
 	case r.Phase != cluster.PhaseRemoved && !quorum:
-		return refuse(cluster.Problemf(cluster.NoQuorum, "cannot leave: the cluster has no quorum that this node can reach").
+		return refuse(problem.New(problem.NoQuorum, "cannot leave: the cluster has no quorum that this node can reach").
 			Hintf("bring back the members that `supervisor status` names, and try again"))
 	}
 	r.Intent, r.Actor = c.Intent, c.Actor
@@ -153,12 +156,12 @@ func takeRejoin(r Record, o Observation, quorum bool) Decision {
 		r.NodeID, r.MemberID = cluster.NodeID(o.Spare.String()), 0 // Both are the original's.
 		return rejoin(r, o, aside)
 	case r.Phase == cluster.PhaseFounding || r.Phase.IsMember() && len(Known(r, o).Voters().Without(r.MemberID)) == 0 && !o.Near.QuorumSeen(r.ClusterID):
-		return refuse(cluster.Problemf(cluster.BadRequest, "this node is its cluster's only voter, so there is nothing to rejoin"))
+		return refuse(problem.New(problem.BadRequest, "this node is its cluster's only voter, so there is nothing to rejoin"))
 	case r.Phase.IsMember() && quorum:
 		r.Intent, r.Actor = IntentRejoin, c.Actor
 		return save(r, "")
 	case !c.Force:
-		return refuse(cluster.Problemf(cluster.NoQuorum, "no quorum confirms that the cluster stands without this node's data").
+		return refuse(problem.New(problem.NoQuorum, "no quorum confirms that the cluster stands without this node's data").
 			Hintf("bring up the other members; `supervisor rejoin --force` sets the data aside without their word"))
 	case r.Phase != cluster.PhaseDiscovering && !o.Data.Present && r.Phase != cluster.PhaseVoter && o.Etcd.State == cluster.EtcdStopped:
 		return unchanged("this node has no data, and is already joining")
@@ -186,7 +189,7 @@ func rejoin(r Record, o Observation, aside *SetAside) Decision {
 // node's address, has replaced the same cluster, or the join settings lead to it
 // and to no member.
 func foreign(r Record, o Observation) bool {
-	if len(rivals(r, o)) > 0 || slices.ContainsFunc(o.Near.Fresh, func(c cluster.Claim) bool {
+	if len(rivals(r, o)) > 0 || slices.ContainsFunc(o.Near.Fresh, func(c wire.Claim) bool {
 		return r.ClusterID != 0 && c.ClusterID != r.ClusterID && !r.Lineage.Replaces(c.ClusterID)
 	}) {
 		return true
@@ -194,6 +197,6 @@ func foreign(r Record, o Observation) bool {
 	return slices.ContainsFunc(slices.Concat(o.Settings.Servers, o.Settings.InitialServers), func(url string) bool {
 		s, _ := o.Near.At(url)
 		listed := r.Phase.IsMember() && slices.ContainsFunc(r.Members, func(m cluster.Member) bool { return m.SupervisorURL == url })
-		return s.Fault != nil && s.Fault.Reason == cluster.ClusterMismatch && !listed
+		return s.Fault != nil && s.Fault.Reason == problem.ClusterMismatch && !listed
 	})
 }

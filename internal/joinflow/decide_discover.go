@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // discovering finds the cluster to join, or makes sure that there is none.
@@ -55,7 +57,7 @@ func seekTrust(r Record, o Observation) Decision {
 		return d
 	}
 	p := whyNoTrust(r, o)
-	if p.Reason == cluster.TokenRejected || p.Reason == cluster.TooManyRequests || p.Reason == cluster.ClusterExists {
+	if p.Reason == problem.TokenRejected || p.Reason == problem.TooManyRequests || p.Reason == problem.ClusterExists {
 		return idle(p) // Quick retries would use up this address's allowance of failures.
 	}
 	return retry(p)
@@ -83,18 +85,18 @@ func leads(r Record, o Observation) []string {
 }
 
 // fault is what is wrong with one greeting, if anything.
-func fault(r Record, g cluster.Greeting) *cluster.Problem {
+func fault(r Record, g wire.Greeting) *problem.Problem {
 	switch {
 	case g.Fault != nil || g.Self:
 		return g.Fault
 	case r.ClusterID != 0 && g.Card.ClusterID != 0 && g.Card.ClusterID != r.ClusterID && !g.Lineage.Replaces(r.ClusterID):
-		return cluster.Problemf(cluster.ClusterMismatch, "%s belongs to cluster %s, and this node to cluster %s", g.URL, g.Card.ClusterID, r.ClusterID).
+		return problem.New(problem.ClusterMismatch, "%s belongs to cluster %s, and this node to cluster %s", g.URL, g.Card.ClusterID, r.ClusterID).
 			Hintf("correct the server setting, or run `supervisor rejoin --force` to give up this node's data and join that cluster")
 	}
-	return cluster.SkewProblem(g.URL, "this node", g.Skew)
+	return problem.OfClockSkew(g.URL, "this node", g.Skew)
 }
 
-func nowhereToAsk(r Record, o Observation) *cluster.Problem {
+func nowhereToAsk(r Record, o Observation) *problem.Problem {
 	switch {
 	case r.Phase.IsMember():
 		return lostTrust()
@@ -103,11 +105,11 @@ func nowhereToAsk(r Record, o Observation) *cluster.Problem {
 	case dataVanished(r, o):
 		return vanished(o)
 	case o.Has == NoToken:
-		return cluster.Problemf(cluster.ClusterExists, "this node has belonged to a cluster, so it will not found one, and it has no token to join with").
+		return problem.New(problem.ClusterExists, "this node has belonged to a cluster, so it will not found one, and it has no token to join with").
 			Hintf("set token and server, and restart")
 	}
-	return cluster.Problemf(cluster.ClusterExists, "this node's token or data directory belongs to an existing cluster, so it will not found one; it waits for a member to call").
-		Hintf("set server to a member's URL and restart; a new cluster needs a bare token and an empty data directory. %s", cluster.RestoreAdvice)
+	return problem.New(problem.ClusterExists, "this node's token or data directory belongs to an existing cluster, so it will not found one; it waits for a member to call").
+		Hintf("set server to a member's URL and restart; a new cluster needs a bare token and an empty data directory. %s", problem.RestoreAdvice)
 }
 
 // dataVanished reports whether an empty directory has taken the place of the one
@@ -116,36 +118,36 @@ func dataVanished(r Record, o Observation) bool {
 	return o.Settings.LostCluster != 0 && !r.NeverFound
 }
 
-func vanished(o Observation) *cluster.Problem {
-	return cluster.Problemf(cluster.DataDirUnavailable,
+func vanished(o Observation) *problem.Problem {
+	return problem.New(problem.DataDirUnavailable,
 		"the data directory became empty while this node was in cluster %s, and no member of that cluster answers", o.Settings.LostCluster).
 		Hintf("put the data back, or start a member; the node then carries on by itself. " +
 			"If the data is lost, run `supervisor snapshot restore`. To start with no data, restart the service")
 }
 
-func claimed(o Observation) *cluster.Problem {
+func claimed(o Observation) *problem.Problem {
 	claim := o.Near.Claims[0]
-	return cluster.Problemf(cluster.ClusterExists, "cluster %s lists this node's address (%s called), so it will not found another, and it lacks that cluster's token", claim.ClusterID, claim.From).
+	return problem.New(problem.ClusterExists, "cluster %s lists this node's address (%s called), so it will not found another, and it lacks that cluster's token", claim.ClusterID, claim.From).
 		Hintf("set token to the output of `supervisor token show` on a member, and restart")
 }
 
 // whyNoTrust picks the most telling of the greetings' results.
-func whyNoTrust(r Record, o Observation) *cluster.Problem {
+func whyNoTrust(r Record, o Observation) *problem.Problem {
 	var silent, causes []string
-	var waiting *cluster.Problem
+	var waiting *problem.Problem
 	for _, g := range o.Greetings {
 		p := fault(r, g)
 		switch {
 		case g.Self:
 		case p == nil && g.Card.Phase == cluster.PhaseFounding:
-			waiting = cluster.Problemf(cluster.EtcdStarting, "%s is founding the cluster, and its etcd is not ready yet", g.URL)
-		case p == nil || p.Reason == cluster.WaitingForServers:
+			waiting = problem.New(problem.EtcdStarting, "%s is founding the cluster, and its etcd is not ready yet", g.URL)
+		case p == nil || p.Reason == problem.WaitingForServers:
 			if waiting == nil {
-				waiting = cluster.Problemf(cluster.WaitingForServers, "%s answers, but is not a member of a cluster", g.URL)
+				waiting = problem.New(problem.WaitingForServers, "%s answers, but is not a member of a cluster", g.URL)
 			}
-		case p.Reason == cluster.ServerUnreachable:
+		case p.Reason == problem.ServerUnreachable:
 			silent, causes = append(silent, g.URL+": "+p.Message), append(causes, p.Cause)
-		case len(o.Near.Claims) > 0 && len(o.Settings.Servers) == 0 && (p.Reason == cluster.TokenRejected || p.Reason == cluster.CAMismatch):
+		case len(o.Near.Claims) > 0 && len(o.Settings.Servers) == 0 && (p.Reason == problem.TokenRejected || p.Reason == problem.CAMismatch):
 			return claimed(o).Because(p.Message)
 		default:
 			return p
@@ -158,22 +160,22 @@ func whyNoTrust(r Record, o Observation) *cluster.Problem {
 	case dataVanished(r, o):
 		return vanished(o).Because(cause)
 	case MayFound(r, o) && len(dissent(o)) > 0:
-		return cluster.Problemf(cluster.WaitingForServers, "a cluster is founded once all initial servers agree; %s", strings.Join(dissent(o), "; ")).
+		return problem.New(problem.WaitingForServers, "a cluster is founded once all initial servers agree; %s", strings.Join(dissent(o), "; ")).
 			Because(cause).Hintf("%s", foundingHint(o))
 	case MayFound(r, o) && len(o.Settings.InitialServers) > 0:
-		return cluster.Problemf(cluster.WaitingForServers,
+		return problem.New(problem.WaitingForServers,
 			"all initial servers agree that there is no cluster; %s founds one after its founding-wait", o.Settings.InitialServers[0]).
 			Hintf("`supervisor status` on that node says what it waits for")
 	case nobodyHasACluster(o):
-		return cluster.Problemf(cluster.WaitingForServers, "%s; no node that this one knows of is a member, or about to found a cluster", waiting.Message).
-			Hintf("point server at a member, if one is left. %s", cluster.RestoreAdvice)
+		return problem.New(problem.WaitingForServers, "%s; no node that this one knows of is a member, or about to found a cluster", waiting.Message).
+			Hintf("point server at a member, if one is left. %s", problem.RestoreAdvice)
 	case waiting != nil:
 		return waiting.Hintf("`supervisor status` on that node says what it waits for")
 	case len(silent) > 0:
-		return cluster.Problemf(cluster.ServerUnreachable, "no server answers; %s", strings.Join(silent, "; ")).Because(cause).
+		return problem.New(problem.ServerUnreachable, "no server answers; %s", strings.Join(silent, "; ")).Because(cause).
 			Hintf("start the supervisor there, or check the server setting and the firewall; this node keeps trying")
 	}
-	return cluster.Problemf(cluster.ReachedSelf, "%s leads back to this node", o.Greetings[0].URL).
+	return problem.New(problem.ReachedSelf, "%s leads back to this node", o.Greetings[0].URL).
 		Hintf("behind a load balancer this passes by itself; otherwise point server at another node, or found a cluster with cluster-init")
 }
 
@@ -187,7 +189,7 @@ func nobodyHasACluster(o Observation) bool {
 		}
 		others++
 		// With a full token, the greeting ends at the other node's lack of a CA.
-		lacksCA := g.Fault != nil && g.Fault.Reason == cluster.WaitingForServers
+		lacksCA := g.Fault != nil && g.Fault.Reason == problem.WaitingForServers
 		waits := g.Fault == nil && !g.MayFound && g.Card.Phase == cluster.PhaseDiscovering
 		if !lacksCA && !waits {
 			return false
@@ -199,11 +201,11 @@ func nobodyHasACluster(o Observation) bool {
 // foundingHint says what to do about initial servers that do not agree.
 func foundingHint(o Observation) string {
 	const hint = "start every node in initial-servers, with the same list and token"
-	knowsBetter := func(g cluster.Greeting) bool {
+	knowsBetter := func(g wire.Greeting) bool {
 		return !g.Self && g.Fault == nil && !g.MayFound && g.Card.Phase == cluster.PhaseDiscovering
 	}
 	if slices.ContainsFunc(o.Greetings, knowsBetter) {
-		return hint + ". " + cluster.RestoreAdvice
+		return hint + ". " + problem.RestoreAdvice
 	}
 	return hint
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // lookAgainAfter is the longest that a founder waits before it looks whether a
@@ -66,7 +68,7 @@ func (a Agreement) after(o Observation, asked time.Time) Agreement {
 func keepListening(o Observation, listened time.Duration) (_ Decision, waiting bool) {
 	overtime := listened - o.Settings.FoundingWait
 	if overtime < 0 {
-		return idleFor(-overtime, cluster.Problemf(cluster.WaitingForServers,
+		return idleFor(-overtime, problem.New(problem.WaitingForServers,
 			"this node listens for an existing cluster for %s (founding-wait), and then founds one", o.Settings.FoundingWait)), true
 	}
 	unidentified := o.Near.Unidentified
@@ -74,7 +76,7 @@ func keepListening(o Observation, listened time.Duration) (_ Decision, waiting b
 		unidentified = max(unidentified, g.Unidentified)
 	}
 	if unidentified > overtime {
-		return idleFor(min(unidentified, lookAgainAfter), cluster.Problemf(cluster.WaitingForServers,
+		return idleFor(min(unidentified, lookAgainAfter), problem.New(problem.WaitingForServers,
 			"a caller has not said yet who it is, and may be a member of an existing cluster; the founding waits for it").
 			Hintf("this takes a few seconds at most")), true
 	}
@@ -87,14 +89,14 @@ func chosen(o Observation) bool {
 	if len(dissent(o)) > 0 {
 		return false
 	}
-	return slices.ContainsFunc(o.Greetings, func(g cluster.Greeting) bool { return g.Self && g.URL == o.Settings.InitialServers[0] })
+	return slices.ContainsFunc(o.Greetings, func(g wire.Greeting) bool { return g.Self && g.URL == o.Settings.InitialServers[0] })
 }
 
 // dissent says, for each initial server that stands in the way of founding, how.
 func dissent(o Observation) (reasons []string) {
 	seen := map[cluster.NodeID]string{}
 	for _, url := range o.Settings.InitialServers {
-		i := slices.IndexFunc(o.Greetings, func(g cluster.Greeting) bool { return g.URL == url })
+		i := slices.IndexFunc(o.Greetings, func(g wire.Greeting) bool { return g.URL == url })
 		if i < 0 {
 			reasons = append(reasons, url+": not asked yet")
 			continue

@@ -5,16 +5,18 @@ import (
 	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // agreeing is what initial server a sees when b knows of no cluster either.
 func agreeing(now time.Time, instanceOfB cluster.Instance) Observation {
 	urls := []string{"https://a:1", "https://b:1"}
-	b := cluster.Introduction{Card: cluster.Card{NodeID: "b", Instance: instanceOfB}, MayFound: true, InitialServers: urls}
+	b := wire.Introduction{Card: wire.Card{NodeID: "b", Instance: instanceOfB}, MayFound: true, InitialServers: urls}
 	return Observation{
-		Now: now, Uptime: time.Hour, Has: BareToken, Did: ActGreet, Self: cluster.Card{NodeID: "a"},
+		Now: now, Uptime: time.Hour, Has: BareToken, Did: ActGreet, Self: wire.Card{NodeID: "a"},
 		Settings:  Settings{InitialServers: urls, FoundingWait: 3 * time.Second},
-		Greetings: []cluster.Greeting{{URL: urls[0], Self: true}, {URL: urls[1], Introduction: b}},
+		Greetings: []wire.Greeting{{URL: urls[0], Self: true}, {URL: urls[1], Introduction: b}},
 	}
 }
 
@@ -51,7 +53,7 @@ func TestAnAgreementBeginsAnewAfterARestartOrASilence(t *testing.T) {
 		t.Errorf("after a restart it has lasted %s", got)
 	}
 	silent := agreeing(at(5), "")
-	silent.Greetings[1].Fault = cluster.Problemf(cluster.ServerUnreachable, "no answer in time")
+	silent.Greetings[1].Fault = problem.New(problem.ServerUnreachable, "no answer in time")
 	if got := first.after(silent, at(4)).after(agreeing(at(9), "first"), at(8)).Lasted; got != 0 {
 		t.Errorf("after a silence it has lasted %s", got)
 	}

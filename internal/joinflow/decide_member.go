@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // rebuildEvery keeps a fault that follows the data, or a failing disk, from
@@ -30,9 +32,9 @@ func member(r Record, o Observation) Decision {
 		// etcd cannot tell a removal that it slept through from a partition.
 		d := idle(nil)
 		if o.Near.QuorumSeen(r.ClusterID) && o.Etcd.State == cluster.EtcdRunning {
-			d = ask(o, cluster.OpStanding)
+			d = ask(o, wire.OpStanding)
 		}
-		if d.Problem == nil || d.Problem.Reason != cluster.Cloned {
+		if d.Problem == nil || d.Problem.Reason != problem.Cloned {
 			d.Problem = damaged(r, o)
 		}
 		return d
@@ -55,9 +57,9 @@ func member(r Record, o Observation) Decision {
 		// and is recorded first: it is the lasting proof that this learner caught up.
 		return idle(nil)
 	case self.PeerURL != o.Self.PeerURL:
-		return ask(o, cluster.OpMove)
+		return ask(o, wire.OpMove)
 	case self.Learner:
-		return ask(o, cluster.OpPromote)
+		return ask(o, wire.OpPromote)
 	}
 	return idle(nil)
 }
@@ -69,7 +71,7 @@ func Known(r Record, o Observation) cluster.Roster {
 	if o.Etcd.Members.Has(r.MemberID) {
 		members = o.Etcd.Members
 	}
-	members = members.Filled(o.Near, r.ClusterID, r.Members)
+	members = o.Near.Fill(members, r.ClusterID, r.Members)
 	for i, m := range members {
 		// etcd does not sync how far its log is committed. After a crash it is
 		// therefore behind the record, until a leader tells it again.
@@ -100,21 +102,21 @@ func revive(r Record, o Observation) Decision {
 	case o.Has != Trusted:
 		return seekTrust(r, o)
 	case o.Data.MemberID != 0 && o.Data.ClusterID != r.ClusterID:
-		return idle(cluster.Problemf(cluster.ClusterMismatch, "the etcd directory belongs to cluster %s, and this node to cluster %s", o.Data.ClusterID, r.ClusterID).
+		return idle(problem.New(problem.ClusterMismatch, "the etcd directory belongs to cluster %s, and this node to cluster %s", o.Data.ClusterID, r.ClusterID).
 			Hintf("put this node's own data back, or run `supervisor rejoin --force` to set this data aside"))
 	case r.unsettled(o.Self.PeerURL, o.NodeIP):
 		return moved(r, o)
-	case o.Answer != nil && o.Answer.Problem != nil && o.Answer.Problem.Reason == cluster.Cloned:
+	case o.Answer != nil && o.Answer.Problem != nil && o.Answer.Problem.Reason == problem.Cloned:
 		return idle(o.Answer.Problem)
 	case damage(r, o) != "" && mayAsk && mayRebuild(r, o):
-		return ask(o, cluster.OpRetire)
+		return ask(o, wire.OpRetire)
 	case o.Data.MemberID != r.MemberID:
 		// Run on an empty log, the member would have forgotten its votes.
 		return retry(damaged(r, o))
 	case doubtful && !o.Near.Surveyed:
 		return idle(nil)
 	case doubtful && mayAsk:
-		return ask(o, cluster.OpStanding)
+		return ask(o, wire.OpStanding)
 	case r.RolledBack != "":
 		// Its vote could elect a leader that lacks an acknowledged write.
 		return retry(damaged(r, o))
@@ -153,15 +155,15 @@ func damage(r Record, o Observation) string {
 	return r.RolledBack
 }
 
-func damaged(r Record, o Observation) *cluster.Problem {
+func damaged(r Record, o Observation) *problem.Problem {
 	cause := damage(r, o)
 	switch {
 	case cause == "":
 		return nil
 	case !mayRebuild(r, o):
-		return cluster.Problemf(cluster.DataDamaged, "etcd cannot run on this node's data, which was already rebuilt within the last hour").Because(cause).
+		return problem.New(problem.DataDamaged, "etcd cannot run on this node's data, which was already rebuilt within the last hour").Because(cause).
 			Hintf("check the disk; the node rebuilds again after the hour, or at once with `supervisor rejoin`")
 	}
-	return cluster.Problemf(cluster.DataDamaged, "etcd's data on this node is lost or damaged, and no quorum has confirmed that the cluster stands without it").Because(cause).
+	return problem.New(problem.DataDamaged, "etcd's data on this node is lost or damaged, and no quorum has confirmed that the cluster stands without it").Because(cause).
 		Hintf("bring up the other members; this node then sets its data aside and joins again. Until then nothing is touched. If they are gone, `supervisor snapshot restore` rebuilds the cluster: from a snapshot or, with --skip-hash-check, from etcd/member/snap/db if only the WAL is damaged")
 }

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 const learnerID cluster.ID = 0xb
@@ -28,7 +29,7 @@ func TestALearnerRemembersThatItCaughtUp(t *testing.T) {
 	}
 	o.Etcd.Members = listWithLearner(url)
 	r = *member(r, o).Save
-	if d := member(r, o); d.Op != cluster.OpPromote {
+	if d := member(r, o); d.Op != wire.OpPromote {
 		t.Fatalf("with its URL recorded it does %+v", d)
 	}
 

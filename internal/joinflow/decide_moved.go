@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // moved decides for a member that woke at a new address. Its disk may be a copy,
@@ -12,7 +14,7 @@ import (
 // two things is sure.
 func moved(r Record, o Observation) Decision {
 	if original, sure, found := twin(r, o); sure {
-		return idle(cluster.CloneProblem(original))
+		return idle(wire.CloneProblem(original))
 	} else if found || !o.Near.Surveyed {
 		return idle(nil)
 	}
@@ -23,7 +25,7 @@ func moved(r Record, o Observation) Decision {
 	}
 	// Either a quorum stands without it: then a new member ID fences every copy.
 	if o.Near.QuorumSeen(r.ClusterID) {
-		return ask(o, cluster.OpRetire)
+		return ask(o, wire.OpRetire)
 	}
 	// Or the cluster needs this very vote.
 	if o.Data.MemberID == r.MemberID && needed(r, o) {
@@ -32,7 +34,7 @@ func moved(r Record, o Observation) Decision {
 		r.Members = Known(r, o)
 		return save(r, "this node's address has changed and the cluster has no quorum without it; it keeps its member ID")
 	}
-	return idle(cluster.Problemf(cluster.NoQuorum, "this node has moved from %s to %s, and waits for a majority of the voters before it starts etcd",
+	return idle(problem.New(problem.NoQuorum, "this node has moved from %s to %s, and waits for a majority of the voters before it starts etcd",
 		cluster.HostPort(r.PeerURL), cluster.HostPort(o.Self.PeerURL)).
 		Hintf("start the other members; if they have moved too, set server or initial-servers to their new addresses"))
 }
@@ -43,8 +45,8 @@ const inFlight = 500 * time.Millisecond
 
 // twin looks for another process with this node's identity. It is sure only of
 // one that was heard after this process began.
-func twin(r Record, o Observation) (other cluster.Card, sure, found bool) {
-	is := func(c cluster.Card) bool {
+func twin(r Record, o Observation) (other wire.Card, sure, found bool) {
+	is := func(c wire.Card) bool {
 		same := c.NodeID == r.NodeID || c.ClusterID == r.ClusterID && c.MemberID == r.MemberID
 		// Of two copies that have both moved, one must give way.
 		return same && c.Instance != o.Self.Instance && c.Phase != cluster.PhaseRemoved && (!c.Unsettled || c.Instance < o.Self.Instance)
@@ -81,7 +83,7 @@ func needed(r Record, o Observation) bool {
 		voters := list.Voters()
 		present, running := 0, 0
 		for _, m := range voters {
-			i := slices.IndexFunc(cards, func(c cluster.Card) bool {
+			i := slices.IndexFunc(cards, func(c wire.Card) bool {
 				return c.ClusterID == r.ClusterID && c.MemberID == m.ID && c.Phase.IsMember()
 			})
 			if m.ID == r.MemberID || i >= 0 {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // quotaTooSmall says why this node's etcd must not run beside a quorum that does well
@@ -11,13 +13,13 @@ import (
 // the writes of all. fullness is the share of the quota from which that is near.
 //
 // The node judges itself, so that this holds beside leaders of any release.
-func quotaTooSmall(r Record, o Observation, fullness float64) *cluster.Problem {
+func quotaTooSmall(r Record, o Observation, fullness float64) *problem.Problem {
 	quota := o.Settings.Quota
 	if quota == 0 {
 		return nil
 	}
 	size := o.Data.DBSize
-	var larger cluster.Sighting
+	var larger wire.Sighting
 	for _, s := range o.Near.Sightings {
 		if !s.Answered() || s.Card.ClusterID != r.ClusterID || !s.Card.Etcd.Quorum {
 			continue
@@ -39,7 +41,7 @@ func quotaTooSmall(r Record, o Observation, fullness float64) *cluster.Problem {
 	if theirs == 0 {
 		theirs = -1 // This is how etcd's flag says that there is none.
 	}
-	p := cluster.Problemf(cluster.SettingsDiffer,
+	p := problem.New(problem.SettingsDiffer,
 		"this node's quota-backend-bytes of %d is too small for the cluster's database; it stays out, as it would stop the writes of all", quota).
 		AsCritical().
 		Because(fmt.Sprintf("the database takes %d bytes", size)).

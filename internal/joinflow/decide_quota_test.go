@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 func TestWhoseQuotaIsTooSmall(t *testing.T) {
@@ -20,14 +21,14 @@ func TestWhoseQuotaIsTooSmall(t *testing.T) {
 		"a voter that has missed a growth": {cluster.PhaseVoter, 10, cluster.EtcdGauges{Quota: 900, DBSize: 150, DBInUse: 150}, true},
 		"the others' is no larger":         {cluster.PhaseVoter, 150, cluster.EtcdGauges{Quota: ownQuota, DBSize: 150, DBInUse: 150}, false},
 	} {
-		var other cluster.Sighting
-		other.Card = cluster.Card{Instance: "a", ClusterID: 1}
+		var other wire.Sighting
+		other.Card = wire.Card{Instance: "a", ClusterID: 1}
 		other.Gauges = c.theirs
 		other.Card.Etcd.Quorum = true
 		var o Observation
 		o.Settings.Quota = ownQuota
 		o.Data.DBSize = c.ownSize
-		o.Near.Sightings = []cluster.Sighting{other}
+		o.Near.Sightings = []wire.Sighting{other}
 		if p := quotaTooSmall(Record{Phase: c.phase, ClusterID: 1}, o, 1); (p != nil) != c.stays {
 			t.Errorf("%s: got %v", name, p)
 		}

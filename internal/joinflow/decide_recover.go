@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // contactFor is how long the nodes of a replaced cluster are called. One that
@@ -49,11 +51,11 @@ func recovering(r Record, o Observation) (Decision, bool) {
 	case c != nil && c.Intent == IntentRecover:
 		return takeRecovery(r, o), true
 	case c != nil && c.Intent != intentHold:
-		return refuse(cluster.Problemf(cluster.BadRequest, "a recovery is in progress on this node")), true
+		return refuse(problem.New(problem.BadRequest, "a recovery is in progress on this node")), true
 	case c != nil && o.Etcd.State == cluster.EtcdStopped:
 		return Decision{Verdict: done("")}, true
 	}
-	return stayOut(o, cluster.Problemf(cluster.EtcdStarting, "etcd is stopped while a recovery works on this node")), true
+	return stayOut(o, problem.New(problem.EtcdStarting, "etcd is stopped while a recovery works on this node")), true
 }
 
 func takeRecovery(r Record, o Observation) Decision {
@@ -63,7 +65,7 @@ func takeRecovery(r Record, o Observation) Decision {
 	case r.ClusterID == rec.By:
 		return Decision{Verdict: done("")}
 	case r.ClusterID != rec.Was:
-		return refuse(cluster.Problemf(cluster.Superseded, "this node has joined cluster %s meanwhile, so nothing was changed", r.ClusterID))
+		return refuse(problem.New(problem.Superseded, "this node has joined cluster %s meanwhile, so nothing was changed", r.ClusterID))
 	case o.Etcd.State != cluster.EtcdStopped:
 		return Decision{Act: ActStop}
 	}
@@ -106,7 +108,7 @@ func superseded(r Record, o Observation) (Decision, bool) {
 	if len(chain) == 0 || r.Phase == cluster.PhaseRemoved || o.Cloned != nil {
 		return Decision{}, false
 	}
-	replaced := cluster.Problemf(cluster.Superseded, "cluster %s has replaced this node's cluster", lineage.Head())
+	replaced := problem.New(problem.Superseded, "cluster %s has replaced this node's cluster", lineage.Head())
 	waiting := replaced.AsWarning().Hintf("this node follows by itself once that cluster serves; `supervisor status` on its nodes says why it does not")
 	accepted, c := chain[0].Accepted, o.Command
 	whole := accepted == cluster.Everything() || !o.Data.Present
@@ -133,7 +135,7 @@ func superseded(r Record, o Observation) (Decision, bool) {
 	case !whole && o.Position == nil:
 		return Decision{Act: ActMeasure}, true
 	case !whole && !accepted.Covers(*o.Position):
-		waiting = cluster.Problemf(cluster.Superseded, "%s, but this node holds writes whose loss nobody has accepted: it is at revision %d (term %d), and they were given up to revision %d (term %d)",
+		waiting = problem.New(problem.Superseded, "%s, but this node holds writes whose loss nobody has accepted: it is at revision %d (term %d), and they were given up to revision %d (term %d)",
 			replaced.Message, o.Position.Revision, o.Position.Term, accepted.Revision, accepted.Term).Hintf(supersededHint)
 	case lead.Serving && c == nil:
 		return follow(r, o, lead, "the operator has accepted the loss of all that this node holds, so it joins the successor"), true
@@ -147,14 +149,14 @@ func superseded(r Record, o Observation) (Decision, bool) {
 const supersededHint = "its data is untouched; `supervisor rejoin --force` sets it aside and joins the successor"
 
 // unmeasured reports data that may hold anything.
-func unmeasured(r Record, err error) *cluster.Problem {
-	return cluster.Problemf(cluster.Superseded, "cluster %s has replaced this node's cluster, and this node cannot tell whether it holds writes whose loss nobody has accepted", r.Lineage.Head()).
+func unmeasured(r Record, err error) *problem.Problem {
+	return problem.New(problem.Superseded, "cluster %s has replaced this node's cluster, and this node cannot tell whether it holds writes whose loss nobody has accepted", r.Lineage.Head()).
 		Because(err.Error()).Hintf(supersededHint)
 }
 
 // successor returns the best word that the node's cluster was replaced, and who
 // gave it. A successor that serves beats hearsay, and the recorded one its rivals.
-func successor(r Record, o Observation) (lineage cluster.Lineage, lead cluster.Kin) {
+func successor(r Record, o Observation) (lineage cluster.Lineage, lead wire.Kin) {
 	best := 0
 	if lineage = r.Lineage; lineage.Replaces(r.ClusterID) {
 		best = 1
@@ -179,7 +181,7 @@ func successor(r Record, o Observation) (lineage cluster.Lineage, lead cluster.K
 }
 
 // follow starts over in the successor. The old list stays, as leads to it.
-func follow(r Record, o Observation, lead cluster.Kin, event string) Decision {
+func follow(r Record, o Observation, lead wire.Kin, event string) Decision {
 	aside := setAside(o, byOperator, "superseded")
 	aside.Trust = len(r.Lineage.From(r.ClusterID).Sealed()) > 0
 	r = anew(r, o, aside)
@@ -251,7 +253,7 @@ func stillUntold(r Record, o Observation) []cluster.Untold {
 
 // reached reports whether the supervisor at a URL has the news, or needs none.
 func reached(r Record, o Observation, url string) bool {
-	if slices.ContainsFunc(o.Near.Kin, func(k cluster.Kin) bool { return k.URL == url && k.Lineage.Head() == r.ClusterID }) {
+	if slices.ContainsFunc(o.Near.Kin, func(k wire.Kin) bool { return k.URL == url && k.Lineage.Head() == r.ClusterID }) {
 		return true
 	}
 	// Every hello carries the news, and a node with other CAs gets it in a claim.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/cenkalti/backoff/v4"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // idleEvery is the longest that the loop sleeps without an event.
@@ -62,7 +62,7 @@ func (r *Runner) Submit(c Command) (verdict <-chan Verdict, withdraw func()) {
 	if r.pending == nil {
 		r.pending = p
 	} else {
-		p.verdict <- Verdict{Refusal: cluster.Problemf(cluster.BadRequest, "another command is in progress on this node")}
+		p.verdict <- Verdict{Refusal: problem.New(problem.BadRequest, "another command is in progress on this node")}
 	}
 	r.mu.Unlock()
 	r.cfg.Changed()

@@ -13,6 +13,8 @@ import (
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // Disk is the data directory. Each change is atomic, durable and safe to repeat.
@@ -37,18 +39,18 @@ type Disk interface {
 // Etcd is the child.
 type Etcd interface {
 	Status() cluster.EtcdStatus
-	CheckPorts(context.Context) *cluster.Problem
+	CheckPorts(context.Context) *problem.Problem
 	Start(found bool) error
 	Stop()
 }
 
 // Peers are the other supervisors.
 type Peers interface {
-	Neighbours() cluster.Neighbours
+	Neighbours() wire.Neighbours
 	// Greet returns one greeting for each URL, or at least one that has Trust.
-	Greet(ctx context.Context, urls []string) []cluster.Greeting
+	Greet(ctx context.Context, urls []string) []wire.Greeting
 	// Ask gets a request to the leader.
-	Ask(context.Context, cluster.Request) cluster.Answer
+	Ask(context.Context, wire.Request) wire.Answer
 }
 
 // Config is what a Runner needs.
@@ -61,7 +63,7 @@ type Config struct {
 	// Settings and Card, of which the instance, endpoints and versions are used,
 	// are fixed for the life of the process.
 	Settings Settings
-	Card     cluster.Card
+	Card     wire.Card
 	NodeIP   netip.Addr
 
 	Disk  Disk
@@ -85,27 +87,27 @@ type Runner struct {
 	applied cluster.Roster
 	stored  bool
 	last    outcome
-	problem *cluster.Problem
+	problem *problem.Problem
 	// obstacle is why the leader last did not carry out the recorded intent.
-	obstacle  *cluster.Problem
-	cloned    *cluster.Problem
+	obstacle  *problem.Problem
+	cloned    *problem.Problem
 	position  *cluster.Position
 	quorumAt  time.Time
 	agreement Agreement
 
 	held    atomic.Bool
 	mu      sync.Mutex
-	self    cluster.Self
+	self    wire.Self
 	pending *pendingCommand
 }
 
 // outcome is what one step hands to the next, and to no later one.
 type outcome struct {
 	did       Act
-	greetings []cluster.Greeting
+	greetings []wire.Greeting
 	// greetedAt is when the greetings were sent.
 	greetedAt time.Time
-	answer    *cluster.Answer
+	answer    *wire.Answer
 }
 
 // New returns a Runner that has not done anything yet.
@@ -123,7 +125,7 @@ func New(cfg Config) *Runner {
 }
 
 // Self returns what the node currently is.
-func (r *Runner) Self() cluster.Self {
+func (r *Runner) Self() wire.Self {
 	r.mu.Lock()
 	self := r.self
 	r.mu.Unlock()
@@ -141,7 +143,7 @@ func (r *Runner) Step(ctx context.Context) Decision {
 		err = r.carryOut(ctx, d, o)
 	}
 	if err != nil {
-		d = retry(cluster.AsProblem(err, cluster.EtcdFailed))
+		d = retry(problem.Of(err, problem.EtcdFailed))
 		r.problem = d.Problem
 		d.Failed, d.Verdict = true, &Verdict{Refusal: d.Problem}
 	}
@@ -198,7 +200,7 @@ func (r *Runner) carryOut(ctx context.Context, d Decision, o Observation) error 
 	if d.Act != ActAsk && d.Act != ActGreet && d.Act != ActMeasure && (d.Act != ActNone || d.Event != "") {
 		r.problem = d.Problem
 	}
-	if d.Problem != nil && d.Problem.Reason == cluster.Cloned {
+	if d.Problem != nil && d.Problem.Reason == problem.Cloned {
 		r.cloned = d.Problem
 	}
 	r.last.did = d.Act
@@ -251,9 +253,9 @@ func (r *Runner) act(ctx context.Context, d Decision) error {
 		r.last.greetedAt = r.cfg.Now()
 		r.last.greetings = r.cfg.Peers.Greet(ctx, d.URLs)
 	case ActAsk:
-		request := cluster.Request{Op: d.Op, From: r.Self().Card, Former: r.record.Former, Actor: r.record.Actor}
+		request := wire.Request{Op: d.Op, From: r.Self().Card, Former: r.record.Former, Actor: r.record.Actor}
 		r.last.answer = new(r.cfg.Peers.Ask(ctx, request))
-		if d.Op == cluster.OpLeave || d.Op == cluster.OpRetire {
+		if d.Op == wire.OpLeave || d.Op == wire.OpRetire {
 			r.obstacle = r.last.answer.Problem
 		}
 	case ActCreateTrust:
@@ -289,7 +291,7 @@ func (r *Runner) act(ctx context.Context, d Decision) error {
 	return nil
 }
 
-func (r *Runner) card() cluster.Card {
+func (r *Runner) card() wire.Card {
 	c, rec := r.cfg.Card, r.record
 	c.NodeID, c.Name, c.Phase, c.ClusterID, c.MemberID = rec.NodeID, rec.Name, rec.Phase, rec.ClusterID, rec.MemberID
 	c.Unsettled = rec.unsettled(c.PeerURL, r.cfg.NodeIP) || r.cloned != nil
@@ -300,9 +302,9 @@ func (r *Runner) card() cluster.Card {
 	return c
 }
 
-func (r *Runner) describe(members cluster.Roster) cluster.Self {
+func (r *Runner) describe(members cluster.Roster) wire.Self {
 	rec := r.record
-	self := cluster.Self{
+	self := wire.Self{
 		Card: r.card(), Members: members, ObservedAt: rec.ObservedAt, Problem: r.problem, Pending: pendingProblem(rec, r.obstacle),
 		Lineage: rec.Lineage, Contacts: rec.Contacts, Untold: rec.Untold, VoterSince: rec.VoterSince,
 	}
@@ -327,6 +329,6 @@ func (r *Runner) publish(o Observation) {
 // sameSelf ignores the problem, which may differ from one attempt to the next: an
 // event for it would wake the loop and defeat its backoff. The log and systemd
 // get it with the next second's pulse.
-func sameSelf(a, b cluster.Self) bool {
+func sameSelf(a, b wire.Self) bool {
 	return a.Card == b.Card && a.MayFound == b.MayFound && a.Lineage.Head() == b.Lineage.Head() && slices.Equal(a.Members, b.Members)
 }

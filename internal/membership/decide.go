@@ -25,6 +25,8 @@ import (
 	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // Policy says how long members may be silent. Zero means for ever.
@@ -35,7 +37,7 @@ type Policy struct {
 // Observation is everything that a decision may rest on.
 type Observation struct {
 	Policy Policy
-	Self   cluster.Card
+	Self   wire.Card
 	View   cluster.View
 	// Silent is for how long this leader has heard nothing from each member, on
 	// raft or on the API.
@@ -46,15 +48,15 @@ type Observation struct {
 
 // Survey is the result of calling everyone just now.
 type Survey struct {
-	Members map[cluster.ID]cluster.Sighting
+	Members map[cluster.ID]wire.Sighting
 	// Newcomer is the call back to a node that asks for admission.
-	Newcomer cluster.Sighting
+	Newcomer wire.Sighting
 }
 
 // Decision is one of: an answer, a survey, a change, a record to write, or one to
 // delete. With none there is nothing to do.
 type Decision struct {
-	Answer *cluster.Answer
+	Answer *wire.Answer
 	Survey bool
 	Change cluster.ChangeKind
 	// Member and Why describe the change.
@@ -65,44 +67,44 @@ type Decision struct {
 }
 
 // Decide returns the next step towards answering a request.
-func Decide(req cluster.Request, o Observation) Decision {
+func Decide(req wire.Request, o Observation) Decision {
 	if !req.Op.Known() {
-		return refuse(cluster.Problemf(cluster.BadRequest, "the leader, %s, does not know the request %q", o.Self.Name, req.Op).
+		return refuse(problem.New(problem.BadRequest, "the leader, %s, does not know the request %q", o.Self.Name, req.Op).
 			Hintf("upgrade the supervisor there"))
 	}
-	if req.Op == cluster.OpFind {
+	if req.Op == wire.OpFind {
 		return find(req.Target, o)
 	}
-	if req.Op == cluster.OpRemove {
+	if req.Op == wire.OpRemove {
 		return dismiss(req, o)
 	}
-	if req.Op == cluster.OpAdmit {
+	if req.Op == wire.OpAdmit {
 		return admit(req, o)
 	}
 	m, listed := o.View.Members.Find(req.From.MemberID)
 	if original, ask := o.original(req.From); ask && o.Survey == nil {
 		return survey()
 	} else if original != nil {
-		return refuse(cluster.CloneProblem(*original))
+		return refuse(wire.CloneProblem(*original))
 	}
 	switch {
-	case req.Op == cluster.OpLeave:
+	case req.Op == wire.OpLeave:
 		return release(req.From.Member(), o)
 	case !listed:
 		return gone(req.From.Member(), o)
-	case req.Op == cluster.OpRetire:
+	case req.Op == wire.OpRetire:
 		return retire(req.From, m, o)
-	case req.Op == cluster.OpPromote && m.Learner:
+	case req.Op == wire.OpPromote && m.Learner:
 		return promote(req.From, m, o)
-	case req.Op == cluster.OpMove && m.PeerURL != req.From.PeerURL:
+	case req.Op == wire.OpMove && m.PeerURL != req.From.PeerURL:
 		return move(req.From, m, o)
 	}
-	return answer(cluster.OutcomeListed, m, o)
+	return answer(wire.OutcomeListed, m, o)
 }
 
 // original looks for another process that speaks for the sender. It is worth
 // asking when an entry with the sender's identity is at another address.
-func (o Observation) original(from cluster.Card) (card *cluster.Card, worthAsking bool) {
+func (o Observation) original(from wire.Card) (card *wire.Card, worthAsking bool) {
 	for _, m := range o.View.Members {
 		if m.ID != from.MemberID && m.NodeID != from.NodeID || m.PeerURL == from.PeerURL {
 			continue
@@ -115,14 +117,14 @@ func (o Observation) original(from cluster.Card) (card *cluster.Card, worthAskin
 	return nil, worthAsking
 }
 
-func retire(from cluster.Card, m cluster.Member, o Observation) Decision {
+func retire(from wire.Card, m cluster.Member, o Observation) Decision {
 	if from.Etcd.State == cluster.EtcdStopped && slices.Contains(o.View.Active, m.ID) {
 		return undecided(stillOnRaft(m))
 	}
 	return evict(m, "it gave up its member ID", o)
 }
 
-func promote(from cluster.Card, m cluster.Member, o Observation) Decision {
+func promote(from wire.Card, m cluster.Member, o Observation) Decision {
 	if o.Survey == nil {
 		return survey()
 	}
@@ -130,7 +132,7 @@ func promote(from cluster.Card, m cluster.Member, o Observation) Decision {
 	if s := o.Survey.Members[m.ID]; s.Fault != nil {
 		return undecided(unreachable(o.Self.Name, m.Name, s.URL, s.Fault))
 	} else if !o.confirmed(m) || m.PeerURL != from.PeerURL {
-		return undecided(cluster.Problemf(cluster.CatchingUp, "%s has not yet shown that it has all that the leader has committed", m.Name))
+		return undecided(problem.New(problem.CatchingUp, "%s has not yet shown that it has all that the leader has committed", m.Name))
 	}
 	// A newcomer that was let in under a silent member's name now replaces it.
 	for _, holder := range o.View.Members.Without(m.ID) {
@@ -143,7 +145,7 @@ func promote(from cluster.Card, m cluster.Member, o Observation) Decision {
 	return change(cluster.ChangePromote, m, "it has caught up")
 }
 
-func move(from cluster.Card, m cluster.Member, o Observation) Decision {
+func move(from wire.Card, m cluster.Member, o Observation) Decision {
 	if o.Survey == nil {
 		return survey()
 	}
@@ -176,7 +178,7 @@ func removeForGood(m cluster.Member, why string, o Observation) Decision {
 	if o.departure(m.ID) != cluster.DepartureRemoved {
 		return Decision{Record: new(m.Record(cluster.DepartureRemoved))}
 	}
-	return answer(cluster.OutcomeRemoved, m, o)
+	return answer(wire.OutcomeRemoved, m, o)
 }
 
 func evict(m cluster.Member, why string, o Observation) Decision {
@@ -203,13 +205,13 @@ func remove(m cluster.Member, departure cluster.Departure, why string, o Observa
 }
 
 // removalRisk says why the cluster might not survive a removal.
-func (o Observation) removalRisk(m cluster.Member) *cluster.Problem {
+func (o Observation) removalRisk(m cluster.Member) *problem.Problem {
 	if m.Learner {
 		return nil
 	}
 	rest := o.View.Members.Voters().Without(m.ID)
 	if len(rest) == 0 {
-		return cluster.Problemf(cluster.BadRequest, "%s is the last voter, and the cluster would end with it", m.Name).
+		return problem.New(problem.BadRequest, "%s is the last voter, and the cluster would end with it", m.Name).
 			Hintf("join another node first; to retire the cluster, stop the service")
 	}
 	var missing, causes []string
@@ -226,14 +228,14 @@ func (o Observation) removalRisk(m cluster.Member) *cluster.Problem {
 		return nil
 	}
 	names := strings.Join(missing, ", ")
-	return cluster.Problemf(cluster.NoQuorum, "removing %s would cost quorum: %d of the remaining %d voters answer, %d needed; not answering: %s",
+	return problem.New(problem.NoQuorum, "removing %s would cost quorum: %d of the remaining %d voters answer, %d needed; not answering: %s",
 		m.Name, live, len(rest), needed, names).Because(strings.Join(causes, "; ")).Hintf("bring back or remove %s first", names)
 }
 
 // reply returns the surveyed reply of the node that speaks for a member.
-func (o Observation) reply(m cluster.Member) (cluster.Sighting, bool) {
+func (o Observation) reply(m cluster.Member) (wire.Sighting, bool) {
 	if o.Survey == nil {
-		return cluster.Sighting{}, false
+		return wire.Sighting{}, false
 	}
 	s := o.Survey.Members[m.ID]
 	return s, s.Answered() && s.Card.Is(o.View.ClusterID, m.ID)
@@ -272,9 +274,9 @@ func (o Observation) record(id cluster.ID) (cluster.NodeRecord, bool) {
 
 func gone(m cluster.Member, o Observation) Decision {
 	if o.departure(m.ID) == cluster.DepartureRemoved {
-		return answer(cluster.OutcomeRemoved, m, o)
+		return answer(wire.OutcomeRemoved, m, o)
 	}
-	return answer(cluster.OutcomeEvicted, m, o)
+	return answer(wire.OutcomeEvicted, m, o)
 }
 
 func survey() Decision { return Decision{Survey: true} }
@@ -283,42 +285,42 @@ func change(kind cluster.ChangeKind, m cluster.Member, why string) Decision {
 	return Decision{Change: kind, Member: m, Why: why}
 }
 
-func answer(outcome cluster.Outcome, m cluster.Member, o Observation) Decision {
-	return Decision{Answer: &cluster.Answer{Outcome: outcome, ClusterID: o.View.ClusterID, Member: m, Members: o.View.Members}}
+func answer(outcome wire.Outcome, m cluster.Member, o Observation) Decision {
+	return Decision{Answer: &wire.Answer{Outcome: outcome, ClusterID: o.View.ClusterID, Member: m, Members: o.View.Members}}
 }
 
-func refuse(p *cluster.Problem) Decision {
-	return Decision{Answer: &cluster.Answer{Outcome: cluster.OutcomeRefused, Problem: p}}
+func refuse(p *problem.Problem) Decision {
+	return Decision{Answer: &wire.Answer{Outcome: wire.OutcomeRefused, Problem: p}}
 }
 
 // undecided asks the sender to try again.
-func undecided(p *cluster.Problem) Decision { return Decision{Answer: new(cluster.Unknown(p))} }
+func undecided(p *problem.Problem) Decision { return Decision{Answer: new(wire.Unknown(p))} }
 
-func unreachable(from, to, url string, fault *cluster.Problem) *cluster.Problem {
-	reason := cluster.PeerUnreachable
-	if fault.Reason == cluster.ClockSkew {
-		reason = cluster.ClockSkew
+func unreachable(from, to, url string, fault *problem.Problem) *problem.Problem {
+	reason := problem.PeerUnreachable
+	if fault.Reason == problem.ClockSkew {
+		reason = problem.ClockSkew
 	}
 	address := cluster.HostPort(url)
-	return cluster.Problemf(reason, "%s cannot reach %s at %s: %s", from, to, address, fault.Message).Because(fault.Cause).
+	return problem.New(reason, "%s cannot reach %s at %s: %s", from, to, address, fault.Message).Because(fault.Cause).
 		Hintf("let %s connect to %s, and check the advertise-address and bind-address of %s", from, address, to)
 }
 
-func addressConflict(from cluster.Card, holder cluster.Member) *cluster.Problem {
-	return cluster.Problemf(cluster.NameConflict, "the address %s or %s belongs to member %s, which is running",
+func addressConflict(from wire.Card, holder cluster.Member) *problem.Problem {
+	return problem.New(problem.NameConflict, "the address %s or %s belongs to member %s, which is running",
 		cluster.HostPort(from.PeerURL), cluster.HostPort(from.SupervisorURL), holder.Name).
 		Hintf("give this node its own node-ip, advertise-address or ports")
 }
 
-func stillOnRaft(m cluster.Member) *cluster.Problem {
-	return cluster.Problemf(cluster.CatchingUp, "member %s still answers on raft; waiting for it to fall silent", m.Name).
+func stillOnRaft(m cluster.Member) *problem.Problem {
+	return problem.New(problem.CatchingUp, "member %s still answers on raft; waiting for it to fall silent", m.Name).
 		Hintf("if this lasts, another copy of this node is running")
 }
 
-func nameConflict(holder cluster.Member, o Observation) *cluster.Problem {
+func nameConflict(holder cluster.Member, o Observation) *problem.Problem {
 	hint := fmt.Sprintf("set another node-name, or run `supervisor member remove %s` on a member", holder.Name)
 	if after := o.Policy.EvictVoterAfter; after > 0 {
 		hint += fmt.Sprintf("; once that member has been silent for %s, this node replaces it", after)
 	}
-	return cluster.Problemf(cluster.NameConflict, "the name %s belongs to the member at %s", holder.Name, cluster.HostPort(holder.PeerURL)).Hintf("%s", hint)
+	return problem.New(problem.NameConflict, "the name %s belongs to the member at %s", holder.Name, cluster.HostPort(holder.PeerURL)).Hintf("%s", hint)
 }

@@ -5,22 +5,24 @@ import (
 	"slices"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // admit adds a learner, after clearing away the entries that it replaces.
-func admit(req cluster.Request, o Observation) Decision {
+func admit(req wire.Request, o Observation) Decision {
 	from := req.From
 	entry, listed := o.View.Members.Find(from.MemberID)
 	// An entry gets its client URL when its etcd first runs.
 	if listed && entry.Learner && entry.ClientURL == "" && entry.PeerURL == from.PeerURL {
-		return answer(cluster.OutcomeListed, entry, o)
+		return answer(wire.OutcomeListed, entry, o)
 	}
 	if !listed && o.View.Spent {
 		return gone(from.Member(), o)
 	}
 	// The node was removed while it was between two member IDs.
 	if !listed && req.Actor == "" && !o.View.Members.Has(req.Former) && o.departure(req.Former) == cluster.DepartureRemoved {
-		return answer(cluster.OutcomeRemoved, from.Member(), o)
+		return answer(wire.OutcomeRemoved, from.Member(), o)
 	}
 	if p := versionSkew(from, o.Self); p != nil {
 		return refuse(p)
@@ -42,13 +44,13 @@ func admit(req cluster.Request, o Observation) Decision {
 		if i := slices.IndexFunc(learners, func(m cluster.Member) bool { return !o.answers(m) }); i >= 0 {
 			return evict(learners[i], "it is silent, and another node needs its place", o)
 		}
-		return refuse(cluster.Problemf(cluster.CatchingUp, "%d learners are catching up, which is the most at a time", len(learners)))
+		return refuse(problem.New(problem.CatchingUp, "%d learners are catching up, which is the most at a time", len(learners)))
 	}
 	return change(cluster.ChangeAdd, from.Member(), "it asked to join")
 }
 
 // conflicts returns the entries that the newcomer replaces, or why it may not.
-func conflicts(req cluster.Request, o Observation) (replaced cluster.Roster, refusal *cluster.Problem) {
+func conflicts(req wire.Request, o Observation) (replaced cluster.Roster, refusal *problem.Problem) {
 	from := req.From
 	for _, m := range o.View.Members {
 		s, replied := o.reply(m)
@@ -61,7 +63,7 @@ func conflicts(req cluster.Request, o Observation) (replaced cluster.Roster, ref
 		vacated := s.Card.Phase == cluster.PhaseJoining && s.Card.PeerURL != from.PeerURL && s.Card.SupervisorURL != from.SupervisorURL
 		switch {
 		case own && replied:
-			return nil, cluster.CloneProblem(s.Card)
+			return nil, wire.CloneProblem(s.Card)
 		case sameAddress && replied && !vacated:
 			return nil, addressConflict(from, m)
 		case (own || sameAddress) && !inPlace && slices.Contains(o.View.Active, m.ID):
@@ -77,18 +79,18 @@ func conflicts(req cluster.Request, o Observation) (replaced cluster.Roster, ref
 
 // checkNetwork makes sure that the newcomer is really at the addresses that it
 // gave, and that raft will flow both ways between it and each live voter.
-func checkNetwork(from cluster.Card, o Observation) *cluster.Problem {
+func checkNetwork(from wire.Card, o Observation) *problem.Problem {
 	s := o.Survey.Newcomer
-	elsewhere := cluster.Problemf(cluster.PeerUnreachable, "another node answers there")
+	elsewhere := problem.New(problem.PeerUnreachable, "another node answers there")
 	switch {
 	case s.Fault != nil:
 		return unreachable(o.Self.Name, from.Name, from.SupervisorURL, s.Fault)
 	case s.Card.Instance != from.Instance:
 		return unreachable(o.Self.Name, from.Name, from.SupervisorURL, elsewhere)
 	case s.Card.MemberID != from.MemberID || s.Card.Phase != cluster.PhaseJoining:
-		return cluster.Problemf(cluster.BadRequest, "%s has moved on since it sent this request", from.Name)
+		return problem.New(problem.BadRequest, "%s has moved on since it sent this request", from.Name)
 	}
-	if p := cluster.SkewProblem(from.Name, "the leader "+o.Self.Name, s.Skew); p != nil {
+	if p := problem.OfClockSkew(from.Name, "the leader "+o.Self.Name, s.Skew); p != nil {
 		return p
 	}
 	for _, m := range o.View.Members.Voters().Where(o.confirmed) {
@@ -103,14 +105,14 @@ func checkNetwork(from cluster.Card, o Observation) *cluster.Problem {
 		}
 	}
 	if self, _ := o.View.Members.Find(o.View.MemberID); !o.confirmed(self) {
-		return cluster.Problemf(cluster.EtcdStarting, "the leader's etcd is not serving yet")
+		return problem.New(problem.EtcdStarting, "the leader's etcd is not serving yet")
 	}
 	return nil
 }
 
 // versionSkew applies etcd's rule: a newcomer runs the cluster's minor version,
 // or the next.
-func versionSkew(from, leader cluster.Card) *cluster.Problem {
+func versionSkew(from, leader wire.Card) *problem.Problem {
 	minor := func(version string) int {
 		var major, minor int
 		_, _ = fmt.Sscanf(version, "%d.%d", &major, &minor)
@@ -120,7 +122,7 @@ func versionSkew(from, leader cluster.Card) *cluster.Problem {
 	if ahead := minor(a.Etcd) - minor(b.Etcd); a.Protocol == b.Protocol && (ahead == 0 || ahead == 1) {
 		return nil
 	}
-	return cluster.Problemf(cluster.VersionSkew, "%s runs %s (etcd %s, protocol %d), and the leader %s runs %s (etcd %s, protocol %d)",
+	return problem.New(problem.VersionSkew, "%s runs %s (etcd %s, protocol %d), and the leader %s runs %s (etcd %s, protocol %d)",
 		from.Name, a.Supervisor, a.Etcd, a.Protocol, leader.Name, b.Supervisor, b.Etcd, b.Protocol).
 		Hintf("install the cluster's release on %s", from.Name)
 }

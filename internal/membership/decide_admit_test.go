@@ -4,10 +4,12 @@ import (
 	"testing"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
-func joinerAt(name string, id cluster.ID, ip string) cluster.Card {
-	return cluster.Card{
+func joinerAt(name string, id cluster.ID, ip string) wire.Card {
+	return wire.Card{
 		Name: name, NodeID: cluster.NodeID(name), Instance: cluster.Instance(name), Phase: cluster.PhaseJoining, ClusterID: 1, MemberID: id,
 		Endpoints: cluster.Endpoints{SupervisorURL: cluster.URL(ip, 9345), PeerURL: cluster.URL(ip, 9347)},
 	}
@@ -28,9 +30,9 @@ func TestWhoHoldsAnAddressAfterASwap(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			holder := joinerAt("c", 3, tt.at)
 			holder.Phase = tt.phase
-			o := Observation{Survey: &Survey{Members: map[cluster.ID]cluster.Sighting{3: {HelloReply: cluster.HelloReply{Card: holder}}}}}
+			o := Observation{Survey: &Survey{Members: map[cluster.ID]wire.Sighting{3: {HelloReply: wire.HelloReply{Card: holder}}}}}
 			o.View.ClusterID, o.View.Members = 1, cluster.Roster{joinerAt("b", 2, first).Member(), joinerAt("c", 3, second).Member()}
-			replaced, refusal := conflicts(cluster.Request{From: joinerAt("b", 2, second)}, o)
+			replaced, refusal := conflicts(wire.Request{From: joinerAt("b", 2, second)}, o)
 			if len(replaced) != tt.replaced || (refusal == nil) != (tt.replaced > 0) {
 				t.Fatalf("replaces %v, and refuses with %v", replaced, refusal)
 			}
@@ -45,13 +47,13 @@ func TestAMemberOnRaftKeepsItsEntry(t *testing.T) {
 	o.View.Members, o.View.Active = cluster.Roster{joinerAt("c", 3, first).Member()}, []cluster.ID{3}
 	stranger, wiped := joinerAt("b", 2, first), joinerAt("c", 4, first)
 	wiped.NodeID = "new"
-	if _, refusal := conflicts(cluster.Request{From: stranger}, o); refusal == nil || refusal.Reason != cluster.CatchingUp {
+	if _, refusal := conflicts(wire.Request{From: stranger}, o); refusal == nil || refusal.Reason != problem.CatchingUp {
 		t.Errorf("another node at its old address gets %v", refusal)
 	}
-	if _, refusal := conflicts(cluster.Request{From: joinerAt("c", 4, second)}, o); refusal == nil || refusal.Reason != cluster.CatchingUp {
+	if _, refusal := conflicts(wire.Request{From: joinerAt("c", 4, second)}, o); refusal == nil || refusal.Reason != problem.CatchingUp {
 		t.Errorf("its own disk at another address gets %v", refusal)
 	}
-	if replaced, refusal := conflicts(cluster.Request{From: wiped}, o); len(replaced) != 1 {
+	if replaced, refusal := conflicts(wire.Request{From: wiped}, o); len(replaced) != 1 {
 		t.Errorf("the same node, wiped, gets %v", refusal)
 	}
 }

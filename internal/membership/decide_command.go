@@ -1,6 +1,11 @@
 package membership
 
-import "github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+import (
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
+)
 
 // find says whom `member remove` means. It changes nothing.
 func find(target string, o Observation) Decision {
@@ -12,10 +17,10 @@ func find(target string, o Observation) Decision {
 	}
 	switch {
 	case len(named) > 1:
-		return refuse(cluster.Problemf(cluster.BadRequest, "members %s and %s are both called %s", named[0].ID, named[1].ID, target).
+		return refuse(problem.New(problem.BadRequest, "members %s and %s are both called %s", named[0].ID, named[1].ID, target).
 			Hintf("give the ID instead"))
 	case len(named) == 1:
-		return answer(cluster.OutcomeListed, named[0], o)
+		return answer(wire.OutcomeListed, named[0], o)
 	}
 	// An evicted node of that name must stay out too.
 	former := cluster.Member{}
@@ -31,13 +36,13 @@ func find(target string, o Observation) Decision {
 		}
 	}
 	if former.ID == 0 {
-		return refuse(cluster.Problemf(cluster.NotFound, "this cluster has never had a member %q", target).Hintf("`supervisor member list` shows the members"))
+		return refuse(problem.New(problem.NotFound, "this cluster has never had a member %q", target).Hintf("`supervisor member list` shows the members"))
 	}
 	return gone(former, o)
 }
 
 // dismiss removes the member that find returned, and never another.
-func dismiss(req cluster.Request, o Observation) Decision {
+func dismiss(req wire.Request, o Observation) Decision {
 	m, listed := o.View.Members.Find(req.Found.ID)
 	// After a removal whose reply was lost, the name may fairly be another node's.
 	removed := o.departure(req.Found.ID) == cluster.DepartureRemoved
@@ -47,9 +52,9 @@ func dismiss(req cluster.Request, o Observation) Decision {
 	})
 	switch {
 	case req.Found.ID == 0:
-		return refuse(cluster.Problemf(cluster.BadRequest, "the request names no member ID"))
+		return refuse(problem.New(problem.BadRequest, "the request names no member ID"))
 	case !listed && len(back) > 0:
-		return refuse(cluster.Problemf(cluster.BadRequest, "%s has joined again, as member %s", back[0].Name, back[0].ID).
+		return refuse(problem.New(problem.BadRequest, "%s has joined again, as member %s", back[0].Name, back[0].ID).
 			Hintf("`supervisor member remove %s` removes that member", back[0].ID))
 	case !listed:
 		return removeForGood(req.Found, "", o)
@@ -60,7 +65,7 @@ func dismiss(req cluster.Request, o Observation) Decision {
 		return refuse(p)
 	}
 	if o.answers(m) && !req.Force {
-		p := cluster.Problemf(cluster.BadRequest, "%s is running and answers", m.Name).Hintf("run `supervisor leave` on it, or add --force")
+		p := problem.New(problem.BadRequest, "%s is running and answers", m.Name).Hintf("run `supervisor leave` on it, or add --force")
 		if _, replied := o.reply(m); !replied {
 			return undecided(p) // Raft's word is up to a second old.
 		}
@@ -72,7 +77,7 @@ func dismiss(req cluster.Request, o Observation) Decision {
 // release serves `leave`, unless the node has called it off since it asked.
 func release(m cluster.Member, o Observation) Decision {
 	if s, replied := o.reply(m); replied && !s.Card.Leaving {
-		return refuse(cluster.Problemf(cluster.BadRequest, "%s no longer asks to leave", m.Name))
+		return refuse(problem.New(problem.BadRequest, "%s no longer asks to leave", m.Name))
 	}
 	return removeForGood(m, "it is leaving", o)
 }

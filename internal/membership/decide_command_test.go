@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // Member 3 was found, and member 4 is listed by the time of the removal.
@@ -12,18 +13,18 @@ func TestRemovalOfAMemberThatIsGone(t *testing.T) {
 	for name, tt := range map[string]struct {
 		target string
 		node   cluster.NodeID
-		want   cluster.Outcome
+		want   wire.Outcome
 	}{
-		"its node is back":                  {"c", found.NodeID, cluster.OutcomeRefused},
-		"its node is back, asked for by ID": {found.ID.String(), found.NodeID, cluster.OutcomeRefused},
-		"an unknown node has its name":      {"c", "", cluster.OutcomeRefused},
-		"another node has its name":         {"c", "other", cluster.OutcomeRemoved},
+		"its node is back":                  {"c", found.NodeID, wire.OutcomeRefused},
+		"its node is back, asked for by ID": {found.ID.String(), found.NodeID, wire.OutcomeRefused},
+		"an unknown node has its name":      {"c", "", wire.OutcomeRefused},
+		"another node has its name":         {"c", "other", wire.OutcomeRemoved},
 	} {
 		t.Run(name, func(t *testing.T) {
 			o := Observation{Survey: &Survey{}}
 			o.View.Members = cluster.Roster{{ID: 4, Name: "c", NodeID: tt.node}}
 			o.View.Records = []cluster.NodeRecord{found.Record(cluster.DepartureRemoved)}
-			d := Decide(cluster.Request{Op: cluster.OpRemove, Target: tt.target, Found: found, Force: true}, o)
+			d := Decide(wire.Request{Op: wire.OpRemove, Target: tt.target, Found: found, Force: true}, o)
 			if d.Answer == nil || d.Answer.Outcome != tt.want {
 				t.Fatalf("decides %+v, with the answer %+v", d, d.Answer)
 			}
@@ -34,12 +35,12 @@ func TestRemovalOfAMemberThatIsGone(t *testing.T) {
 func TestWhatIsNotUnderstoodIsNoSuccess(t *testing.T) {
 	var o Observation
 	o.View.Members = cluster.Roster{{ID: 1}}
-	d := Decide(cluster.Request{Op: "restart", From: cluster.Card{MemberID: 1}}, o)
-	if d.Answer == nil || d.Answer.Outcome != cluster.OutcomeRefused {
+	d := Decide(wire.Request{Op: "restart", From: wire.Card{MemberID: 1}}, o)
+	if d.Answer == nil || d.Answer.Outcome != wire.OutcomeRefused {
 		t.Errorf("an unknown request gets %+v", d.Answer)
 	}
-	for _, outcome := range []cluster.Outcome{"", "postponed", cluster.OutcomeRefused} {
-		if got := (cluster.Answer{Outcome: outcome}).Understood(); got.Outcome != cluster.OutcomeUnknown || got.Problem == nil {
+	for _, outcome := range []wire.Outcome{"", "postponed", wire.OutcomeRefused} {
+		if got := (wire.Answer{Outcome: outcome}).Understood(); got.Outcome != wire.OutcomeUnknown || got.Problem == nil {
 			t.Errorf("the bare outcome %q is taken for %+v", outcome, got)
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"strings"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // maxHops allows a joiner, a follower and one change of leader on the way.
@@ -11,7 +13,7 @@ const maxHops = 3
 
 // route picks the supervisor to pass a request to, or none. leader is the one
 // that this node's etcd follows, if any.
-func route(req cluster.Request, self cluster.Self, leader cluster.ID, near cluster.Neighbours) (url string) {
+func route(req wire.Request, self wire.Self, leader cluster.ID, near wire.Neighbours) (url string) {
 	if req.Hops >= maxHops {
 		return ""
 	}
@@ -47,7 +49,7 @@ func route(req cluster.Request, self cluster.Self, leader cluster.ID, near clust
 // knownAbsent reports whether another node than a member sits at its URL. After a
 // leader is wiped, its followers name it for a second more, and the request that
 // they are passing on may come from that very address.
-func knownAbsent(m cluster.Member, sender cluster.Card, clusterID cluster.ID, near cluster.Neighbours) bool {
+func knownAbsent(m cluster.Member, sender wire.Card, clusterID cluster.ID, near wire.Neighbours) bool {
 	if sender.SupervisorURL == m.SupervisorURL && !sender.Is(clusterID, m.ID) {
 		return true
 	}
@@ -56,22 +58,22 @@ func knownAbsent(m cluster.Member, sender cluster.Card, clusterID cluster.ID, ne
 }
 
 // nobodyAnswers says why a joiner has no member to ask.
-func nobodyAnswers(self cluster.Self, near cluster.Neighbours) *cluster.Problem {
+func nobodyAnswers(self wire.Self, near wire.Neighbours) *problem.Problem {
 	var faults, causes []string
 	for _, s := range near.Sightings {
 		switch {
 		case s.Fault == nil && s.Card.Instance == self.Instance:
 		case s.Fault == nil:
 			faults = append(faults, s.URL+": in phase "+string(s.Card.Phase))
-		case s.Fault.Reason == cluster.ClockSkew:
-			return cluster.Problemf(cluster.ClockSkew, "%s: %s", s.URL, s.Fault.Message).Because(s.Fault.Cause).Hintf("%s", s.Fault.Hint)
-		case s.Fault.Reason == cluster.ClusterMismatch:
-			return cluster.Problemf(cluster.ClusterMismatch, "%s belongs to another cluster than the one that this node is joining", s.URL).Because(s.Fault.Cause).
+		case s.Fault.Reason == problem.ClockSkew:
+			return problem.New(problem.ClockSkew, "%s: %s", s.URL, s.Fault.Message).Because(s.Fault.Cause).Hintf("%s", s.Fault.Hint)
+		case s.Fault.Reason == problem.ClusterMismatch:
+			return problem.New(problem.ClusterMismatch, "%s belongs to another cluster than the one that this node is joining", s.URL).Because(s.Fault.Cause).
 				Hintf("correct the server setting, or run `supervisor rejoin --force` to join that cluster instead")
 		default:
 			faults, causes = append(faults, s.URL+": "+s.Fault.Message), append(causes, s.Fault.Cause)
 		}
 	}
-	return cluster.Problemf(cluster.ServerUnreachable, "no member of the cluster answers; %s", strings.Join(faults, "; ")).Because(strings.Join(causes, "; ")).
-		Hintf("start the members, or check the server setting and the firewall; this node keeps trying. %s", cluster.RestoreAdvice)
+	return problem.New(problem.ServerUnreachable, "no member of the cluster answers; %s", strings.Join(faults, "; ")).Because(strings.Join(causes, "; ")).
+		Hintf("start the members, or check the server setting and the firewall; this node keeps trying. %s", problem.RestoreAdvice)
 }

@@ -4,24 +4,25 @@ import (
 	"testing"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 func TestARequestIsNotPassedToAWipedLeader(t *testing.T) {
 	at := cluster.Endpoints{SupervisorURL: "https://leader:1"}
-	follower := cluster.Self{Members: cluster.Roster{{ID: 1, Endpoints: at}, {ID: 2}}}
-	follower.Card = cluster.Card{Instance: "follower", Phase: cluster.PhaseVoter, ClusterID: 7, MemberID: 2}
-	wiped := cluster.Card{Instance: "wiped", Phase: cluster.PhaseJoining, ClusterID: 7, MemberID: 3, Endpoints: at}
-	seen := cluster.Neighbours{Sightings: []cluster.Sighting{{URL: at.SupervisorURL, HelloReply: cluster.HelloReply{Card: wiped}}}}
+	follower := wire.Self{Members: cluster.Roster{{ID: 1, Endpoints: at}, {ID: 2}}}
+	follower.Card = wire.Card{Instance: "follower", Phase: cluster.PhaseVoter, ClusterID: 7, MemberID: 2}
+	wiped := wire.Card{Instance: "wiped", Phase: cluster.PhaseJoining, ClusterID: 7, MemberID: 3, Endpoints: at}
+	seen := wire.Neighbours{Sightings: []wire.Sighting{{URL: at.SupervisorURL, HelloReply: wire.HelloReply{Card: wiped}}}}
 	for name, c := range map[string]struct {
-		from cluster.Card
-		near cluster.Neighbours
+		from wire.Card
+		near wire.Neighbours
 		want string
 	}{
 		"nothing is known":   {want: at.SupervisorURL},
 		"it is who asks":     {from: wiped},
 		"it has been called": {near: seen},
 	} {
-		if got := route(cluster.Request{From: c.from, Hops: 1}, follower, 1, c.near); got != c.want {
+		if got := route(wire.Request{From: c.from, Hops: 1}, follower, 1, c.near); got != c.want {
 			t.Errorf("%s: it goes to %q", name, got)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // rewriteAfter paces the writes that a full database refuses.
@@ -28,7 +29,7 @@ func newMemory() memory {
 
 // listen notes who is in touch and returns how long the others have been silent.
 // Silence counts from the start of this leader's term at the earliest.
-func (m *memory) listen(now time.Time, view cluster.View, near cluster.Neighbours) map[cluster.ID]time.Duration {
+func (m *memory) listen(now time.Time, view cluster.View, near wire.Neighbours) map[cluster.ID]time.Duration {
 	m.enter(view.EtcdStatus)
 	maps.DeleteFunc(m.heard, func(id cluster.ID, _ time.Time) bool { return !view.Members.Has(id) })
 	silent := make(map[cluster.ID]time.Duration, len(view.Members))

@@ -11,6 +11,8 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // Etcd is the child. After any error the outcome is unknown.
@@ -24,16 +26,16 @@ type Etcd interface {
 
 // Peers are the other supervisors.
 type Peers interface {
-	Neighbours() cluster.Neighbours
+	Neighbours() wire.Neighbours
 	// Survey sends each hello to its URL, this node's own included.
-	Survey(context.Context, map[string]cluster.Hello) map[string]cluster.Sighting
-	Send(ctx context.Context, url string, req cluster.Request) cluster.Answer
+	Survey(context.Context, map[string]wire.Hello) map[string]wire.Sighting
+	Send(ctx context.Context, url string, req wire.Request) wire.Answer
 }
 
 // Config is what a Runner needs.
 type Config struct {
 	Policy Policy
-	Self   func() cluster.Self
+	Self   func() wire.Self
 	Etcd   Etcd
 	Peers  Peers
 	// Now must be monotonic.
@@ -58,20 +60,20 @@ func New(cfg Config) *Runner {
 }
 
 // Submit answers a request, here or by passing it towards the leader.
-func (r *Runner) Submit(ctx context.Context, req cluster.Request) cluster.Answer {
+func (r *Runner) Submit(ctx context.Context, req wire.Request) wire.Answer {
 	self, status := r.cfg.Self(), r.cfg.Etcd.Status()
 	if req.From.ClusterID != self.ClusterID {
-		return cluster.Unknown(cluster.Problemf(cluster.ClusterMismatch, "%s belongs to cluster %s, and %s to cluster %s",
+		return wire.Unknown(problem.New(problem.ClusterMismatch, "%s belongs to cluster %s, and %s to cluster %s",
 			self.Name, self.ClusterID, req.From.Name, req.From.ClusterID))
 	}
 	// Its own problem may quote the node that asks, which would then quote it in turn.
 	if req.Hops > 0 && !self.Phase.IsMember() {
-		return cluster.Unknown(cluster.Problemf(cluster.NoQuorum, "the request was passed to %s, which is not a member now", self.Name).
+		return wire.Unknown(problem.New(problem.NoQuorum, "the request was passed to %s, which is not a member now", self.Name).
 			Hintf("an election takes a second or two"))
 	}
 	leader := status.Leader
 	if status.Leading() && self.Phase.IsMember() {
-		var answer *cluster.Answer
+		var answer *wire.Answer
 		if answer, leader = r.lead(ctx, &req); answer != nil {
 			return *answer
 		}
@@ -80,9 +82,9 @@ func (r *Runner) Submit(ctx context.Context, req cluster.Request) cluster.Answer
 	url := route(req, self, leader, near)
 	switch {
 	case url == "" && req.Hops == 0 && self.Phase == cluster.PhaseJoining:
-		return cluster.Unknown(nobodyAnswers(self, near))
+		return wire.Unknown(nobodyAnswers(self, near))
 	case url == "":
-		return cluster.Unknown(health.Obstacle(health.Facts{Self: self, Etcd: status, Near: near}))
+		return wire.Unknown(health.Obstacle(health.Facts{Self: self, Etcd: status, Near: near}))
 	}
 	req.Hops++
 	answer := r.cfg.Peers.Send(ctx, url, req)
@@ -112,12 +114,12 @@ func (r *Runner) Tick(ctx context.Context) {
 
 // lead runs rounds for a request, or for none. Without an answer it returns the
 // member that leads instead of this one.
-func (r *Runner) lead(ctx context.Context, req *cluster.Request) (*cluster.Answer, cluster.ID) {
+func (r *Runner) lead(ctx context.Context, req *wire.Request) (*wire.Answer, cluster.ID) {
 	select {
 	case r.turn <- struct{}{}:
 		defer func() { <-r.turn }()
 	case <-ctx.Done():
-		return new(cluster.Unknown(cluster.Problemf(cluster.CatchingUp, "the leader is busy with other changes"))), 0
+		return new(wire.Unknown(problem.New(problem.CatchingUp, "the leader is busy with other changes"))), 0
 	}
 	var surveyed *Survey
 	var basis cluster.Roster
@@ -163,16 +165,16 @@ func (r *Runner) lead(ctx context.Context, req *cluster.Request) (*cluster.Answe
 			return nil, 0
 		}
 	}
-	return new(cluster.Unknown(cluster.Problemf(cluster.CatchingUp, "the member list keeps changing"))), 0
+	return new(wire.Unknown(problem.New(problem.CatchingUp, "the member list keeps changing"))), 0
 }
 
 // subject is the member ID that a request is about, if it names one.
-func subject(req *cluster.Request) (id cluster.ID) {
+func subject(req *wire.Request) (id cluster.ID) {
 	switch {
 	case req == nil:
-	case req.Op == cluster.OpFind:
+	case req.Op == wire.OpFind:
 		_ = id.UnmarshalText([]byte(req.Target))
-	case req.Op == cluster.OpRemove:
+	case req.Op == wire.OpRemove:
 		id = req.Found.ID
 	default:
 		id = req.From.MemberID
@@ -182,8 +184,8 @@ func subject(req *cluster.Request) (id cluster.ID) {
 
 func (r *Runner) observe(view cluster.View) Observation {
 	self, near := r.cfg.Self(), r.cfg.Peers.Neighbours()
-	near.Callers = append(slices.Clip(near.Callers), cluster.Heard{Card: self.Card})
-	view.Members = view.Members.Filled(near, view.ClusterID, self.Members)
+	near.Callers = append(slices.Clip(near.Callers), wire.Heard{Card: self.Card})
+	view.Members = near.Fill(view.Members, view.ClusterID, self.Members)
 	silent := r.memory.listen(r.cfg.Now(), view, near)
 	view.Records = r.memory.overlay(view.Records)
 	return Observation{Policy: r.cfg.Policy, Self: self.Card, View: view, Silent: silent}
@@ -191,9 +193,9 @@ func (r *Runner) observe(view cluster.View) Observation {
 
 // survey calls every member. For a newcomer it also has both sides try each
 // other's peer ports.
-func (r *Runner) survey(ctx context.Context, req *cluster.Request, o Observation) *Survey {
-	toMember, toNewcomer := cluster.Hello{Confirm: true}, cluster.Hello{}
-	admitting := req != nil && req.Op == cluster.OpAdmit
+func (r *Runner) survey(ctx context.Context, req *wire.Request, o Observation) *Survey {
+	toMember, toNewcomer := wire.Hello{Confirm: true}, wire.Hello{}
+	admitting := req != nil && req.Op == wire.OpAdmit
 	if admitting {
 		toMember.Dial = []string{req.From.PeerURL}
 	}
@@ -203,7 +205,7 @@ func (r *Runner) survey(ctx context.Context, req *cluster.Request, o Observation
 		}
 		return m.SupervisorURL
 	}
-	hellos := map[string]cluster.Hello{}
+	hellos := map[string]wire.Hello{}
 	for _, m := range o.View.Members {
 		if url := urlOf(m); url != "" {
 			hellos[url] = toMember
@@ -216,7 +218,7 @@ func (r *Runner) survey(ctx context.Context, req *cluster.Request, o Observation
 		hellos[req.From.SupervisorURL] = toNewcomer
 	}
 	replies := r.cfg.Peers.Survey(ctx, hellos)
-	s := &Survey{Members: make(map[cluster.ID]cluster.Sighting, len(o.View.Members))}
+	s := &Survey{Members: make(map[cluster.ID]wire.Sighting, len(o.View.Members))}
 	for _, m := range o.View.Members {
 		s.Members[m.ID] = replies[urlOf(m)]
 	}
@@ -226,7 +228,7 @@ func (r *Runner) survey(ctx context.Context, req *cluster.Request, o Observation
 	return s
 }
 
-func (r *Runner) change(ctx context.Context, req *cluster.Request, d Decision, view cluster.View) error {
+func (r *Runner) change(ctx context.Context, req *wire.Request, d Decision, view cluster.View) error {
 	err := r.cfg.Etcd.Change(ctx, cluster.Change{Kind: d.Change, Member: d.Member, Term: view.Term, Basis: view.Members})
 	message := map[cluster.ChangeKind]string{
 		cluster.ChangeAdd: "added a learner", cluster.ChangePromote: "promoted a learner", cluster.ChangeRemove: "removed a member",
@@ -246,13 +248,13 @@ func (r *Runner) change(ctx context.Context, req *cluster.Request, d Decision, v
 
 // auditRefusal records a refused `member remove`. A node reports the refusal of
 // its own requests itself.
-func (r *Runner) auditRefusal(req *cluster.Request, a *cluster.Answer) {
-	if req != nil && (req.Op == cluster.OpFind || req.Op == cluster.OpRemove) && a.Outcome == cluster.OutcomeRefused {
+func (r *Runner) auditRefusal(req *wire.Request, a *wire.Answer) {
+	if req != nil && (req.Op == wire.OpFind || req.Op == wire.OpRemove) && a.Outcome == wire.OutcomeRefused {
 		logging.Audit(r.cfg.Log, "member-remove", req.Actor, req.Target, logging.Refused).Msg(a.Problem.Message)
 	}
 }
 
-func (r *Runner) actor(req *cluster.Request) string {
+func (r *Runner) actor(req *wire.Request) string {
 	if req == nil {
 		return r.cfg.Self().Name
 	}
@@ -260,7 +262,7 @@ func (r *Runner) actor(req *cluster.Request) string {
 }
 
 // failed explains a call to etcd that did not succeed.
-func (r *Runner) failed(err error) cluster.Answer {
+func (r *Runner) failed(err error) wire.Answer {
 	facts := health.Facts{Self: r.cfg.Self(), Etcd: r.cfg.Etcd.Status(), Near: r.cfg.Peers.Neighbours()}
-	return cluster.Unknown(health.Obstacle(facts.ReadFailed(err)))
+	return wire.Unknown(health.Obstacle(facts.ReadFailed(err)))
 }

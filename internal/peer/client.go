@@ -20,7 +20,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
@@ -107,7 +108,7 @@ func Decode[Out any](resp *http.Response) (out Out, err error) {
 		return out, err
 	}
 	if resp.StatusCode != http.StatusOK {
-		if failure := new(cluster.Failure); json.Unmarshal(body, failure) == nil && failure.Reason != "" {
+		if failure := new(api.Failure); json.Unmarshal(body, failure) == nil && failure.Reason != "" {
 			return out, failure
 		}
 		return out, fmt.Errorf("%w: it answers %d", errNotSupervisor, resp.StatusCode)
@@ -122,16 +123,16 @@ var errNotSupervisor = errors.New("not a supervisor's API")
 
 // explain reduces an error to a few words that stay the same from one attempt to
 // the next, and keeps the whole as the cause.
-func explain(err error) *cluster.Problem {
+func explain(err error) *problem.Problem {
 	if ip, found := loopbackBehindName(err); found {
-		return cluster.Problemf(cluster.ServerUnreachable, "connection refused, as the name leads to %s on the caller's machine", ip).
+		return problem.New(problem.ServerUnreachable, "connection refused, as the name leads to %s on the caller's machine", ip).
 			Because(err.Error())
 	}
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err
 	}
-	reason, words := cluster.ServerUnreachable, "the connection failed"
-	failure, refused := errors.AsType[*cluster.Failure](err)
+	reason, words := problem.ServerUnreachable, "the connection failed"
+	failure, refused := errors.AsType[*api.Failure](err)
 	invalid, badCert := errors.AsType[x509.CertificateInvalidError](err)
 	dns, badName := errors.AsType[*net.DNSError](err)
 	errno, system := errors.AsType[syscall.Errno](err)
@@ -140,11 +141,11 @@ func explain(err error) *cluster.Problem {
 	_, badChain := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
 	case errors.Is(err, tlsutil.ErrNotJoined):
-		reason, words = cluster.WaitingForServers, err.Error()
+		reason, words = problem.WaitingForServers, err.Error()
 	case errors.Is(err, tlsutil.ErrForeignCA):
-		reason, words = cluster.ClusterMismatch, err.Error()
-	case badCert && invalid.Reason == x509.Expired, refused && failure.Reason == cluster.ClockSkew:
-		return cluster.Problemf(cluster.ClockSkew, "one side's certificate is not valid by the other's clock").Because(err.Error()).
+		reason, words = problem.ClusterMismatch, err.Error()
+	case badCert && invalid.Reason == x509.Expired, refused && failure.Reason == problem.ClockSkew:
+		return problem.New(problem.ClockSkew, "one side's certificate is not valid by the other's clock").Because(err.Error()).
 			Hintf("set the clocks of both machines, for example with `timedatectl set-ntp true`")
 	case refused:
 		words = "it answers " + string(failure.Reason)
@@ -161,7 +162,7 @@ func explain(err error) *cluster.Problem {
 	case system, errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		words = "the connection was closed"
 	}
-	return cluster.Problemf(reason, "%s", words).Because(err.Error())
+	return problem.New(reason, "%s", words).Because(err.Error())
 }
 
 // loopbackBehindName recognises a call to a host name that /etc/hosts gives an

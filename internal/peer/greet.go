@@ -12,9 +12,12 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // ProofScheme begins the Authorization header of a greeting.
@@ -22,53 +25,53 @@ const ProofScheme = "Proof "
 
 // GreetReply is an introduction with the server's proof of the token.
 type GreetReply struct {
-	cluster.Introduction
+	wire.Introduction
 	Proof []byte `json:"proof"`
 }
 
 var errImpostor = errors.New("it did not prove that it knows the token")
 
 // Greet proves the token to each URL. It returns early once one hands over trust.
-func (w *Watcher) Greet(ctx context.Context, urls []string) []cluster.Greeting {
+func (w *Watcher) Greet(ctx context.Context, urls []string) []wire.Greeting {
 	ctx, cancel := context.WithTimeout(ctx, helloTimeout)
 	defer cancel()
-	results := make(chan cluster.Greeting, len(urls))
+	results := make(chan wire.Greeting, len(urls))
 	for _, url := range urls {
 		go func() { results <- w.greet(ctx, url) }()
 	}
-	greetings := make([]cluster.Greeting, 0, len(urls))
+	greetings := make([]wire.Greeting, 0, len(urls))
 	own := w.cfg.Self().ClusterID
 	for range urls {
 		g := <-results
-		if greetings = append(greetings, g); len(g.Trust) > 0 && g.Skew.Abs() <= cluster.MaxClockSkew && (own == 0 || own == g.Card.ClusterID) {
+		if greetings = append(greetings, g); len(g.Trust) > 0 && g.Skew.Abs() <= problem.MaxClockSkew && (own == 0 || own == g.Card.ClusterID) {
 			break
 		}
 	}
-	slices.SortFunc(greetings, func(a, b cluster.Greeting) int { return slices.Index(urls, a.URL) - slices.Index(urls, b.URL) })
+	slices.SortFunc(greetings, func(a, b wire.Greeting) int { return slices.Index(urls, a.URL) - slices.Index(urls, b.URL) })
 	testhook.Point("greet", "after")
 	return greetings
 }
 
-func (w *Watcher) greet(ctx context.Context, url string) cluster.Greeting {
+func (w *Watcher) greet(ctx context.Context, url string) wire.Greeting {
 	sent := testhook.Now()
 	intro, err := w.exchangeProofs(ctx, url)
-	failure, refused := errors.AsType[*cluster.Failure](err)
-	g := cluster.Greeting{URL: url}
+	failure, refused := errors.AsType[*api.Failure](err)
+	g := wire.Greeting{URL: url}
 	switch {
 	case errors.Is(err, tlsutil.ErrSelf), err == nil && intro.Card.Instance == w.cfg.Self().Instance:
 		g.Self = true
 	case err == nil:
 		g.Introduction, g.Skew = intro, skew(intro.Time, sent, testhook.Now())
 	case errors.Is(err, tlsutil.ErrForeignCA):
-		g.Fault = cluster.Problemf(cluster.CAMismatch, "%s has another CA than the one that the token pins, so nothing was sent to it", url).Because(err.Error()).
+		g.Fault = problem.New(problem.CAMismatch, "%s has another CA than the one that the token pins, so nothing was sent to it", url).Because(err.Error()).
 			Hintf("check the server setting, and compare the token with `supervisor token show` on a member")
-	case errors.Is(err, errImpostor), refused && failure.Reason == cluster.TokenRejected:
-		g.Fault = cluster.Problemf(cluster.TokenRejected, "%s does not have the same token as this node", url).Because(err.Error()).
+	case errors.Is(err, errImpostor), refused && failure.Reason == problem.TokenRejected:
+		g.Fault = problem.New(problem.TokenRejected, "%s does not have the same token as this node", url).Because(err.Error()).
 			Hintf("set token to the output of `supervisor token show` on a member, and restart. A proxy in between must pass TLS through")
-	case refused && failure.Reason == cluster.TooManyRequests:
-		g.Fault = cluster.Problemf(cluster.TooManyRequests, "%s has had too many wrong credentials from this address", url).
+	case refused && failure.Reason == problem.TooManyRequests:
+		g.Fault = problem.New(problem.TooManyRequests, "%s has had too many wrong credentials from this address", url).
 			Hintf("check the token; this node keeps trying")
-	case refused && failure.Reason == cluster.WaitingForServers:
+	case refused && failure.Reason == problem.WaitingForServers:
 		g.Fault = explain(tlsutil.ErrNotJoined)
 	default:
 		g.Fault = explain(err)
@@ -78,7 +81,7 @@ func (w *Watcher) greet(ctx context.Context, url string) cluster.Greeting {
 
 // exchangeProofs uses a connection of its own, to which both proofs are bound.
 // A new one each time also lets a load balancer pick another node.
-func (w *Watcher) exchangeProofs(ctx context.Context, url string) (none cluster.Introduction, _ error) {
+func (w *Watcher) exchangeProofs(ctx context.Context, url string) (none wire.Introduction, _ error) {
 	key, token := w.cfg.Keys.ProofKey(), w.cfg.Keys.Token()
 	conn, err := (&tls.Dialer{Config: w.cfg.Keys.GreetingConfig()}).DialContext(ctx, "tcp", cluster.HostPort(url))
 	if err != nil {
@@ -157,7 +160,7 @@ func (w *Watcher) Introduce(ctx context.Context, conn *tls.ConnectionState) (rep
 	w.awaitFounding(ctx)
 	self, near := w.cfg.Self(), w.Neighbours()
 	caHash := ""
-	reply.Introduction = cluster.Introduction{
+	reply.Introduction = wire.Introduction{
 		Card: self.Card, Time: testhook.Now(), InitialServers: w.cfg.InitialServers, Lineage: self.Lineage,
 		MayFound: self.MayFound && len(near.Claims) == 0, Unidentified: near.Unidentified,
 	}

@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // lastChance is how long a survey waits for a node that the prober has found
@@ -16,13 +18,13 @@ import (
 const lastChance = 100 * time.Millisecond
 
 // hello calls one supervisor.
-func (w *Watcher) hello(ctx context.Context, url string, h cluster.Hello) cluster.Sighting {
+func (w *Watcher) hello(ctx context.Context, url string, h wire.Hello) wire.Sighting {
 	ctx, cancel := context.WithTimeout(ctx, helloTimeout)
 	defer cancel()
 	self := w.cfg.Self()
 	h.From, h.Gauges, h.Lineage = self.Card, w.cfg.Etcd.Status().EtcdGauges, self.Lineage
-	s := cluster.Sighting{URL: url, At: testhook.Now()}
-	reply, err := post[cluster.HelloReply](ctx, w.members, url+PathHello, h)
+	s := wire.Sighting{URL: url, At: testhook.Now()}
+	reply, err := post[wire.HelloReply](ctx, w.members, url+PathHello, h)
 	if err != nil {
 		s.Fault = explain(err)
 		return s
@@ -35,15 +37,15 @@ func (w *Watcher) hello(ctx context.Context, url string, h cluster.Hello) cluste
 }
 
 // Reply answers a hello from another supervisor.
-func (w *Watcher) Reply(ctx context.Context, h cluster.Hello) cluster.HelloReply {
-	var reply cluster.HelloReply
+func (w *Watcher) Reply(ctx context.Context, h wire.Hello) wire.HelloReply {
+	var reply wire.HelloReply
 	w.heard(h.From, h.Gauges)
 	w.heardKin(h.From.Kin(h.Lineage))
 	if h.Pause && h.From.ClusterID == w.cfg.Self().ClusterID {
 		w.cfg.Etcd.Pause(ctx)
 	}
 	var calls sync.WaitGroup
-	dials := make([]cluster.Dial, min(len(h.Dial), maxTargets))
+	dials := make([]wire.Dial, min(len(h.Dial), maxTargets))
 	for i := range dials {
 		calls.Go(func() { dials[i] = w.dialPeer(ctx, h.Dial[i]) })
 	}
@@ -54,7 +56,7 @@ func (w *Watcher) Reply(ctx context.Context, h cluster.Hello) cluster.HelloReply
 	}
 	calls.Wait()
 	if len(dials) > 0 {
-		reply.Dialled = map[string]cluster.Dial{}
+		reply.Dialled = map[string]wire.Dial{}
 		for i, dial := range dials {
 			reply.Dialled[h.Dial[i]] = dial
 		}
@@ -68,7 +70,7 @@ func (w *Watcher) Reply(ctx context.Context, h cluster.Hello) cluster.HelloReply
 		reply.Members, reply.Heard = self.Members, near.Callers
 		for _, s := range near.Sightings {
 			if s.Answered() {
-				reply.Heard = append(reply.Heard, cluster.Heard{Card: s.Card, Age: now.Sub(s.At)})
+				reply.Heard = append(reply.Heard, wire.Heard{Card: s.Card, Age: now.Sub(s.At)})
 			}
 		}
 	}
@@ -76,19 +78,19 @@ func (w *Watcher) Reply(ctx context.Context, h cluster.Hello) cluster.HelloReply
 }
 
 // Survey sends each hello to its URL now. This node answers its own.
-func (w *Watcher) Survey(ctx context.Context, hellos map[string]cluster.Hello) map[string]cluster.Sighting {
+func (w *Watcher) Survey(ctx context.Context, hellos map[string]wire.Hello) map[string]wire.Sighting {
 	self, near := w.cfg.Self(), w.Neighbours()
-	results := make(chan cluster.Sighting, len(hellos))
+	results := make(chan wire.Sighting, len(hellos))
 	for url, h := range hellos {
 		go func() {
 			if url == self.SupervisorURL {
 				h.From = self.Card
-				results <- cluster.Sighting{URL: url, At: testhook.Now(), HelloReply: w.Reply(ctx, h)}
+				results <- wire.Sighting{URL: url, At: testhook.Now(), HelloReply: w.Reply(ctx, h)}
 				return
 			}
 			ctx, cancel := context.WithCancel(ctx)
 			defer cancel()
-			calling := slices.ContainsFunc(near.Callers, func(c cluster.Heard) bool { return c.Card.SupervisorURL == url })
+			calling := slices.ContainsFunc(near.Callers, func(c wire.Heard) bool { return c.Card.SupervisorURL == url })
 			if last, _ := near.At(url); last.Fault != nil && !calling {
 				defer time.AfterFunc(lastChance, cancel).Stop()
 				if s := w.hello(ctx, url, h); s.Answered() || ctx.Err() == nil {
@@ -100,7 +102,7 @@ func (w *Watcher) Survey(ctx context.Context, hellos map[string]cluster.Hello) m
 			results <- w.hello(ctx, url, h)
 		}()
 	}
-	sightings := make(map[string]cluster.Sighting, len(hellos))
+	sightings := make(map[string]wire.Sighting, len(hellos))
 	for range hellos {
 		s := <-results
 		sightings[s.URL] = s
@@ -109,12 +111,12 @@ func (w *Watcher) Survey(ctx context.Context, hellos map[string]cluster.Hello) m
 }
 
 // Look calls the members' supervisors and peer ports now, whatever is known of them.
-func (w *Watcher) Look(ctx context.Context, members cluster.Roster) []cluster.Sighting {
-	sightings := make([]cluster.Sighting, len(members))
-	dials := make([]cluster.Dial, len(members))
+func (w *Watcher) Look(ctx context.Context, members cluster.Roster) []wire.Sighting {
+	sightings := make([]wire.Sighting, len(members))
+	dials := make([]wire.Dial, len(members))
 	var calls sync.WaitGroup
 	for i, m := range members {
-		calls.Go(func() { sightings[i] = w.hello(ctx, m.SupervisorURL, cluster.Hello{}) })
+		calls.Go(func() { sightings[i] = w.hello(ctx, m.SupervisorURL, wire.Hello{}) })
 		calls.Go(func() { dials[i] = w.dialPeer(ctx, m.PeerURL) })
 	}
 	calls.Wait()
@@ -128,13 +130,13 @@ func (w *Watcher) Look(ctx context.Context, members cluster.Roster) []cluster.Si
 }
 
 // Send passes a request to another supervisor.
-func (w *Watcher) Send(ctx context.Context, url string, req cluster.Request) cluster.Answer {
+func (w *Watcher) Send(ctx context.Context, url string, req wire.Request) wire.Answer {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
-	answer, err := post[cluster.Answer](ctx, w.members, url+PathMembership, req)
+	answer, err := post[wire.Answer](ctx, w.members, url+PathMembership, req)
 	if err != nil {
 		fault := explain(err)
-		return cluster.Unknown(cluster.Problemf(cluster.ServerUnreachable, "no answer from %s: %s", url, fault.Message).Because(fault.Cause))
+		return wire.Unknown(problem.New(problem.ServerUnreachable, "no answer from %s: %s", url, fault.Message).Because(fault.Cause))
 	}
 	return answer.Understood()
 }
@@ -148,38 +150,38 @@ func (w *Watcher) PauseVoters(ctx context.Context) {
 	var calls sync.WaitGroup
 	for _, m := range self.Members.Voters().Without(self.MemberID) {
 		if slices.Contains(active, m.ID) {
-			calls.Go(func() { w.hello(ctx, m.SupervisorURL, cluster.Hello{Pause: true}) })
+			calls.Go(func() { w.hello(ctx, m.SupervisorURL, wire.Hello{Pause: true}) })
 		}
 	}
 	calls.Wait()
 }
 
 // Defragment passes a request to another supervisor, and waits for the work.
-func (w *Watcher) Defragment(ctx context.Context, url string, req cluster.DefragmentRequest) (cluster.Defragmented, error) {
+func (w *Watcher) Defragment(ctx context.Context, url string, req wire.DefragmentRequest) (wire.Defragmented, error) {
 	ctx, cancel := context.WithTimeout(ctx, cluster.ChoreTimeout)
 	defer cancel()
-	return post[cluster.Defragmented](ctx, w.members, url+PathDefragment, req)
+	return post[wire.Defragmented](ctx, w.members, url+PathDefragment, req)
 }
 
 // instanceHeader is how a joiner identifies itself on its peer port.
 const instanceHeader = "X-Supervisor-Instance"
 
 // dialPeer tries a peer port as etcd would. Both etcd and a doorbell answer.
-func (w *Watcher) dialPeer(ctx context.Context, peerURL string) cluster.Dial {
+func (w *Watcher) dialPeer(ctx context.Context, peerURL string) wire.Dial {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	config, err := w.cfg.Keys.PeerConfig()
 	if err != nil {
-		return cluster.Dial{Fault: explain(err)}
+		return wire.Dial{Fault: explain(err)}
 	}
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, peerURL+"/raft/probing", http.NoBody)
 	if err != nil {
-		return cluster.Dial{Fault: explain(err)}
+		return wire.Dial{Fault: explain(err)}
 	}
 	resp, err := newClient(config, nil).Do(req)
 	if err != nil {
-		return cluster.Dial{Fault: explain(err)}
+		return wire.Dial{Fault: explain(err)}
 	}
 	_ = resp.Body.Close()
-	return cluster.Dial{Instance: cluster.Instance(resp.Header.Get(instanceHeader))}
+	return wire.Dial{Instance: cluster.Instance(resp.Header.Get(instanceHeader))}
 }

@@ -11,24 +11,26 @@ import (
 	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // survivorTimeout leaves a node the time to read its whole log.
 const survivorTimeout = time.Minute
 
 type kinCaller struct {
-	cluster.Kin
+	wire.Kin
 	at time.Time
 }
 
-func sameKin(a, b cluster.Kin) bool {
+func sameKin(a, b wire.Kin) bool {
 	return a.ClusterID == b.ClusterID && a.Serving == b.Serving && a.Lineage.Head() == b.Lineage.Head()
 }
 
 // heardKin notes a caller that knows of a recovery.
-func (w *Watcher) heardKin(k cluster.Kin) {
+func (w *Watcher) heardKin(k wire.Kin) {
 	if len(k.Lineage) == 0 {
 		return
 	}
@@ -48,17 +50,17 @@ func (w *Watcher) heardKin(k cluster.Kin) {
 
 // heardSealed reports whether a claim proves that this node's cluster was
 // replaced by one with other CAs, and if so notes that.
-func (w *Watcher) heardSealed(notice cluster.Notice) bool {
+func (w *Watcher) heardSealed(notice wire.Notice) bool {
 	chain, authority := notice.Sealed.From(w.cfg.Self().ClusterID), w.cfg.Keys.Authority()
 	if len(chain) == 0 || authority == nil || !authority.Sealed(chain[0]) {
 		return false
 	}
-	w.heardKin(cluster.Kin{URL: notice.From, ClusterID: chain[0].By, Lineage: chain[:1].Sealed(), Serving: true})
+	w.heardKin(wire.Kin{URL: notice.From, ClusterID: chain[0].By, Lineage: chain[:1].Sealed(), Serving: true})
 	return true
 }
 
 // allKin is called with the lock held.
-func (w *Watcher) allKin(sightings []cluster.Sighting, now time.Time) (kin []cluster.Kin) {
+func (w *Watcher) allKin(sightings []wire.Sighting, now time.Time) (kin []wire.Kin) {
 	for _, s := range sightings {
 		if len(s.Kin.Lineage) > 0 {
 			kin = append(kin, s.Kin)
@@ -74,8 +76,8 @@ func (w *Watcher) allKin(sightings []cluster.Sighting, now time.Time) (kin []clu
 
 // Survivors asks each URL what it has and what it belongs to. It says nothing of
 // this node, so that asking changes nothing there.
-func (w *Watcher) Survivors(ctx context.Context, urls []string) []cluster.Survivor {
-	survivors := make([]cluster.Survivor, len(urls))
+func (w *Watcher) Survivors(ctx context.Context, urls []string) []wire.Survivor {
+	survivors := make([]wire.Survivor, len(urls))
 	var calls sync.WaitGroup
 	for i, url := range urls {
 		calls.Go(func() {
@@ -87,36 +89,36 @@ func (w *Watcher) Survivors(ctx context.Context, urls []string) []cluster.Surviv
 	return survivors
 }
 
-func (w *Watcher) survivor(ctx context.Context, url string) cluster.Survivor {
+func (w *Watcher) survivor(ctx context.Context, url string) wire.Survivor {
 	ctx, cancel := context.WithTimeout(ctx, survivorTimeout)
 	defer cancel()
 	// A kept connection to a frozen node would take the whole timeout.
-	s, err := post[cluster.Survivor](ctx, newClient(w.cfg.Keys.MemberConfig(), nil), url+PathSurvivor, struct{}{})
+	s, err := post[wire.Survivor](ctx, newClient(w.cfg.Keys.MemberConfig(), nil), url+PathSurvivor, struct{}{})
 	if err == nil {
 		return s
 	}
 	// Without a common CA, the token still gets an introduction.
 	fault := explain(err)
-	if w.cfg.Keys.Token().IsSet() && (w.cfg.Keys.Authority() == nil || fault.Reason == cluster.ClusterMismatch) {
+	if w.cfg.Keys.Token().IsSet() && (w.cfg.Keys.Authority() == nil || fault.Reason == problem.ClusterMismatch) {
 		ctx, cancel := context.WithTimeout(ctx, helloTimeout)
 		defer cancel()
 		g := w.greet(ctx, url)
 		switch {
 		case g.Self:
-			return cluster.Survivor{Self: true}
+			return wire.Survivor{Self: true}
 		case g.Fault == nil:
-			return cluster.Survivor{Card: g.Card, Lineage: g.Lineage}
-		case fault.Reason != cluster.ClusterMismatch:
+			return wire.Survivor{Card: g.Card, Lineage: g.Lineage}
+		case fault.Reason != problem.ClusterMismatch:
 			fault = g.Fault
 		}
 	}
-	return cluster.Survivor{Fault: fault}
+	return wire.Survivor{Fault: fault}
 }
 
 // OnPeerPort returns the members at whose peer port an etcd with this cluster's CA
 // answers now.
 func (w *Watcher) OnPeerPort(ctx context.Context, members cluster.Roster) (alive []cluster.ID) {
-	dials := make([]cluster.Dial, len(members))
+	dials := make([]wire.Dial, len(members))
 	var calls sync.WaitGroup
 	for i, m := range members {
 		calls.Go(func() { dials[i] = w.dialPeer(ctx, m.PeerURL) })
@@ -134,7 +136,7 @@ func (w *Watcher) OnPeerPort(ctx context.Context, members cluster.Roster) (alive
 // SignsOfLife returns the URLs of nodes that run a cluster, as far as a node without
 // one can tell when their supervisors do not answer: those that claim its address,
 // and those whose etcd has a certificate from peerCA, if that is known.
-func (w *Watcher) SignsOfLife(ctx context.Context, survivors []cluster.Survivor, peerCA *tlsutil.CA) (urls []string) {
+func (w *Watcher) SignsOfLife(ctx context.Context, survivors []wire.Survivor, peerCA *tlsutil.CA) (urls []string) {
 	self := w.cfg.Self()
 	alive := make([]bool, len(survivors))
 	var calls sync.WaitGroup

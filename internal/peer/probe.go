@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 const (
@@ -37,13 +39,13 @@ type target struct {
 // probe is the state of the calls to one URL.
 type probe struct {
 	target
-	last     cluster.Sighting
+	last     wire.Sighting
 	launched time.Time
 	// owed is a call that is due as soon as none is under way. A second one beside
 	// it would cost a connection, and could overtake it.
 	owed      bool
 	underWay  int
-	peerFault *cluster.Problem
+	peerFault *problem.Problem
 	dialled   time.Time
 	// trusted is when the peer port was last above suspicion. Every start and
 	// election casts some, which is not worth a handshake.
@@ -52,7 +54,7 @@ type probe struct {
 
 func (p *probe) hurry() { p.owed = true }
 
-func (p *probe) sighting() cluster.Sighting {
+func (p *probe) sighting() wire.Sighting {
 	s := p.last
 	s.PeerFault = p.peerFault
 	return s
@@ -78,7 +80,7 @@ func (w *Watcher) Run(ctx context.Context) {
 func (w *Watcher) launch(ctx context.Context, calls *sync.WaitGroup) time.Duration {
 	self, etcd, near := w.cfg.Self(), w.cfg.Etcd.Status(), w.Neighbours()
 	var targets map[string]target
-	planned := cluster.Card{}
+	planned := wire.Card{}
 	if w.cfg.Keys.Authority() != nil && self.ClusterID != 0 && self.Phase != cluster.PhaseRemoved {
 		targets, planned = w.targets(self, near), self.Card
 	}
@@ -124,7 +126,7 @@ func (w *Watcher) launch(ctx context.Context, calls *sync.WaitGroup) time.Durati
 }
 
 // targets returns the members and, while any is missing, every other lead.
-func (w *Watcher) targets(self cluster.Self, near cluster.Neighbours) map[string]target {
+func (w *Watcher) targets(self wire.Self, near wire.Neighbours) map[string]target {
 	targets := map[string]target{}
 	add := func(url string, t target) {
 		if _, known := targets[url]; !known && (url != self.SupervisorURL || self.Unsettled) && len(targets) < maxTargets && cluster.CheckURL(url) == nil {
@@ -166,7 +168,7 @@ func (w *Watcher) targets(self cluster.Self, near cluster.Neighbours) map[string
 	for _, s := range near.Sightings {
 		heard = append(heard, s.Heard...)
 		if s.Answered() {
-			heard = append(heard, cluster.Heard{Card: s.Card})
+			heard = append(heard, wire.Heard{Card: s.Card})
 		}
 	}
 	for _, h := range heard {
@@ -188,8 +190,8 @@ func (w *Watcher) targets(self cluster.Self, near cluster.Neighbours) map[string
 }
 
 // call says hello, and claims a member's address from a stranger found there.
-func (w *Watcher) call(ctx context.Context, p *probe, url string, t target, self cluster.Self) {
-	s := w.hello(ctx, url, cluster.Hello{})
+func (w *Watcher) call(ctx context.Context, p *probe, url string, t target, self wire.Self) {
+	s := w.hello(ctx, url, wire.Hello{})
 	w.mu.Lock()
 	if p.underWay--; p.owed {
 		defer w.relaunch()
@@ -199,21 +201,21 @@ func (w *Watcher) call(ctx context.Context, p *probe, url string, t target, self
 		return
 	}
 	w.note(p, s)
-	if t.claimed && s.Fault != nil && (s.Fault.Reason == cluster.WaitingForServers || s.Fault.Reason == cluster.ClusterMismatch) {
+	if t.claimed && s.Fault != nil && (s.Fault.Reason == problem.WaitingForServers || s.Fault.Reason == problem.ClusterMismatch) {
 		ctx, cancel := context.WithTimeout(ctx, helloTimeout)
 		defer cancel()
-		notice := cluster.Notice{Claim: cluster.Claim{ClusterID: self.ClusterID, From: self.SupervisorURL}}
+		notice := wire.Notice{Claim: wire.Claim{ClusterID: self.ClusterID, From: self.SupervisorURL}}
 		if self.Etcd.Serving() {
 			notice.Sealed = self.Lineage.Sealed()
 		}
-		if reply, err := post[cluster.Notice](ctx, w.strangers, url+PathClaim, notice); err == nil {
+		if reply, err := post[wire.Notice](ctx, w.strangers, url+PathClaim, notice); err == nil {
 			reply.From = url
 			w.heardSealed(reply)
 		}
 	}
 }
 
-func (w *Watcher) note(p *probe, s cluster.Sighting) {
+func (w *Watcher) note(p *probe, s wire.Sighting) {
 	w.mu.Lock()
 	old := p.last
 	if s.At.Before(old.At) { // A later call has already finished.
@@ -244,7 +246,7 @@ func (w *Watcher) note(p *probe, s cluster.Sighting) {
 	}
 }
 
-func (w *Watcher) notePeer(p *probe, dialled time.Time, fault *cluster.Problem) {
+func (w *Watcher) notePeer(p *probe, dialled time.Time, fault *problem.Problem) {
 	w.mu.Lock()
 	// A dial that times out ends just after the next has begun, and still counts.
 	current := !p.dialled.IsZero() && (p.dialled.Equal(dialled) || fault != nil && p.dialled.Sub(dialled) >= presentEvery)
@@ -258,6 +260,6 @@ func (w *Watcher) notePeer(p *probe, dialled time.Time, fault *cluster.Problem) 
 	}
 }
 
-func sameFault(a, b *cluster.Problem) bool {
+func sameFault(a, b *problem.Problem) bool {
 	return a == b || a != nil && b != nil && a.Message == b.Message
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 const (
@@ -31,7 +32,7 @@ type Etcd interface {
 
 // Config is what a Watcher needs.
 type Config struct {
-	Self func() cluster.Self
+	Self func() wire.Self
 	Etcd Etcd
 	Keys *tlsutil.Keyring
 	// Servers and InitialServers are the join settings.
@@ -53,14 +54,14 @@ type Watcher struct {
 	mu      sync.Mutex
 	probes  map[string]*probe
 	callers map[cluster.Instance]caller
-	claims  map[cluster.Claim]time.Time
+	claims  map[wire.Claim]time.Time
 	kin     map[string]kinCaller
 	// planned is the identity for which probes was last brought up to date.
-	planned cluster.Card
+	planned wire.Card
 }
 
 type caller struct {
-	card cluster.Card
+	card wire.Card
 	at   time.Time
 }
 
@@ -68,7 +69,7 @@ type caller struct {
 func New(cfg Config) *Watcher {
 	w := &Watcher{
 		cfg: cfg, wake: make(chan struct{}, 1), strangers: newClient(tlsutil.ClaimConfig(), nil),
-		probes: map[string]*probe{}, callers: map[cluster.Instance]caller{}, claims: map[cluster.Claim]time.Time{},
+		probes: map[string]*probe{}, callers: map[cluster.Instance]caller{}, claims: map[wire.Claim]time.Time{},
 		kin: map[string]kinCaller{},
 	}
 	w.members = newClient(cfg.Keys.MemberConfig(), w.hungUp)
@@ -76,7 +77,7 @@ func New(cfg Config) *Watcher {
 }
 
 // Neighbours returns what is known now.
-func (w *Watcher) Neighbours() cluster.Neighbours {
+func (w *Watcher) Neighbours() wire.Neighbours {
 	self := w.cfg.Self()
 	// A caller counts as unidentified until its claim is stored. Reading that before
 	// the claims means that it cannot be missing from both.
@@ -87,7 +88,7 @@ func (w *Watcher) Neighbours() cluster.Neighbours {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	now := testhook.Now()
-	near := cluster.Neighbours{AllTried: w.planned.Instance != "" && w.planned.ClusterID == self.ClusterID}
+	near := wire.Neighbours{AllTried: w.planned.Instance != "" && w.planned.ClusterID == self.ClusterID}
 	near.Unidentified = unidentified
 	for _, url := range slices.Sorted(maps.Keys(w.probes)) {
 		if p := w.probes[url]; !p.last.At.IsZero() {
@@ -101,10 +102,10 @@ func (w *Watcher) Neighbours() cluster.Neighbours {
 	near.Surveyed = near.AllTried || near.QuorumSeen(self.ClusterID)
 	for _, instance := range slices.Sorted(maps.Keys(w.callers)) {
 		if c := w.callers[instance]; now.Sub(c.at) < inTouchFor {
-			near.Callers = append(near.Callers, cluster.Heard{Card: c.card, Age: now.Sub(c.at)})
+			near.Callers = append(near.Callers, wire.Heard{Card: c.card, Age: now.Sub(c.at)})
 		}
 	}
-	near.Claims = slices.SortedFunc(maps.Keys(w.claims), func(a, b cluster.Claim) int {
+	near.Claims = slices.SortedFunc(maps.Keys(w.claims), func(a, b wire.Claim) int {
 		return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.ClusterID, b.ClusterID))
 	})
 	for _, claim := range near.Claims {
@@ -119,7 +120,7 @@ func (w *Watcher) Neighbours() cluster.Neighbours {
 // as the process, so a claimant that falls silent does not set off a founding.
 //
 // If this node's cluster has replaced the claimant's, the reply proves that.
-func (w *Watcher) Claimed(notice cluster.Notice) (reply cluster.Notice) {
+func (w *Watcher) Claimed(notice wire.Notice) (reply wire.Notice) {
 	if self := w.cfg.Self(); self.Etcd.Serving() {
 		reply.Sealed = self.Lineage.From(notice.ClusterID).Sealed()
 	}
@@ -131,7 +132,7 @@ func (w *Watcher) Claimed(notice cluster.Notice) (reply cluster.Notice) {
 	now := testhook.Now()
 	last, known := w.claims[claim]
 	if !known && len(w.claims) >= maxClaims {
-		delete(w.claims, slices.MinFunc(slices.Collect(maps.Keys(w.claims)), func(a, b cluster.Claim) int { return w.claims[a].Compare(w.claims[b]) }))
+		delete(w.claims, slices.MinFunc(slices.Collect(maps.Keys(w.claims)), func(a, b wire.Claim) int { return w.claims[a].Compare(w.claims[b]) }))
 	}
 	w.claims[claim] = now
 	// Claims need no credentials, so they must not be able to spin the loops.
@@ -144,7 +145,7 @@ func (w *Watcher) Claimed(notice cluster.Notice) (reply cluster.Notice) {
 }
 
 // heard notes a hello's sender. Its card is newer than any that a probe has.
-func (w *Watcher) heard(card cluster.Card, gauges cluster.EtcdGauges) {
+func (w *Watcher) heard(card wire.Card, gauges cluster.EtcdGauges) {
 	self := w.cfg.Self()
 	if card.Instance == self.Instance || self.ClusterID != 0 && card.ClusterID != self.ClusterID {
 		return

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 var errTimeout = errors.New("etcdserver: request timed out")
@@ -337,7 +338,7 @@ func (p *process) Start(found bool) error {
 
 func (p *process) Stop() { p.etcd, p.exit = nil, nil }
 
-func (p *process) CheckPorts(context.Context) *cluster.Problem { return nil }
+func (p *process) CheckPorts(context.Context) *problem.Problem { return nil }
 
 // current makes a linearizable read.
 func (p *process) current() (*raftGroup, error) {

@@ -14,11 +14,13 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/joinflow"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/membership"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 var (
 	errCrashed  = errors.New("the process has crashed")
-	errDiskFull = cluster.DiskFullProblem("no space left on device")
+	errDiskFull = problem.OfFullDisk("no space left on device")
 )
 
 type disk struct {
@@ -63,7 +65,7 @@ type machine struct {
 	// blindTo is one more machine that it cannot talk to.
 	blindTo *machine
 	// farewell is the last request to remove it for good.
-	farewell cluster.Request
+	farewell wire.Request
 }
 
 func (m *machine) etcd() *etcd {
@@ -91,10 +93,10 @@ type process struct {
 	etcd      *etcd
 	exit      *cluster.Exit
 	dead      bool
-	claims    []cluster.Claim
-	near      cluster.Neighbours
+	claims    []wire.Claim
+	near      wire.Neighbours
 	verdict   <-chan joinflow.Verdict
-	told      cluster.Reason
+	told      problem.Reason
 }
 
 func (w *world) start(m *machine) {
@@ -114,7 +116,7 @@ func (w *world) start(m *machine) {
 	now := func() time.Time { return w.now }
 	p.flow = joinflow.New(joinflow.Config{
 		Record: record, Stored: m.disk.record != nil, Settings: m.settings, NodeIP: m.ip,
-		Card: cluster.Card{Instance: cluster.Instance(w.newID().String()), Endpoints: m.endpoints},
+		Card: wire.Card{Instance: cluster.Instance(w.newID().String()), Endpoints: m.endpoints},
 		Disk: p, Etcd: p, Peers: p, Now: now, NewID: w.newID, Changed: func() {}, Log: zerolog.Nop(),
 	})
 	p.leader = membership.New(membership.Config{
@@ -242,7 +244,7 @@ func (p *process) step(most int) {
 	}
 }
 
-func describe(message string, refusal *cluster.Problem) string {
+func describe(message string, refusal *problem.Problem) string {
 	if refusal != nil {
 		return fmt.Sprintf("%s: %s", refusal.Reason, refusal.Message)
 	}

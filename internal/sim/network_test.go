@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 func (w *world) cut(a, b *machine) bool {
@@ -25,10 +27,10 @@ func (p *process) trusts(other *process) bool {
 	return other != nil && p.m.disk.trust != nil && slices.Equal(p.m.disk.trust, other.m.disk.trust)
 }
 
-var refused = cluster.Problemf(cluster.ServerUnreachable, "connection refused")
+var refused = problem.New(problem.ServerUnreachable, "connection refused")
 
-func (p *process) hello(url string, h cluster.Hello) cluster.Sighting {
-	s := cluster.Sighting{URL: url, At: p.w.now}
+func (p *process) hello(url string, h wire.Hello) wire.Sighting {
+	s := wire.Sighting{URL: url, At: p.w.now}
 	other := p.reach(url)
 	if !p.trusts(other) {
 		s.Fault = refused
@@ -44,14 +46,14 @@ func (p *process) hello(url string, h cluster.Hello) cluster.Sighting {
 		s.Confirmed = err == nil && other.etcd.ready
 	}
 	for _, peerURL := range h.Dial {
-		dial := cluster.Dial{Fault: refused}
+		dial := wire.Dial{Fault: refused}
 		for _, m := range p.w.machines {
 			if m.p != nil && m.p.endpoints.PeerURL == peerURL && !p.w.cut(other.m, m) {
-				dial = cluster.Dial{Instance: m.p.flow.Self().Instance}
+				dial = wire.Dial{Instance: m.p.flow.Self().Instance}
 			}
 		}
 		if s.Dialled == nil {
-			s.Dialled = map[string]cluster.Dial{}
+			s.Dialled = map[string]wire.Dial{}
 		}
 		s.Dialled[peerURL] = dial
 	}
@@ -103,7 +105,7 @@ func (w *world) probe() {
 	}
 	for _, m := range w.machines {
 		if m.p != nil {
-			m.p.near = cluster.Neighbours{Claims: m.p.claims, Sightings: m.p.near.Sightings[:0], Callers: m.p.near.Callers[:0]}
+			m.p.near = wire.Neighbours{Claims: m.p.claims, Sightings: m.p.near.Sightings[:0], Callers: m.p.near.Callers[:0]}
 		}
 	}
 	for i, m := range w.machines {
@@ -113,13 +115,13 @@ func (w *world) probe() {
 		p, self := m.p, m.p.flow.Self()
 		p.near.Surveyed, p.near.AllTried = true, true
 		for _, url := range calls[i] {
-			s := p.hello(url, cluster.Hello{})
+			s := p.hello(url, wire.Hello{})
 			if other := p.reach(url); len(self.Lineage)+len(s.Kin.Lineage) > 0 && p.trusts(other) {
 				p.near.Kin, other.near.Kin = append(p.near.Kin, s.Kin), append(other.near.Kin, self.Kin(self.Lineage))
 			}
 			if p.near.Sightings = append(p.near.Sightings, s); s.Answered() {
 				other := p.reach(url)
-				other.near.Callers = append(other.near.Callers, cluster.Heard{Card: self.Card})
+				other.near.Callers = append(other.near.Callers, wire.Heard{Card: self.Card})
 			}
 		}
 		w.claim(p, self)
@@ -133,8 +135,8 @@ func (w *world) probe() {
 	}
 }
 
-func (w *world) claim(p *process, self cluster.Self) {
-	claim := cluster.Claim{ClusterID: self.ClusterID, From: self.SupervisorURL}
+func (w *world) claim(p *process, self wire.Self) {
+	claim := wire.Claim{ClusterID: self.ClusterID, From: self.SupervisorURL}
 	for _, m := range w.machines {
 		url := m.endpoints.SupervisorURL
 		listed := slices.ContainsFunc(self.Members, func(listed cluster.Member) bool { return listed.SupervisorURL == url })
@@ -148,11 +150,11 @@ func (w *world) claim(p *process, self cluster.Self) {
 	}
 }
 
-func (p *process) Neighbours() cluster.Neighbours { return p.near }
+func (p *process) Neighbours() wire.Neighbours { return p.near }
 
-func (p *process) Greet(_ context.Context, urls []string) (greetings []cluster.Greeting) {
+func (p *process) Greet(_ context.Context, urls []string) (greetings []wire.Greeting) {
 	for _, url := range urls {
-		g := cluster.Greeting{URL: url, Fault: refused}
+		g := wire.Greeting{URL: url, Fault: refused}
 		if other := p.reach(url); other == p {
 			g.Fault, g.Self = nil, true
 		} else if other != nil && !p.w.fault(0.05) {
@@ -167,40 +169,40 @@ func (p *process) Greet(_ context.Context, urls []string) (greetings []cluster.G
 	return greetings
 }
 
-func (p *process) Survey(_ context.Context, hellos map[string]cluster.Hello) map[string]cluster.Sighting {
-	sightings := make(map[string]cluster.Sighting, len(hellos))
+func (p *process) Survey(_ context.Context, hellos map[string]wire.Hello) map[string]wire.Sighting {
+	sightings := make(map[string]wire.Sighting, len(hellos))
 	for url, h := range hellos {
 		sightings[url] = p.hello(url, h)
 	}
 	return sightings
 }
 
-func (p *process) Ask(ctx context.Context, req cluster.Request) cluster.Answer {
+func (p *process) Ask(ctx context.Context, req wire.Request) wire.Answer {
 	if p.w.fault(0.1) {
 		p.w.late = append(p.w.late, req)
 	}
-	if req.Op == cluster.OpLeave {
+	if req.Op == wire.OpLeave {
 		p.m.farewell = req
 	}
 	return p.w.serve(ctx, p, req)
 }
 
-func (p *process) Send(ctx context.Context, url string, req cluster.Request) cluster.Answer {
+func (p *process) Send(ctx context.Context, url string, req wire.Request) wire.Answer {
 	if other := p.reach(url); p.trusts(other) {
 		if answer := other.leader.Submit(ctx, req); !other.dead && !p.w.fault(0.08) {
 			return answer
 		}
 	}
-	return cluster.Unknown(refused)
+	return wire.Unknown(refused)
 }
 
-func (w *world) serve(ctx context.Context, p *process, req cluster.Request) cluster.Answer {
+func (w *world) serve(ctx context.Context, p *process, req wire.Request) wire.Answer {
 	w.serving = &req
 	defer func() { w.serving = nil }()
 	return p.leader.Submit(ctx, req)
 }
 
-func (w *world) deliverLate(to *machine, req cluster.Request) {
+func (w *world) deliverLate(to *machine, req wire.Request) {
 	w.beginStep()
 	answer := w.serve(context.Background(), to.p, req)
 	w.tell(to, "gets a late %s from %s: %s", req.Op, req.From.Name, describe(string(answer.Outcome), answer.Problem))

@@ -8,6 +8,8 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/joinflow"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // In the model every entry is a write, so a log's length is its revision.
@@ -27,9 +29,9 @@ func (p *process) Install(string) error {
 	})
 }
 
-func (p *process) survivor() cluster.Survivor {
+func (p *process) survivor() wire.Survivor {
 	self := p.flow.Self()
-	s := cluster.Survivor{URL: self.SupervisorURL, Card: self.Card, Lineage: self.Lineage}
+	s := wire.Survivor{URL: self.SupervisorURL, Card: self.Card, Lineage: self.Lineage}
 	g, err := p.current()
 	if err == nil {
 		s.Members = g.now().members
@@ -122,7 +124,7 @@ func (w *world) checkSuperseded(p *process) {
 
 // overrule is the operator's answer to Superseded, which only such writes may need.
 func (w *world) overrule(m *machine) {
-	if p := m.p.flow.Self().Problem; p != nil && p.Reason == cluster.Superseded && p.Severity == cluster.Critical && m.p.verdict == nil {
+	if p := m.p.flow.Self().Problem; p != nil && p.Reason == problem.Superseded && p.Severity == problem.Critical && m.p.verdict == nil {
 		if d := m.disk.data; d == nil || !w.unaccepted(d) {
 			w.broken("%s waits for an operator, though it has no write to lose", m.name)
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/joinflow"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 const unnoticed = "a rollback that etcd did not notice"
@@ -135,11 +136,11 @@ func (w *world) checkChange(g *raftGroup, c cluster.Change) {
 			w.broken("the leader removes itself")
 		}
 		req := w.serving
-		asked := req != nil && (req.Op == cluster.OpRemove || len(target) > 0 && req.From.Endpoints == target[0].p.endpoints)
+		asked := req != nil && (req.Op == wire.OpRemove || len(target) > 0 && req.From.Endpoints == target[0].p.endpoints)
 		if len(target) > 0 && target[0].follows == g.leader && !asked {
 			w.broken("the live member %s is evicted", c.Member.Name)
 		}
-		if req != nil && req.Op == cluster.OpRemove && !w.removable[req.Actor].Has(c.Member.ID) {
+		if req != nil && req.Op == wire.OpRemove && !w.removable[req.Actor].Has(c.Member.ID) {
 			w.broken("%s is removed by a command that ended before it joined", c.Member.Name)
 		}
 		if original := w.copied; original != nil && req != nil && req.From.Endpoints == original.endpoints && req.From.MemberID == c.Member.ID {
@@ -165,7 +166,7 @@ func (m *machine) commanded() bool {
 func (w *world) noteRemoval(c cluster.Change) {
 	for _, m := range w.machines {
 		r := m.disk.record
-		if c.Kind == cluster.ChangeRemove && w.serving != nil && w.serving.Op == cluster.OpRemove &&
+		if c.Kind == cluster.ChangeRemove && w.serving != nil && w.serving.Op == wire.OpRemove &&
 			r != nil && r.MemberID == c.Member.ID && !m.commanded() {
 			m.banned = true
 		}

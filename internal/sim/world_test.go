@@ -9,6 +9,7 @@ import (
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/joinflow"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 const maxMachines = 8
@@ -26,8 +27,8 @@ type world struct {
 	// faulty turns on the faults inside calls.
 	faulty bool
 	// late are requests that the network will deliver again.
-	late    []cluster.Request
-	serving *cluster.Request
+	late    []wire.Request
+	serving *wire.Request
 	// removable is, by actor, who was listed when a `member remove` ran.
 	removable map[string]cluster.Roster
 
@@ -169,16 +170,16 @@ func (w *world) clone(m *machine) *machine {
 
 func (w *world) remove(through, m *machine) {
 	w.beginStep()
-	req := cluster.Request{Op: cluster.OpFind, From: through.p.flow.Self().Card, Target: m.name, Force: true, Actor: fmt.Sprint("operator ", len(w.removable))}
+	req := wire.Request{Op: wire.OpFind, From: through.p.flow.Self().Card, Target: m.name, Force: true, Actor: fmt.Sprint("operator ", len(w.removable))}
 	w.removable[req.Actor] = w.live().now().members
 	answer := w.serve(context.Background(), through.p, req)
 	if answer.Problem == nil {
-		req.Op, req.Found = cluster.OpRemove, answer.Member
+		req.Op, req.Found = wire.OpRemove, answer.Member
 		m.farewell, w.late = req, append(w.late, req)
 		answer = w.serve(context.Background(), through.p, req)
 	}
 	w.tell(through, "member remove %s: %s", m.name, describe(string(answer.Outcome), answer.Problem))
-	if r := m.disk.record; answer.Outcome == cluster.OutcomeRemoved && r != nil && r.NodeID == answer.Member.NodeID && !m.commanded() && r.Phase != cluster.PhaseDiscovering {
+	if r := m.disk.record; answer.Outcome == wire.OutcomeRemoved && r != nil && r.NodeID == answer.Member.NodeID && !m.commanded() && r.Phase != cluster.PhaseDiscovering {
 		m.banned = r.MemberID == answer.Member.ID || r.Former == answer.Member.ID
 	}
 }

@@ -5,21 +5,23 @@ import (
 	"os"
 	"strings"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // FitTo gives an application's certificate a form that is safe on every member.
 // The remark, if there is one, tells the operator what that costs.
-func (l Leaf) FitTo(members []cluster.MemberInfo) (fitted Leaf, remark string, err error) {
-	older := strings.Join(cluster.Below(cluster.LevelPlainCertificates, members), ", ")
-	unheard := strings.Join(cluster.WithoutVersion(members), ", ")
+func (l Leaf) FitTo(members []api.MemberInfo) (fitted Leaf, remark string, err error) {
+	older := strings.Join(api.Below(cluster.LevelPlainCertificates, members), ", ")
+	unheard := strings.Join(api.WithoutVersion(members), ", ")
 	// A file that is missing or no certificate has no form to keep.
 	text, _ := os.ReadFile(l.CertFile)
 	previous, _ := parseCert(text)
 
 	switch {
 	case l.NoCommonName && older != "":
-		return l, "", cluster.Problemf(cluster.VersionSkew,
+		return l, "", problem.New(problem.VersionSkew,
 			"an older release runs on %s, where a certificate without a common name could act as the node's own", older).
 			Hintf("upgrade and restart every member first")
 	case l.Role == RoleMonitor && older != "":

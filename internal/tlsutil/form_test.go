@@ -7,13 +7,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 )
 
 func TestACertificateFitsEveryMember(t *testing.T) {
-	current := cluster.MemberInfo{Name: "current", Version: "2", Level: cluster.CurrentLevel}
-	older := cluster.MemberInfo{Name: "node-b", Version: "1"}
-	unheard := cluster.MemberInfo{Name: "node-c"}
+	current := api.MemberInfo{Name: "current", Version: "2", Level: cluster.CurrentLevel}
+	older := api.MemberInfo{Name: "node-b", Version: "1"}
+	unheard := api.MemberInfo{Name: "node-c"}
 	monitor := Leaf{Role: RoleMonitor}
 	marked := Leaf{Role: RoleMonitor, CriticalMark: true}
 	named := Leaf{Role: RoleClient}
@@ -22,7 +23,7 @@ func TestACertificateFitsEveryMember(t *testing.T) {
 	for name, c := range map[string]struct {
 		previous *Leaf
 		asked    Leaf
-		other    cluster.MemberInfo
+		other    api.MemberInfo
 		marked   bool
 		refused  bool
 		says     string
@@ -41,7 +42,7 @@ func TestACertificateFitsEveryMember(t *testing.T) {
 			if c.previous != nil {
 				storeLeaf(t, inFolder(*c.previous, folder))
 			}
-			fitted, said, err := inFolder(c.asked, folder).FitTo([]cluster.MemberInfo{current, c.other})
+			fitted, said, err := inFolder(c.asked, folder).FitTo([]api.MemberInfo{current, c.other})
 			if err != nil {
 				said = fmt.Sprint(err)
 			}

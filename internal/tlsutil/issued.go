@@ -13,6 +13,7 @@ import (
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // Kind says who renews a certificate.
@@ -79,7 +80,7 @@ func (k *Keyring) Register(text []byte) (*x509.Certificate, error) {
 	defer k.writing.Unlock()
 	cert, err := parseCert(text)
 	if authority := k.Authority(); err != nil || authority == nil || !authority.Serving.Signed(cert) || cluster.CheckName(NameOf(cert)) != nil {
-		return nil, cluster.Problemf(cluster.BadRequest, "that is not a client certificate of this cluster")
+		return nil, problem.New(problem.BadRequest, "that is not a client certificate of this cluster")
 	}
 	path, text := issuedFile(k.cfg.Dir, NameOf(cert)), certPEM(cert.Raw)
 	if old, _ := os.ReadFile(path); bytes.Equal(old, text) {

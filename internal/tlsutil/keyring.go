@@ -22,6 +22,7 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 )
 
@@ -251,7 +252,7 @@ func (k *Keyring) refresh(authority *Authority) error {
 // While the clock is not set it signs nothing, and returns no certificates.
 func (k *Keyring) adopt(a *Authority) ([]*Issued, error) {
 	now := testhook.Now()
-	if cluster.UnsetClock(now) != nil {
+	if problem.OfUnsetClock(now) != nil {
 		k.current.Store(&credentials{authority: a, serving: stored(a.Serving, ServingFiles(k.cfg.Dir)), peer: stored(a.Peer, PeerFiles(k.cfg.Dir)), token: a.token, proofKey: a.key})
 		return nil, nil //nolint:nilerr // The join loop reports the clock.
 	}

@@ -11,8 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
@@ -24,8 +24,8 @@ type Certificates struct {
 	Keys     *tlsutil.Keyring
 	Lifetime time.Duration
 	Dir      datadir.Dir
-	problem  atomic.Pointer[cluster.Problem]
-	expiring atomic.Pointer[[]cluster.Problem]
+	problem  atomic.Pointer[problem.Problem]
+	expiring atomic.Pointer[[]problem.Problem]
 }
 
 // warnAhead returns how long before its end a certificate is warned of. That is
@@ -40,7 +40,7 @@ func (c *Certificates) Run(ctx context.Context) {
 		c.Review()
 		// Renewal falls due with a third of the lifetime left.
 		wait := min(c.Lifetime/20, 10*time.Second)
-		if cluster.UnsetClock(testhook.Now()) != nil {
+		if problem.OfUnsetClock(testhook.Now()) != nil {
 			wait = time.Second
 		}
 		select {
@@ -48,17 +48,17 @@ func (c *Certificates) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		var problem *cluster.Problem
+		var trouble *problem.Problem
 		if err := c.Keys.Refresh(); err != nil {
-			problem = datadir.Explain("write this node's certificates", err)
+			trouble = datadir.Explain("write this node's certificates", err)
 		}
-		c.problem.Store(problem)
+		c.problem.Store(trouble)
 	}
 }
 
 // Review looks for certificates from `cert issue` that are about to expire.
 func (c *Certificates) Review() {
-	var expiring []cluster.Problem
+	var expiring []problem.Problem
 	for _, cert := range tlsutil.List(c.Dir) {
 		if p := expiryProblem(cert, testhook.Now()); p != nil {
 			expiring = append(expiring, *p)
@@ -67,7 +67,7 @@ func (c *Certificates) Review() {
 	c.expiring.Store(&expiring)
 }
 
-func expiryProblem(cert tlsutil.Listed, now time.Time) *cluster.Problem {
+func expiryProblem(cert tlsutil.Listed, now time.Time) *problem.Problem {
 	left := cert.NotAfter.Sub(now)
 	if cert.Kind != tlsutil.KindIssued || left > warnAhead(cert.Lifetime) {
 		return nil
@@ -84,14 +84,14 @@ func expiryProblem(cert tlsutil.Listed, now time.Time) *cluster.Problem {
 	if cert.NoCommonName {
 		renew += " --no-common-name"
 	}
-	p := cluster.Problemf(cluster.CertificateExpiring, "the certificate %s %s at %s", cert.Name, verb, cert.NotAfter.UTC().Format(time.RFC3339)).
+	p := problem.New(problem.CertificateExpiring, "the certificate %s %s at %s", cert.Name, verb, cert.NotAfter.UTC().Format(time.RFC3339)).
 		Hintf("run `%s --out DIR` here again; if it is no longer used, `supervisor cert forget %s`", renew, cert.Name)
 	p.Certificate = cert.Name
 	return p
 }
 
 // Problems returns the expiring certificates, and why the latest renewal failed.
-func (c *Certificates) Problems() (problems []cluster.Problem) {
+func (c *Certificates) Problems() (problems []problem.Problem) {
 	if expiring := c.expiring.Load(); expiring != nil {
 		problems = slices.Clone(*expiring)
 	}

@@ -6,26 +6,29 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 const pollInterval = 50 * time.Millisecond
 
 // CompactAll serves `compact`, on any member. It drops all history and frees the space.
 // If it succeeds on a database that was full, etcd takes writes again.
-func (s *Store) CompactAll(ctx context.Context, actor string, report func(cluster.Progress)) (cluster.Compacted, error) {
+func (s *Store) CompactAll(ctx context.Context, actor string, report func(api.Progress)) (api.Compacted, error) {
 	o, err := s.observeAtRest(ctx, report)
 	if err != nil {
-		return cluster.Compacted{}, prefixed("nothing was compacted", err)
+		return api.Compacted{}, prefixed("nothing was compacted", err)
 	}
 	revision := o.Etcd.Revision
-	report(cluster.Progress{Doing: fmt.Sprintf("dropping the history before revision %d", revision)})
+	report(api.Progress{Doing: fmt.Sprintf("dropping the history before revision %d", revision)})
 	err = s.Etcd.Compact(ctx, revision)
 	s.audit(Decision{Chore: Compact, Why: "an operator asked"}, actor, "history", err).
 		Int64("revision", revision).Msg("compacted the history")
 	if err != nil {
-		return cluster.Compacted{}, prefixed("the compaction is not confirmed, and may still take effect", err)
+		return api.Compacted{}, prefixed("the compaction is not confirmed, and may still take effect", err)
 	}
 	dropped := fmt.Sprintf("dropped the history before revision %d", revision)
 
@@ -35,7 +38,7 @@ func (s *Store) CompactAll(ctx context.Context, actor string, report func(cluste
 		// Writes must not wait for a member that is down. The leader defragments it later.
 		members = members.Where(o.serves)
 	}
-	result := cluster.Compacted{Revision: revision}
+	result := api.Compacted{Revision: revision}
 	result.Members, err = s.defragmentEach(ctx, members, o.Etcd.Leader, actor, report)
 	// The leader may have made room and cleared the alarm meanwhile. From then on it
 	// defragments nobody while a member is down, and the command has what it came for.
@@ -53,7 +56,7 @@ func (s *Store) CompactAll(ctx context.Context, actor string, report func(cluste
 		return result, nil
 	}
 
-	report(cluster.Progress{Doing: "waiting for etcd to take writes again"})
+	report(api.Progress{Doing: "waiting for etcd to take writes again"})
 	if err := s.waitForRoom(ctx, result.Members, o.Etcd.Quota); err != nil {
 		return result, prefixed(dropped+", but etcd still refuses writes", err)
 	}
@@ -63,7 +66,7 @@ func (s *Store) CompactAll(ctx context.Context, actor string, report func(cluste
 
 // observeAtRest waits until no member is being defragmented. The leader defragments a
 // full database by itself, so `compact` often comes in the middle of that.
-func (s *Store) observeAtRest(ctx context.Context, report func(cluster.Progress)) (Observation, error) {
+func (s *Store) observeAtRest(ctx context.Context, report func(api.Progress)) (Observation, error) {
 	var announced busyError
 	for {
 		o, err := s.observe(ctx)
@@ -76,7 +79,7 @@ func (s *Store) observeAtRest(ctx context.Context, report func(cluster.Progress)
 			return o, err
 		}
 		if busy != announced {
-			report(cluster.Progress{Doing: "waiting while " + busy.Error()})
+			report(api.Progress{Doing: "waiting while " + busy.Error()})
 			announced = busy
 		}
 		select {
@@ -88,13 +91,13 @@ func (s *Store) observeAtRest(ctx context.Context, report func(cluster.Progress)
 }
 
 // waitForRoom waits until the leader has cleared NOSPACE, unless the sizes say that it will not.
-func (s *Store) waitForRoom(ctx context.Context, members []cluster.Defragmented, quota int64) error {
+func (s *Store) waitForRoom(ctx context.Context, members []wire.Defragmented, quota int64) error {
 	var largest int64
 	for _, m := range members {
 		largest = max(largest, m.After)
 	}
 	if (cluster.EtcdGauges{DBSize: largest, Quota: quota}).Fullness() >= roomAt {
-		return cluster.Problemf(cluster.QuotaExceeded, "the keys that exist take %s of the quota of %s", health.Size(largest), health.Size(quota)).
+		return problem.New(problem.QuotaExceeded, "the keys that exist take %s of the quota of %s", health.Size(largest), health.Size(quota)).
 			Hintf("delete keys until they take under %.0f%% of it, and run this again; or %s", 100*roomAt, health.RaiseQuota(quota, largest))
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.ElectionPatience)
@@ -105,7 +108,7 @@ func (s *Store) waitForRoom(ctx context.Context, members []cluster.Defragmented,
 		}
 		time.Sleep(pollInterval)
 	}
-	return cluster.Problemf(cluster.QuotaExceeded, "the leader has not cleared the alarm").Hintf("`supervisor status` says why")
+	return problem.New(problem.QuotaExceeded, "the leader has not cleared the alarm").Hintf("`supervisor status` says why")
 }
 
 // takesWrites reports whether the cluster confirms that NOSPACE is off.
@@ -115,8 +118,8 @@ func (s *Store) takesWrites(ctx context.Context) bool {
 }
 
 // prefixed returns the problem behind err, after words that say how far the command got.
-func prefixed(words string, err error) *cluster.Problem {
-	p := *cluster.AsProblem(err, cluster.EtcdFailed)
+func prefixed(words string, err error) *problem.Problem {
+	p := *problem.Of(err, problem.EtcdFailed)
 	p.Message = words + ": " + p.Message
 	return &p
 }

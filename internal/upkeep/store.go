@@ -13,6 +13,8 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/peer"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // Etcd is the child. After any error the outcome is unknown.
@@ -28,7 +30,7 @@ type Etcd interface {
 // Store looks after the database's space and etcd's alarms. Only the leader's
 // acts, so that one member at a time is defragmented.
 type Store struct {
-	Self      func() cluster.Self
+	Self      func() wire.Self
 	Etcd      Etcd
 	Peers     *peer.Watcher
 	Retention time.Duration
@@ -38,7 +40,7 @@ type Store struct {
 
 	// turn is held from a survey to the end of its chore.
 	turn    sync.Mutex
-	failure atomic.Pointer[cluster.Problem]
+	failure atomic.Pointer[problem.Problem]
 }
 
 const (
@@ -72,28 +74,28 @@ func (s *Store) Run(ctx context.Context) {
 		if !status.Leading() || !status.Serving() || Decide(cached).Chore == Rest {
 			chores = health.Retry{}
 		} else {
-			chores.Try(retryLimit, func() *cluster.Problem { return s.work(ctx, cached.Expired) })
+			chores.Try(retryLimit, func() *problem.Problem { return s.work(ctx, cached.Expired) })
 		}
 		s.failure.Store(worthReporting(chores))
 	}
 }
 
-func worthReporting(chores health.Retry) *cluster.Problem {
+func worthReporting(chores health.Retry) *problem.Problem {
 	switch p := chores.Problem; {
-	case p != nil && p.Reason == cluster.DiskFull:
+	case p != nil && p.Reason == problem.DiskFull:
 		return p.AsWarning()
 	case chores.Failures >= persistent:
 		p = p.AsWarning().Hintf("fix the cause; the leader keeps trying")
-		p.Reason = cluster.UpkeepFailed
+		p.Reason = problem.UpkeepFailed
 		return p
 	}
 	return nil
 }
 
 // Problems returns why a chore that is due keeps failing.
-func (s *Store) Problems() []cluster.Problem {
+func (s *Store) Problems() []problem.Problem {
 	if p := s.failure.Load(); p != nil {
-		return []cluster.Problem{*p}
+		return []problem.Problem{*p}
 	}
 	return nil
 }
@@ -114,7 +116,7 @@ func (s *Store) BeforeRemoval(ctx context.Context) {
 }
 
 // work does chores until none is left or one fails.
-func (s *Store) work(ctx context.Context, expired int64) *cluster.Problem {
+func (s *Store) work(ctx context.Context, expired int64) *problem.Problem {
 	s.turn.Lock()
 	defer s.turn.Unlock()
 	for range 4 * cluster.MaxLearners {
@@ -136,10 +138,10 @@ func (s *Store) work(ctx context.Context, expired int64) *cluster.Problem {
 			err = s.Etcd.SetAlarm(ctx, d.Alarm, d.Chore == RaiseAlarm)
 			s.audit(d, s.Self().Name, string(d.Alarm.Kind), err).Stringer("member", d.Alarm.Member).Msg("changed an alarm")
 		}
-		if p, ok := errors.AsType[*cluster.Problem](err); ok {
+		if p, ok := errors.AsType[*problem.Problem](err); ok {
 			return p
 		} else if err != nil {
-			return cluster.Problemf(cluster.UpkeepFailed, "the leader's chore %s failed", d.Chore).Because(err.Error())
+			return problem.New(problem.UpkeepFailed, "the leader's chore %s failed", d.Chore).Because(err.Error())
 		}
 	}
 	return nil
@@ -152,7 +154,7 @@ func (e busyError) Error() string { return e.member + " is being defragmented" }
 
 // Unwrap gives the problem that is shown by a command that does not wait.
 func (e busyError) Unwrap() error {
-	return cluster.Problemf(cluster.BadRequest, "%s", e.Error()).Hintf("try again when it is done")
+	return problem.New(problem.BadRequest, "%s", e.Error()).Hintf("try again when it is done")
 }
 
 // observe has every member prove that it serves, and give its figures. One that
@@ -160,15 +162,15 @@ func (e busyError) Unwrap() error {
 func (s *Store) observe(ctx context.Context) (o Observation, _ error) {
 	view, err := s.Etcd.View(ctx, 0)
 	if err != nil {
-		return o, cluster.Problemf(cluster.NoQuorum, "%s has no quorum", s.Self().Name).Because(err.Error()).
+		return o, problem.New(problem.NoQuorum, "%s has no quorum", s.Self().Name).Because(err.Error()).
 			Hintf("`supervisor status` says why")
 	}
-	view.Members = view.Members.Filled(s.Peers.Neighbours(), view.ClusterID, s.Self().Members)
-	hellos := map[string]cluster.Hello{}
+	view.Members = s.Peers.Neighbours().Fill(view.Members, view.ClusterID, s.Self().Members)
+	hellos := map[string]wire.Hello{}
 	for _, m := range view.Members.Without(view.MemberID) {
-		hellos[m.SupervisorURL] = cluster.Hello{Confirm: true}
+		hellos[m.SupervisorURL] = wire.Hello{Confirm: true}
 	}
-	var near cluster.Neighbours
+	var near wire.Neighbours
 	for _, sighting := range s.Peers.Survey(ctx, hellos) {
 		if sighting.Answered() && sighting.Card.Etcd.Defragmenting {
 			return o, busyError{sighting.Card.Name}

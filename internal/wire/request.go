@@ -1,6 +1,9 @@
-package cluster
+package wire
 
-import "time"
+import (
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+)
 
 // Op is what a request asks of the leader.
 type Op string
@@ -40,12 +43,12 @@ type Request struct {
 	Op   Op   `json:"op"`
 	From Card `json:"from"`
 	// Former is the sender's previous member ID, which may still be listed.
-	Former ID `json:"former,omitempty"`
+	Former cluster.ID `json:"former,omitempty"`
 	// Target is the name or hexadecimal ID that an operator gave.
 	Target string `json:"target,omitempty"`
 	// Found is the member that OpFind returned for Target.
-	Found Member `json:"found,omitzero"`
-	Force bool   `json:"force,omitempty"`
+	Found cluster.Member `json:"found,omitzero"`
+	Force bool           `json:"force,omitempty"`
 	// Actor is the operator who asked, if one did.
 	Actor string `json:"actor,omitempty"`
 	Hops  int    `json:"hops,omitempty"`
@@ -70,15 +73,15 @@ const (
 
 // Answer is the reply to a Request.
 type Answer struct {
-	Outcome   Outcome  `json:"outcome"`
-	ClusterID ID       `json:"clusterID,omitempty"`
-	Member    Member   `json:"member,omitzero"`
-	Members   Roster   `json:"members,omitempty"`
-	Problem   *Problem `json:"problem,omitempty"`
+	Outcome   Outcome          `json:"outcome"`
+	ClusterID cluster.ID       `json:"clusterID,omitempty"`
+	Member    cluster.Member   `json:"member,omitzero"`
+	Members   cluster.Roster   `json:"members,omitempty"`
+	Problem   *problem.Problem `json:"problem,omitempty"`
 }
 
 // Unknown is the answer when no verdict could be had.
-func Unknown(p *Problem) Answer { return Answer{Outcome: OutcomeUnknown, Problem: p} }
+func Unknown(p *problem.Problem) Answer { return Answer{Outcome: OutcomeUnknown, Problem: p} }
 
 // Understood returns an answer from another node in a form that is safe to act on.
 // An outcome that this release does not know is no success, and a failure always
@@ -92,76 +95,6 @@ func (a Answer) Understood() Answer {
 			return a
 		}
 	}
-	return Unknown(Problemf(VersionSkew, "this node does not understand the leader's answer %q", a.Outcome).
+	return Unknown(problem.New(problem.VersionSkew, "this node does not understand the leader's answer %q", a.Outcome).
 		Hintf("upgrade the supervisor on this node"))
-}
-
-// Trust is a cluster's CAs and secret, encoded. Only tlsutil looks inside.
-type Trust []byte
-
-// Introduction is what a node tells a caller that has proved the token.
-type Introduction struct {
-	Card Card      `json:"card"`
-	Time time.Time `json:"time"`
-	// MayFound and InitialServers let new nodes agree that no cluster exists.
-	MayFound       bool     `json:"mayFound,omitempty"`
-	InitialServers []string `json:"initialServers,omitempty"`
-	// Unidentified is that of the node's Neighbours.
-	Unidentified time.Duration `json:"unidentified,omitempty"`
-	Members      Roster        `json:"members,omitempty"`
-	Lineage      Lineage       `json:"lineage,omitempty"`
-	Trust        Trust         `json:"trust,omitempty"`
-}
-
-// Greeting is the result of first contact with one URL.
-type Greeting struct {
-	URL   string
-	Fault *Problem
-	// Self means that the URL leads back to this process.
-	Self bool
-	Skew time.Duration
-	Introduction
-}
-
-// Progress is one step of a long command. Total is zero if it counts no bytes.
-type Progress struct {
-	Doing string `json:"doing"`
-	Done  int64  `json:"done,omitempty"`
-	Total int64  `json:"total,omitempty"`
-}
-
-// Result is the reply to an operator's command.
-type Result struct {
-	Changed bool   `json:"changed"`
-	Message string `json:"message"`
-}
-
-// DefragmentRequest asks the leader to have a member defragmented or, if it is
-// Ordered, is the leader's word to that member.
-type DefragmentRequest struct {
-	Member  ID     `json:"member"`
-	Ordered bool   `json:"ordered,omitempty"`
-	Actor   string `json:"actor,omitempty"`
-}
-
-// Defragmented has the size of one member's database, in bytes.
-type Defragmented struct {
-	Name   string `json:"name"`
-	Before int64  `json:"before"`
-	After  int64  `json:"after"`
-	// AskAgain means that nothing was done, since another member leads now.
-	AskAgain bool `json:"askAgain,omitempty"`
-}
-
-// DefragmentedAll is the result of `defrag`.
-type DefragmentedAll struct {
-	Result
-	Members []Defragmented `json:"members"`
-}
-
-// Compacted is the result of `compact`.
-type Compacted struct {
-	DefragmentedAll
-	// Revision is the oldest that can still be read.
-	Revision int64 `json:"revision"`
 }

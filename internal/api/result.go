@@ -1,0 +1,31 @@
+package api
+
+import (
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
+)
+
+// Progress is one step of a long command. Total is zero if it counts no bytes.
+type Progress struct {
+	Doing string `json:"doing"`
+	Done  int64  `json:"done,omitempty"`
+	Total int64  `json:"total,omitempty"`
+}
+
+// Result is the reply to an operator's command.
+type Result struct {
+	Changed bool   `json:"changed"`
+	Message string `json:"message"`
+}
+
+// DefragmentedAll is the result of `defrag`.
+type DefragmentedAll struct {
+	Result
+	Members []wire.Defragmented `json:"members"`
+}
+
+// Compacted is the result of `compact`.
+type Compacted struct {
+	DefragmentedAll
+	// Revision is the oldest that can still be read.
+	Revision int64 `json:"revision"`
+}

@@ -1,0 +1,87 @@
+package problem
+
+import (
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Problem is one reason why a node or its cluster is not as it should be. The
+// same value feeds the log, the API and systemd's status line.
+type Problem struct {
+	Reason   Reason   `json:"reason"`
+	Severity Severity `json:"severity"`
+	// Message stays the same for as long as the condition does, so that the
+	// log can stay quiet. Whatever varies between attempts belongs in Cause.
+	Message string `json:"message"`
+	// Cause is the underlying error, verbatim.
+	Cause string `json:"cause,omitempty"`
+	Hint  string `json:"hint,omitempty"`
+	// Member names the member at fault, where that is a single one.
+	Member string `json:"member,omitempty"`
+	// Certificate names the one that expires.
+	Certificate string `json:"certificate,omitempty"`
+	// Setting names the one that differs or is out of date.
+	Setting string    `json:"setting,omitempty"`
+	Since   time.Time `json:"since,omitzero"`
+}
+
+// New makes a problem with the reason's usual severity.
+func New(reason Reason, format string, args ...any) *Problem {
+	severity := Critical
+	switch reason {
+	case WaitingForServers, CatchingUp, EtcdStarting, MemberUnreachable, QuotaLow, UpkeepFailed, SnapshotFailed, CertificateExpiring,
+		CommandPending, SettingsDiffer, TooFewVoters:
+		severity = Warning
+	}
+	return &Problem{Reason: reason, Severity: severity, Message: fmt.Sprintf(format, args...)}
+}
+
+// Subject tells apart problems that have the same reason.
+func (p *Problem) Subject() string { return p.Member + p.Certificate + p.Setting }
+
+// Because returns a copy with the underlying error.
+func (p *Problem) Because(cause string) *Problem {
+	q := *p
+	q.Cause = cause
+	return &q
+}
+
+// AsWarning returns a copy that needs no person yet.
+func (p *Problem) AsWarning() *Problem {
+	q := *p
+	q.Severity = Warning
+	return &q
+}
+
+// AsCritical returns a copy that needs a person now.
+func (p *Problem) AsCritical() *Problem {
+	q := *p
+	q.Severity = Critical
+	return &q
+}
+
+// Hintf returns a copy with the operator's next step.
+func (p *Problem) Hintf(format string, args ...any) *Problem {
+	q := *p
+	q.Hint = fmt.Sprintf(format, args...)
+	return &q
+}
+
+// From returns a copy that says which server reported the problem.
+func (p *Problem) From(serverURL string) *Problem {
+	q := *p
+	q.Message = serverURL + " says: " + p.Message
+	q.Since = time.Time{}
+	return &q
+}
+
+func (p *Problem) Error() string { return p.Message }
+
+// Of returns the problem inside err, or makes one with the given reason.
+func Of(err error, otherwise Reason) *Problem {
+	if p, ok := errors.AsType[*Problem](err); ok {
+		return p
+	}
+	return New(otherwise, "%v", err).Because(err.Error())
+}

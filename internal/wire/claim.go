@@ -1,0 +1,20 @@
+package wire
+
+import (
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+)
+
+// Claim tells whoever sits at a member's address that a cluster lists it. It
+// carries no secret and proves nothing: it can only stop a founding and offer a
+// URL at which to try the token.
+type Claim struct {
+	ClusterID cluster.ID `json:"clusterID"`
+	From      string     `json:"from"`
+}
+
+// Notice is a claim as it is sent, with the successions that only their seals
+// can vouch for.
+type Notice struct {
+	Claim
+	Sealed cluster.Lineage `json:"sealed,omitempty"`
+}

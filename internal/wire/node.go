@@ -1,0 +1,84 @@
+package wire
+
+import (
+	"time"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+)
+
+// Card is how a supervisor introduces itself to another.
+type Card struct {
+	NodeID    cluster.NodeID   `json:"nodeID"`
+	Instance  cluster.Instance `json:"instance"`
+	Name      string           `json:"name"`
+	Phase     cluster.Phase    `json:"phase"`
+	ClusterID cluster.ID       `json:"clusterID,omitempty"`
+	MemberID  cluster.ID       `json:"memberID,omitempty"`
+	cluster.Endpoints
+	// Unsettled marks a disk that may be a copy: it woke at a new address, and
+	// does not speak for its member ID until that is resolved.
+	Unsettled bool `json:"unsettled,omitempty"`
+	// Leaving is set while the node pursues an operator's `leave`.
+	Leaving  bool                   `json:"leaving,omitempty"`
+	Versions Versions               `json:"versions"`
+	Settings cluster.CommonSettings `json:"settings,omitzero"`
+	Etcd     cluster.EtcdSummary    `json:"etcd"`
+}
+
+// Is reports whether the card's owner speaks for the given member.
+func (c Card) Is(clusterID, memberID cluster.ID) bool {
+	return c.ClusterID == clusterID && c.MemberID == memberID && memberID != 0 && !c.Unsettled && c.Phase != cluster.PhaseRemoved
+}
+
+// Member returns the entry that the card's owner has, or wants.
+func (c Card) Member() cluster.Member {
+	return cluster.Member{ID: c.MemberID, Name: c.Name, NodeID: c.NodeID, Learner: c.Phase != cluster.PhaseVoter, Endpoints: c.Endpoints}
+}
+
+// Self is what a node's join loop publishes for the rest of its process.
+type Self struct {
+	Card
+	// Members is the last known list, read at ObservedAt.
+	Members    cluster.Roster
+	ObservedAt time.Time
+	// Lineage leads to this node's cluster or, if that was replaced, beyond it.
+	Lineage cluster.Lineage
+	// Contacts are URLs to keep calling although no member is listed there.
+	Contacts []string
+	// Untold may not know that this node has replaced their cluster.
+	Untold []cluster.Untold
+	// VoterSince is when the node last became a voter, if it knows.
+	VoterSince time.Time
+	// MayFound means that nothing on this node speaks of an existing cluster.
+	MayFound bool
+	// Problem is what the join loop is waiting for, if it is waiting.
+	Problem *problem.Problem
+	// Pending is an operator's command that has not taken effect yet.
+	Pending *problem.Problem
+}
+
+// Kin returns what the card's owner says with this lineage.
+func (c Card) Kin(l cluster.Lineage) Kin {
+	return Kin{URL: c.SupervisorURL, ClusterID: c.ClusterID, Lineage: l, Serving: c.Etcd.Serving()}
+}
+
+// Estranged says why a node does not count as one of this node's cluster, if so.
+func (s Self) Estranged(k Kin) *problem.Problem {
+	cause := "its cluster ID is " + k.ClusterID.String()
+	switch {
+	case s.ClusterID == 0 || k.ClusterID == 0 || s.ClusterID == k.ClusterID:
+		return nil
+	case s.Lineage.Replaces(k.ClusterID):
+		return problem.New(problem.Superseded, "it still belongs to the cluster that this one replaced").Because(cause)
+	case k.Lineage.Replaces(s.ClusterID):
+		return problem.New(problem.Superseded, "it belongs to the cluster that replaced this one").Because(cause)
+	}
+	return problem.New(problem.ClusterMismatch, "it belongs to another cluster").Because(cause)
+}
+
+// CloneProblem reports that a node's identity is in use at another URL.
+func CloneProblem(original Card) *problem.Problem {
+	return problem.New(problem.Cloned, "this data directory is a copy of that of %s, which is running at %s", original.Name, original.SupervisorURL).
+		Hintf("to move %s here, stop it there and restart this service; to make this machine a new member, give it its own node-name and run `supervisor rejoin --force`", original.Name)
+}

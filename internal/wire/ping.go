@@ -1,0 +1,75 @@
+package wire
+
+import (
+	"time"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+)
+
+// Hello is the one question that supervisors with a common CA ask each other.
+type Hello struct {
+	From    Card               `json:"from"`
+	Gauges  cluster.EtcdGauges `json:"gauges"`
+	Lineage cluster.Lineage    `json:"lineage,omitempty"`
+	// Pause asks the receiver to hold its clients' requests for a hand-over.
+	Pause bool `json:"pause,omitempty"`
+	// Confirm asks for a linearizable read before the reply.
+	Confirm bool `json:"confirm,omitempty"`
+	// Dial asks the receiver to try these peer URLs.
+	Dial []string `json:"dial,omitempty"`
+}
+
+// HelloReply answers a Hello.
+type HelloReply struct {
+	Card    Card               `json:"card"`
+	Gauges  cluster.EtcdGauges `json:"gauges"`
+	Time    time.Time          `json:"time"`
+	Members cluster.Roster     `json:"members,omitempty"`
+	Lineage cluster.Lineage    `json:"lineage,omitempty"`
+	// Heard are the nodes that the receiver is in touch with.
+	Heard []Heard `json:"heard,omitempty"`
+	// Confirmed means that the member is serving and, after the Hello arrived,
+	// had applied all that the leader had committed.
+	Confirmed bool            `json:"confirmed,omitempty"`
+	Dialled   map[string]Dial `json:"dialled,omitempty"`
+}
+
+// Heard is a card and how long ago it was last seen.
+type Heard struct {
+	Card Card          `json:"card"`
+	Age  time.Duration `json:"age"`
+}
+
+// Dial is the result of trying a peer port.
+type Dial struct {
+	Fault *problem.Problem `json:"fault,omitempty"`
+	// Instance is set when a joiner answered in place of etcd.
+	Instance cluster.Instance `json:"instance,omitempty"`
+}
+
+// Sighting is the result of one Hello.
+type Sighting struct {
+	URL string
+	// At is when the call began.
+	At time.Time
+	// Fault is why there was no reply. Its message is a few words, such as
+	// "connection refused".
+	Fault *problem.Problem
+	HelloReply
+	// Kin is set for a reply from any cluster, even one that is a Fault.
+	Kin Kin
+	// Skew is by how much the other clock is surely ahead of ours.
+	Skew time.Duration
+	// PeerFault is why the peer port of the member at this URL did not answer.
+	PeerFault *problem.Problem
+}
+
+// Answered reports whether the Hello got a reply.
+func (s Sighting) Answered() bool { return s.Fault == nil && s.Card.Instance != "" }
+
+// Unreached reports whether the Hello failed before the other side could learn
+// anything. A stranger that is refused for its certificate was reached.
+func (s Sighting) Unreached() bool {
+	return s.Fault != nil && (s.Fault.Reason == problem.ServerUnreachable || s.Fault.Reason == problem.ClockSkew)
+}
