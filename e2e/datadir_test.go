@@ -37,7 +37,7 @@ func TestDataDirIsReplacedUnderARunningNode(t *testing.T) {
 	if s.read(a.Dir.TLS("ca.crt")) != ca {
 		t.Error("the disk's CA was replaced")
 	}
-	if kept := must(daemon.ReadRecord(datadir.Dir(hidden))); kept.ClusterID != mistaken.ClusterID {
+	if kept := must(daemon.ReadStateFile(datadir.Dir(hidden))); kept.ClusterID != mistaken.ClusterID {
 		t.Errorf("the covered directory now holds %+v", kept)
 	}
 
@@ -112,7 +112,7 @@ func TestPeoplesFilesOutlastAStartAndAPurge(t *testing.T) {
 		"backups/etcd/.download.partial", "backups/etcd/manual-other-1-20260101T000000.000Z.db", "backups/etcd/ssh", "backups/etcd/ssh.keys.age",
 		"backups/notes.db", "pki/own.key", "recovery/old/etcd.db", "recovery/runbook.txt", "set-aside/my-auto-copy/db", "tls/own.crt",
 	}
-	abandoned := filepath.Join("recovery", datadir.NewWorkshopName(), "received")
+	abandoned := filepath.Join("recovery", datadir.NewStagingName(), "received")
 	for _, name := range append(theirs, abandoned) {
 		s.must(datadir.WriteFile(filepath.Join(string(b.Dir), name), []byte("text"), 0o600))
 	}

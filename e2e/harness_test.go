@@ -314,9 +314,9 @@ func containsAll(text string, parts ...string) error {
 	return nil
 }
 
-func (n *node) record() joinflow.Record {
+func (n *node) record() joinflow.StateFile {
 	n.Helper()
-	record, err := daemon.ReadRecord(n.Dir)
+	record, err := daemon.ReadStateFile(n.Dir)
 	n.must(err)
 	return record
 }

@@ -164,7 +164,7 @@ func TestSystemWrongDiskIsTakenAwayAgain(t *testing.T) {
 // waitCluster waits until the node serves the cluster that is on a disk.
 func (n *node) waitCluster(disk string) *node {
 	n.Helper()
-	id := must(daemon.ReadRecord(datadir.Dir(disk))).ClusterID
+	id := must(daemon.ReadStateFile(datadir.Dir(disk))).ClusterID
 	n.waitInfo("the disk's cluster", func(info api.Info) bool { return info.ClusterID == id })
 	return n
 }

@@ -99,7 +99,7 @@ func TestEveryReleasedFormatOpens(t *testing.T) {
 			if info := a.start().waitListed("a"); info.ClusterID != stored.ClusterID || a.record().MemberID != stored.MemberID || a.record().NodeID != stored.NodeID {
 				t.Fatalf("%+v became %+v", stored, a.record())
 			}
-			if a.countLog("derived it again") > 0 || len(a.record().Lineage) != 1 {
+			if a.countLog("derived it again") > 0 || len(a.record().History) != 1 {
 				t.Error("state.json was not read whole")
 			}
 			s.want(a.cli("token", "show"), 0, token)

@@ -24,7 +24,7 @@ func (a *app) env() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			record, err := daemon.ReadRecord(dir)
+			record, err := daemon.ReadStateFile(dir)
 			if err != nil {
 				return err
 			}

@@ -34,7 +34,7 @@ func (a *app) recoverFrom(ctx context.Context, settings *config.Settings, source
 		log := logging.New(os.Stderr, zerolog.WarnLevel, settings.LogFormat)
 		defer log.Flush()
 		listen := source != nil && source.IfEmpty
-		if err := daemon.Visit(ctx, settings, buildVersion(), log.Logger, listen, carry); err != nil {
+		if err := daemon.RunOffline(ctx, settings, buildVersion(), log.Logger, listen, carry); err != nil {
 			return err
 		}
 		if result.Changed {

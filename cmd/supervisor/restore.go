@@ -52,7 +52,7 @@ func (a *app) ownCluster() (plan api.RecoveryPlan) {
 	if err != nil {
 		return plan
 	}
-	if record, err := daemon.ReadRecord(dir); err == nil && record.ClusterID != 0 {
+	if record, err := daemon.ReadStateFile(dir); err == nil && record.ClusterID != 0 {
 		plan.Existing = "this node has cluster " + record.ClusterID.String()
 	}
 	return plan

@@ -91,7 +91,7 @@ func (a *app) snapshotList() *cobra.Command {
 				return err
 			}
 			listing, err := viaDaemon(a, func() (backup.Listing, error) { return httpapi.NewClient(settings.DataDir).Snapshots(cmd.Context()) },
-				func() (backup.Listing, error) { return (&backup.Keeper{Settings: settings}).List(cmd.Context()) })
+				func() (backup.Listing, error) { return (&backup.Scheduler{Settings: settings}).List(cmd.Context()) })
 			if err != nil {
 				return err
 			}

@@ -83,7 +83,7 @@ func (a *app) report(ctx context.Context, printInfo func(api.Info)) (api.Info, e
 func storedStatus(dir datadir.Dir, why error) *api.Failure {
 	failure := httpapi.AsFailure(problem.New(problem.ServerUnreachable, "%v", why).
 		Hintf("`systemctl start etcd-supervisor` starts it, and `journalctl -u etcd-supervisor` says why it stopped"))
-	if record, err := daemon.ReadRecord(dir); err == nil {
+	if record, err := daemon.ReadStateFile(dir); err == nil {
 		failure.Node = &api.NodeInfo{Name: record.Name, Phase: record.Phase, HexID: record.MemberID}
 		failure.LastKnown = &api.LastKnown{ObservedAt: record.ObservedAt, Members: []api.MemberInfo{}}
 		if record.Phase == cluster.PhaseRemoved {

@@ -18,16 +18,16 @@ import (
 )
 
 func TestRetentionTakesOnlyThisNodesScheduledSnapshots(t *testing.T) {
-	self, day := wire.Card{Name: "db-1", ClusterID: 0xab}, time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	self, day := wire.NodeStatus{Name: "db-1", ClusterID: 0xab}, time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	on := func(n int) time.Time { return day.AddDate(0, 0, n) }
 	// The newest was taken after the clock was set back.
 	oldest, newest := nameFor(Scheduled, self, on(1)), nameFor(Scheduled, self, on(0))
 	var entries []Entry
 	for _, name := range []string{
 		nameFor(Scheduled, self, on(2)), oldest, newest, nameFor(Manual, self, on(-1)), "copy-of-" + oldest,
-		nameFor(Scheduled, wire.Card{Name: "db", ClusterID: 0xab}, on(-1)),
-		nameFor(Scheduled, wire.Card{Name: "db-1-ab", ClusterID: 0xab}, on(-1)),
-		nameFor(Scheduled, wire.Card{Name: "db-1", ClusterID: 0xabc}, on(-1)),
+		nameFor(Scheduled, wire.NodeStatus{Name: "db", ClusterID: 0xab}, on(-1)),
+		nameFor(Scheduled, wire.NodeStatus{Name: "db-1-ab", ClusterID: 0xab}, on(-1)),
+		nameFor(Scheduled, wire.NodeStatus{Name: "db-1", ClusterID: 0xabc}, on(-1)),
 	} {
 		e, ok := describe(name, name, 1, day)
 		if !ok {
@@ -63,16 +63,16 @@ func TestFailedPruningIsAProblemUntilItSucceeds(t *testing.T) {
 	if err := os.WriteFile(folder, nil, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	k := Keeper{Settings: new(config.Settings)}
+	k := Scheduler{Settings: new(config.Settings)}
 	k.Settings.Snapshots = config.Snapshots{Dir: folder, Schedule: cron.Every(time.Hour), Retention: 1}
-	self := wire.Self{Card: wire.Card{Name: "a", ClusterID: 1}}
+	self := wire.LocalNode{NodeStatus: wire.NodeStatus{Name: "a", ClusterID: 1}}
 	s := &schedule{clusterID: 1, newest: Entry{CreatedAt: time.Now()}, mayPrune: true}
 	k.step(t.Context(), s, self)
 	if p := k.Problems(); len(p) != 1 || p[0].Reason != problem.SnapshotFailed || !strings.Contains(p[0].Message, "prune") || !strings.Contains(p[0].Cause, "not a directory") {
 		t.Fatalf("the problems are %+v", p)
 	}
 	// By the next try the newest snapshot is gone, so the one before it must stay.
-	older := filepath.Join(folder, nameFor(Scheduled, self.Card, time.Now().Add(-time.Hour)))
+	older := filepath.Join(folder, nameFor(Scheduled, self.NodeStatus, time.Now().Add(-time.Hour)))
 	if err := errors.Join(os.Remove(folder), os.Mkdir(folder, 0o700), os.WriteFile(older, nil, 0o600)); err != nil {
 		t.Fatal(err)
 	}
@@ -87,11 +87,11 @@ func TestFailedPruningIsAProblemUntilItSucceeds(t *testing.T) {
 }
 
 func TestNoRecoveryBesideAnother(t *testing.T) {
-	card := func(name string) wire.Card {
-		return wire.Card{Name: name, NodeID: cluster.NodeID(name), Instance: cluster.Instance(name), ClusterID: 1, Phase: cluster.PhaseVoter}
+	card := func(name string) wire.NodeStatus {
+		return wire.NodeStatus{Name: name, NodeID: cluster.NodeID(name), Instance: cluster.Instance(name), ClusterID: 1, Phase: cluster.PhaseVoter}
 	}
 	for _, busy := range []bool{false, true} {
-		s := Situation{Self: wire.Self{Card: card("a")}, Log: &cluster.LogEnd{Index: 9}, Survivors: []wire.Survivor{{Card: card("b"), Recovering: busy}}}
+		s := Situation{Self: wire.LocalNode{NodeStatus: card("a")}, Log: &cluster.LogEnd{Index: 9}, Others: []wire.RecoveryStatus{{Node: card("b"), Recovering: busy}}}
 		_, force := PlanForce(s)
 		_, restore := PlanRestore(s, Origin{})
 		for _, p := range []*problem.Problem{force, restore} {

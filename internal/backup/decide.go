@@ -18,14 +18,14 @@ const sameRunbook = time.Hour
 // Situation is everything that the plan of a recovery may rest on.
 type Situation struct {
 	Now  time.Time
-	Self wire.Self
+	Self wire.LocalNode
 	// Log is this node's, if it is readable.
 	Log *cluster.LogEnd
 	// HasData means that etcd's directory is not known to be empty.
 	HasData bool
 	// Offline means that the daemon is not running.
-	Offline   bool
-	Survivors []wire.Survivor
+	Offline bool
+	Others  []wire.RecoveryStatus
 	// OnPeerPort are the members at whose peer port an etcd has just answered, and
 	// Calling those whose supervisors have lately called this one.
 	OnPeerPort, Calling []cluster.ID
@@ -58,15 +58,15 @@ func PlanRestore(s Situation, from Origin) (api.RecoveryPlan, *problem.Problem) 
 		return plan, p
 	}
 	plan.Served = max(plan.Served, from.Revision)
-	if s.Self.Unsettled {
+	if s.Self.AddressChanged {
 		plan.Replaces, plan.Copy = 0, true
 		plan.Notes = append(plan.Notes, "This data directory was last used at another address, so it is taken for a copy.")
 	}
 	if plan.Replaces == 0 {
 		plan.Notes = append(plan.Notes, "It becomes a new cluster of this one node, and replaces no other.")
-		if i := slices.IndexFunc(s.Survivors, func(o wire.Survivor) bool { return o.Card.Phase.IsMember() }); i >= 0 {
+		if i := slices.IndexFunc(s.Others, func(o wire.RecoveryStatus) bool { return o.Node.Phase.IsMember() }); i >= 0 {
 			plan.Notes = append(plan.Notes, fmt.Sprintf("%s belongs to cluster %s, which is not touched and will not follow. To replace that cluster, restore on one of its members.",
-				s.Survivors[i].Card.Name, s.Survivors[i].Card.ClusterID))
+				s.Others[i].Node.Name, s.Others[i].Node.ClusterID))
 			return plan, nil
 		}
 		plan.Notes = append(plan.Notes, s.silentServers()...)
@@ -87,9 +87,9 @@ func PlanRestore(s Situation, from Origin) (api.RecoveryPlan, *problem.Problem) 
 		}
 	}
 	// The others follow within a second, so a restore on each would find no rival.
-	if n := len(s.Self.Lineage); n > 0 {
-		last := s.Self.Lineage[n-1]
-		answers := slices.ContainsFunc(s.fellows(), func(o wire.Survivor) bool { return o.Card.Name == last.Node })
+	if n := len(s.Self.History); n > 0 {
+		last := s.Self.History[n-1]
+		answers := slices.ContainsFunc(s.fellows(), func(o wire.RecoveryStatus) bool { return o.Node.Name == last.Node })
 		if answers && last.By == plan.Replaces && last.Snapshot == from.Checksum && s.Now.Sub(last.At) < sameRunbook {
 			return plan, problem.New(problem.Superseded, "%s has just restored this snapshot, and this node has already followed it", last.Node).
 				Hintf("a restore is run on one node only; to restore it once more, run the command on %s", last.Node)
@@ -132,23 +132,23 @@ func PlanForce(s Situation) (api.RecoveryPlan, *problem.Problem) {
 	plan.Accepted.Term = s.Log.Term
 	plan.Notes = append(plan.Notes, fmt.Sprintf("A new cluster replaces cluster %s, with all that %s has: the log up to entry %d, and revision %d at most.",
 		plan.Replaces, s.Self.Name, s.Log.Index, s.Log.Revision))
-	if s.Self.Unsettled {
+	if s.Self.AddressChanged {
 		plan.Notes = append(plan.Notes, "This data directory was last used at another address. If it is a copy, the original cluster stops when the two meet.")
 	}
 	best := *s.Log
 	for _, o := range s.fellows() {
 		if o.Log == nil {
-			plan.Notes = append(plan.Notes, o.Card.Name+" answers, but cannot read its log now. It may be ahead; `supervisor status` there says more.")
+			plan.Notes = append(plan.Notes, o.Node.Name+" answers, but cannot read its log now. It may be ahead; `supervisor status` there says more.")
 			continue
 		}
 		if !o.Log.After(*s.Log) {
-			plan.Notes = append(plan.Notes, o.Card.Name+" answers and is not ahead; it will follow.")
+			plan.Notes = append(plan.Notes, o.Node.Name+" answers and is not ahead; it will follow.")
 			continue
 		}
 		plan.Accepted = plan.Accepted.Max(o.Log.Position())
-		plan.Notes = append(plan.Notes, fmt.Sprintf("%s is further ahead, at entry %d and revision %d at most. What only it has will be lost.", o.Card.Name, o.Log.Index, o.Log.Revision))
+		plan.Notes = append(plan.Notes, fmt.Sprintf("%s is further ahead, at entry %d and revision %d at most. What only it has will be lost.", o.Node.Name, o.Log.Index, o.Log.Revision))
 		if o.Log.After(best) {
-			best, plan.Better = *o.Log, o.Card.Name
+			best, plan.Better = *o.Log, o.Node.Name
 		}
 	}
 	plan.Notes = append(plan.Notes, s.missing()...)
@@ -162,26 +162,26 @@ func PlanForce(s Situation) (api.RecoveryPlan, *problem.Problem) {
 // machine that is no longer listed, or a copy of a running node's disk, makes a safe drill.
 func (s Situation) begin() (plan api.RecoveryPlan) {
 	plan.Copy = s.Self.Problem != nil && s.Self.Problem.Reason == problem.Cloned
-	for _, start := range s.Self.Lineage {
+	for _, start := range s.Self.History {
 		plan.Served = max(plan.Served, start.Start)
 	}
 	if s.Log != nil {
 		plan.Served = max(plan.Served, s.Log.Revision)
 	}
-	for _, o := range s.Survivors {
+	for _, o := range s.Others {
 		if o.Log != nil {
 			plan.Served = max(plan.Served, o.Log.Revision)
 		}
-		plan.Copy = plan.Copy || o.Card.NodeID == s.Self.NodeID && o.Card.Instance != s.Self.Instance && !o.Card.Unsettled
+		plan.Copy = plan.Copy || o.Node.NodeID == s.Self.NodeID && o.Node.Instance != s.Self.Instance && !o.Node.AddressChanged
 	}
-	dropped := s.Self.Phase.IsMember() && slices.ContainsFunc(s.fellows(), func(o wire.Survivor) bool {
-		return o.Card.Etcd.Quorum && len(o.Members) > 0 && !o.Members.Has(s.Self.MemberID)
+	dropped := s.Self.Phase.IsMember() && slices.ContainsFunc(s.fellows(), func(o wire.RecoveryStatus) bool {
+		return o.Node.Etcd.Quorum && len(o.Members) > 0 && !o.Members.Has(s.Self.MemberID)
 	})
 	if !plan.Copy && !dropped && s.Self.Phase != cluster.PhaseRemoved {
 		plan.Replaces = s.Self.ClusterID
 	}
-	if s.Self.Lineage.Replaces(plan.Replaces) {
-		plan.Notes = append(plan.Notes, fmt.Sprintf("Cluster %s has already replaced this node's cluster. If it still runs somewhere, this makes a rival to it.", s.Self.Lineage.Head()))
+	if s.Self.History.Replaces(plan.Replaces) {
+		plan.Notes = append(plan.Notes, fmt.Sprintf("Cluster %s has already replaced this node's cluster. If it still runs somewhere, this makes a rival to it.", s.Self.History.Head()))
 	}
 	return plan
 }
@@ -190,32 +190,32 @@ func (s Situation) begin() (plan api.RecoveryPlan) {
 // runbook has people restore on every one, which here would make rival clusters.
 func (s Situation) preempted(plan api.RecoveryPlan, from Origin) *problem.Problem {
 	const hint = "a recovery is run on one node only. Start this node's service, and it follows; if it reports a problem instead, `supervisor rejoin --force` joins that cluster"
-	for _, o := range s.Survivors {
-		theirs := o.Card.ClusterID
+	for _, o := range s.Others {
+		theirs := o.Node.ClusterID
 		switch {
-		case o.Card.Instance == s.Self.Instance:
+		case o.Node.Instance == s.Self.Instance:
 		case o.Recovering:
-			return problem.New(problem.Superseded, "a recovery is being carried out on %s at this moment", o.Card.Name).Hintf("run it on one node only")
-		case theirs == 0 || theirs == s.Self.ClusterID || theirs != o.Lineage.Head() || o.Card.Phase == cluster.PhaseRemoved:
-		case o.Lineage.Replaces(plan.Replaces):
-			return problem.New(problem.Superseded, "%s already runs cluster %s, the successor of this node's cluster", o.Card.Name, theirs).Hintf(hint)
-		case !s.Self.Lineage.Replaces(theirs) && slices.ContainsFunc(o.Lineage, from.led):
-			return problem.New(problem.Superseded, "%s already runs cluster %s, a successor of the snapshot's cluster", o.Card.Name, theirs).Hintf(hint)
+			return problem.New(problem.Superseded, "a recovery is being carried out on %s at this moment", o.Node.Name).Hintf("run it on one node only")
+		case theirs == 0 || theirs == s.Self.ClusterID || theirs != o.History.Head() || o.Node.Phase == cluster.PhaseRemoved:
+		case o.History.Replaces(plan.Replaces):
+			return problem.New(problem.Superseded, "%s already runs cluster %s, the successor of this node's cluster", o.Node.Name, theirs).Hintf(hint)
+		case !s.Self.History.Replaces(theirs) && slices.ContainsFunc(o.History, from.led):
+			return problem.New(problem.Superseded, "%s already runs cluster %s, a successor of the snapshot's cluster", o.Node.Name, theirs).Hintf(hint)
 		}
 	}
 	return nil
 }
 
 // led reports whether a succession carries on this snapshot's cluster.
-func (from Origin) led(s cluster.Succession) bool {
+func (from Origin) led(s cluster.Replacement) bool {
 	return from.Checksum != "" && s.Snapshot == from.Checksum || from.ClusterID != 0 && (s.Origin == from.ClusterID || s.Of == from.ClusterID)
 }
 
 // fellows are the other members of this node's cluster that answered.
-func (s Situation) fellows() (fellows []wire.Survivor) {
-	for _, o := range s.Survivors {
-		known := slices.ContainsFunc(fellows, func(f wire.Survivor) bool { return f.Card.NodeID == o.Card.NodeID })
-		if o.Card.ClusterID == s.Self.ClusterID && o.Card.Phase.IsMember() && o.Card.NodeID != s.Self.NodeID && !known {
+func (s Situation) fellows() (fellows []wire.RecoveryStatus) {
+	for _, o := range s.Others {
+		known := slices.ContainsFunc(fellows, func(f wire.RecoveryStatus) bool { return f.Node.NodeID == o.Node.NodeID })
+		if o.Node.ClusterID == s.Self.ClusterID && o.Node.Phase.IsMember() && o.Node.NodeID != s.Self.NodeID && !known {
 			fellows = append(fellows, o)
 		}
 	}
@@ -231,15 +231,15 @@ func (s Situation) standing() string {
 	if s.Self.Etcd.Quorum {
 		return "this node has one"
 	}
-	startable := s.Offline && s.Log != nil && !s.Self.Lineage.Replaces(s.Self.ClusterID)
+	startable := s.Offline && s.Log != nil && !s.Self.History.Replaces(s.Self.ClusterID)
 	if voters.Has(s.Self.MemberID) && (starting(s.Self.Etcd) || startable) {
 		running++
 	}
 	for _, o := range s.fellows() {
-		if o.Card.Etcd.Quorum {
-			return o.Card.Name + " has one"
+		if o.Node.Etcd.Quorum {
+			return o.Node.Name + " has one"
 		}
-		if voters.Has(o.Card.MemberID) && starting(o.Card.Etcd) {
+		if voters.Has(o.Node.MemberID) && starting(o.Node.Etcd) {
 			running++
 		}
 	}

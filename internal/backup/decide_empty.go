@@ -19,9 +19,9 @@ func (s Situation) existing() string {
 	case len(s.SignsOfLife) > 0:
 		return "a cluster runs at " + s.SignsOfLife[0]
 	}
-	for _, o := range s.Survivors {
+	for _, o := range s.Others {
 		otherCAs := o.Fault != nil && (o.Fault.Reason == problem.CAMismatch || o.Fault.Reason == problem.ClusterMismatch)
-		if o.Card.ClusterID != 0 || o.Recovering || otherCAs {
+		if o.Node.ClusterID != 0 || o.Recovering || otherCAs {
 			return "a cluster runs at " + o.URL
 		}
 	}
@@ -41,8 +41,8 @@ func (s Situation) notChosen() *problem.Problem {
 		return nil
 	}
 	first := s.InitialServers[0]
-	reachedItself := func(o wire.Survivor) bool { return o.Self && o.URL == first }
-	if first == s.Self.SupervisorURL || slices.ContainsFunc(s.Survivors, reachedItself) {
+	reachedItself := func(o wire.RecoveryStatus) bool { return o.Self && o.URL == first }
+	if first == s.Self.SupervisorURL || slices.ContainsFunc(s.Others, reachedItself) {
 		return nil
 	}
 	return problem.New(problem.BadRequest, "nothing was restored, since --if-empty leaves that to the lowest of initial-servers").

@@ -11,22 +11,22 @@ import (
 )
 
 // unreached are the other members whose supervisors did not answer the survey.
-func (s Situation) unreached() cluster.Roster {
+func (s Situation) unreached() cluster.Members {
 	fellows := s.fellows()
 	return s.Self.Members.Without(s.Self.MemberID).Where(func(m cluster.Member) bool {
 		// This node's list may be old. A member that has joined again since has another ID.
-		return !slices.ContainsFunc(fellows, func(o wire.Survivor) bool {
-			return o.Card.MemberID == m.ID || m.SupervisorURL != "" && o.Card.SupervisorURL == m.SupervisorURL
+		return !slices.ContainsFunc(fellows, func(o wire.RecoveryStatus) bool {
+			return o.Node.MemberID == m.ID || m.SupervisorURL != "" && o.Node.SupervisorURL == m.SupervisorURL
 		})
 	})
 }
 
 // describe lists members by name, each with why it did not answer.
-func (s Situation) describe(members cluster.Roster) string {
+func (s Situation) describe(members cluster.Members) string {
 	var names []string
 	for _, m := range members {
 		why := "it is not there"
-		for _, o := range s.Survivors {
+		for _, o := range s.Others {
 			if o.URL == m.SupervisorURL && o.Fault != nil {
 				why = cluster.HostPort(o.URL) + ": " + o.Fault.Message
 			}
@@ -62,9 +62,9 @@ func (s Situation) cannotTell() *problem.Problem {
 
 // quorumNeedsOneOf reports whether the cluster has a quorum that it could not have
 // without one of these members.
-func (s Situation) quorumNeedsOneOf(members cluster.Roster) bool {
-	hasQuorum := s.Self.Etcd.Quorum || slices.ContainsFunc(s.fellows(), func(o wire.Survivor) bool {
-		return o.Card.Etcd.Quorum
+func (s Situation) quorumNeedsOneOf(members cluster.Members) bool {
+	hasQuorum := s.Self.Etcd.Quorum || slices.ContainsFunc(s.fellows(), func(o wire.RecoveryStatus) bool {
+		return o.Node.Etcd.Quorum
 	})
 	voters := len(s.Self.Members.Voters())
 	return hasQuorum && voters-len(members.Voters()) < cluster.Quorum(voters)
@@ -96,7 +96,7 @@ func (s Situation) following() string {
 // silentServers names those that a node without a cluster has asked in vain.
 func (s Situation) silentServers() []string {
 	var silent []string
-	for _, o := range s.Survivors {
+	for _, o := range s.Others {
 		// That reason is from a node that has answered, and has no cluster.
 		if o.Fault != nil && o.Fault.Reason != problem.WaitingForServers {
 			silent = append(silent, cluster.HostPort(o.URL)+" ("+o.Fault.Message+")")

@@ -24,22 +24,22 @@ func TestARecoveryBesideMembersThatDoNotAnswer(t *testing.T) {
 		"c is alive beside a quorum": {quorum: true, bAnswers: true, onPeerPort: []cluster.ID{3}, refusal: "cluster: c ("},
 	} {
 		s := Situation{OnPeerPort: c.onPeerPort, Calling: c.calling, Log: &cluster.LogEnd{Index: 9}}
-		s.Self.Card = wire.Card{NodeID: "a", Instance: "a", Phase: cluster.PhaseVoter, ClusterID: 7, MemberID: 1}
+		s.Self.NodeStatus = wire.NodeStatus{NodeID: "a", Instance: "a", Phase: cluster.PhaseVoter, ClusterID: 7, MemberID: 1}
 		s.Self.Etcd.Quorum = c.quorum
-		s.Self.Members = cluster.Roster{{ID: 1, Name: "a"}}
+		s.Self.Members = cluster.Members{{ID: 1, Name: "a"}}
 		for i, other := range []string{"b", "c"} {
 			m := cluster.Member{ID: cluster.ID(2 + i), Name: other}
 			m.SupervisorURL = "https://" + other + ":1"
 			s.Self.Members = append(s.Self.Members, m)
-			survivor := wire.Survivor{URL: m.SupervisorURL, Fault: problem.New(problem.ServerUnreachable, "no answer in time")}
+			survivor := wire.RecoveryStatus{URL: m.SupervisorURL, Fault: problem.New(problem.ServerUnreachable, "no answer in time")}
 			if other == "b" && c.bAnswers {
 				survivor.Fault = nil
-				survivor.Card = wire.Card{NodeID: "b", Phase: cluster.PhaseVoter, ClusterID: 7, MemberID: m.ID, Endpoints: m.Endpoints}
+				survivor.Node = wire.NodeStatus{NodeID: "b", Phase: cluster.PhaseVoter, ClusterID: 7, MemberID: m.ID, Endpoints: m.Endpoints}
 				if c.bRejoined {
-					survivor.Card.MemberID = 9
+					survivor.Node.MemberID = 9
 				}
 			}
-			s.Survivors = append(s.Survivors, survivor)
+			s.Others = append(s.Others, survivor)
 		}
 		plan, refusal := PlanRestore(s, Origin{})
 		if (refusal != nil) != (c.refusal != "") || refusal != nil && !strings.Contains(refusal.Message, c.refusal) {

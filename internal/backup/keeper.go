@@ -30,10 +30,10 @@ type Etcd interface {
 	Snapshot(context.Context) (stream io.ReadCloser, size int64, err error)
 }
 
-// Keeper takes this node's snapshots.
-type Keeper struct {
+// Scheduler takes this node's snapshots.
+type Scheduler struct {
 	Settings *config.Settings
-	Self     func() wire.Self
+	Self     func() wire.LocalNode
 	Etcd     Etcd
 	Keys     *tlsutil.Keyring
 	Log      zerolog.Logger
@@ -69,11 +69,11 @@ func (s Saved) announced() Saved {
 	return s
 }
 
-func (k *Keeper) folder() string { return k.Settings.DataDir.Snapshots(k.Settings.Snapshots.Dir) }
+func (k *Scheduler) folder() string { return k.Settings.DataDir.Snapshots(k.Settings.Snapshots.Dir) }
 
 // Open begins a snapshot. With quorum it holds every write acknowledged so far;
 // without, what this member has applied.
-func (k *Keeper) Open(ctx context.Context) (Live, error) {
+func (k *Scheduler) Open(ctx context.Context) (Live, error) {
 	self, status := k.Self(), k.Etcd.Status()
 	if status.State != cluster.EtcdRunning || !status.Members.Has(self.MemberID) {
 		return Live{}, problem.New(problem.SnapshotFailed, "this node has no etcd with data to take a snapshot of").Hintf("`supervisor status` says why")
@@ -86,7 +86,7 @@ func (k *Keeper) Open(ctx context.Context) (Live, error) {
 }
 
 // take stores a snapshot in the folder. Its Location is the path that this process uses.
-func (k *Keeper) take(ctx context.Context, kind Kind, report Report) (Saved, error) {
+func (k *Scheduler) take(ctx context.Context, kind Kind, report Report) (Saved, error) {
 	k.writing.Lock()
 	defer k.writing.Unlock()
 	saved, err := watched(ctx, &k.stalls, folderTimeout, report, func(ctx context.Context, report Report) (Saved, error) {
@@ -98,13 +98,13 @@ func (k *Keeper) take(ctx context.Context, kind Kind, report Report) (Saved, err
 	return saved, nil
 }
 
-func (k *Keeper) store(ctx context.Context, kind Kind, report Report) (Saved, error) {
+func (k *Scheduler) store(ctx context.Context, kind Kind, report Report) (Saved, error) {
 	if err := checkDisk(k.folder()); err != nil {
 		return Saved{}, err
 	}
 	self := k.Self()
-	sweepFolder(k.folder(), self.Card)
-	file := filepath.Join(k.folder(), nameFor(kind, self.Card, testhook.Now()))
+	sweepFolder(k.folder(), self.NodeStatus)
+	file := filepath.Join(k.folder(), nameFor(kind, self.NodeStatus, testhook.Now()))
 	live, err := k.Open(ctx)
 	if err != nil {
 		return Saved{}, err
@@ -126,7 +126,7 @@ func Failed(doing string, err error) *problem.Problem {
 }
 
 // scheduled takes a snapshot that retention counts.
-func (k *Keeper) scheduled(ctx context.Context) (Entry, error) {
+func (k *Scheduler) scheduled(ctx context.Context) (Entry, error) {
 	if k.Etcd.Status().Alarmed(cluster.AlarmCorrupt) {
 		return Entry{}, problem.New(problem.SnapshotFailed, "no snapshot is taken while the members' data differs, so that the good ones stay").Hintf("see DataDamaged")
 	}
@@ -141,32 +141,32 @@ func (k *Keeper) scheduled(ctx context.Context) (Entry, error) {
 }
 
 // entries lists the folder.
-func (k *Keeper) entries(ctx context.Context) ([]Entry, error) {
+func (k *Scheduler) entries(ctx context.Context) ([]Entry, error) {
 	return watched(ctx, &k.stalls, folderTimeout, nil, func(context.Context, Report) ([]Entry, error) {
 		return ListFolder(k.folder())
 	})
 }
 
 // inFolder is watched for a job without a result.
-func (k *Keeper) inFolder(ctx context.Context, timeout time.Duration, report Report, do func(context.Context, Report) error) error {
+func (k *Scheduler) inFolder(ctx context.Context, timeout time.Duration, report Report, do func(context.Context, Report) error) error {
 	_, err := watched(ctx, &k.stalls, timeout, report, func(ctx context.Context, report Report) (struct{}, error) {
 		return struct{}{}, do(ctx, report)
 	})
 	return err
 }
 
-func (k *Keeper) remove(ctx context.Context, file string) error {
+func (k *Scheduler) remove(ctx context.Context, file string) error {
 	return k.inFolder(ctx, folderTimeout, nil, func(context.Context, Report) error { return removeFile(file) })
 }
 
 // upload waits longer than the bucket does, so that a silent S3 server is named as such.
-func (k *Keeper) upload(ctx context.Context, b *bucket, file, key string, report Report) error {
+func (k *Scheduler) upload(ctx context.Context, b *bucket, file, key string, report Report) error {
 	return k.inFolder(ctx, stallTimeout+folderTimeout, report, func(ctx context.Context, report Report) error {
 		return b.upload(ctx, file, key, report)
 	})
 }
 
-func (k *Keeper) prune(ctx context.Context, self wire.Card, newest Entry) error {
+func (k *Scheduler) prune(ctx context.Context, self wire.NodeStatus, newest Entry) error {
 	entries, err := k.entries(ctx)
 	if !slices.ContainsFunc(entries, func(e Entry) bool { return e.Name == newest.Name }) {
 		return err // Someone has taken it away, so the older ones are all there is.

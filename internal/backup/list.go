@@ -20,7 +20,7 @@ type Listing struct {
 // List returns the snapshots in snapshot-dir and then those in S3, oldest first.
 // If the folder's disk is gone or silent, those in S3 are what the operator needs,
 // so that is a problem of the listing and no error. It needs only k.Settings.
-func (k *Keeper) List(ctx context.Context) (Listing, error) {
+func (k *Scheduler) List(ctx context.Context) (Listing, error) {
 	listing := Listing{Snapshots: []Entry{}}
 	local, err := watched(ctx, &k.stalls, folderTimeout, nil, func(context.Context, Report) ([]Entry, error) {
 		entries, err := ListFolder(k.folder())

@@ -15,7 +15,7 @@ import (
 func folderURL(s3 config.S3) string { return S3Scheme + path.Join(s3.Bucket, s3.Folder) }
 
 // mirror makes sure that S3 has a snapshot.
-func (k *Keeper) mirror(ctx context.Context, newest Entry) error {
+func (k *Scheduler) mirror(ctx context.Context, newest Entry) error {
 	s3 := k.Settings.Snapshots.S3
 	b, err := openBucket(s3, s3.Bucket)
 	if err != nil {
@@ -42,7 +42,7 @@ func (k *Keeper) mirror(ctx context.Context, newest Entry) error {
 
 // pruneMirror deletes what s3-retention does not keep beside the newest snapshot,
 // which is there.
-func (k *Keeper) pruneMirror(ctx context.Context, self wire.Card, newest string) error {
+func (k *Scheduler) pruneMirror(ctx context.Context, self wire.NodeStatus, newest string) error {
 	s3 := k.Settings.Snapshots.S3
 	b, err := openBucket(s3, s3.Bucket)
 	if err != nil {

@@ -17,7 +17,7 @@ import (
 
 func TestABucketThatForbidsDeletesIsNoFailedCopy(t *testing.T) {
 	setAWS(t, "ACCESS_KEY_ID=id", "SECRET_ACCESS_KEY=secret")
-	self := wire.Card{Name: "a", ClusterID: 1}
+	self := wire.NodeStatus{Name: "a", ClusterID: 1}
 	older := nameFor(Scheduled, self, time.Now().Add(-time.Hour))
 	newest := nameFor(Scheduled, self, time.Now())
 	store := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -30,7 +30,7 @@ func TestABucketThatForbidsDeletesIsNoFailedCopy(t *testing.T) {
 	}))
 	defer store.Close()
 	step := func(retention int) schedule {
-		keeper := Keeper{Settings: new(config.Settings)}
+		keeper := Scheduler{Settings: new(config.Settings)}
 		keeper.Settings.Snapshots.S3 = config.S3{Endpoint: store.URL, Region: "here", Bucket: "bucket", Retention: retention}
 		s := schedule{newest: Entry{Name: newest}, mayPruneS3: true}
 		keeper.stepS3(t.Context(), &s, self)
@@ -48,7 +48,7 @@ func TestABucketThatForbidsDeletesIsNoFailedCopy(t *testing.T) {
 
 func TestWhatPruningDeletesInABucket(t *testing.T) {
 	setAWS(t, "ACCESS_KEY_ID=id", "SECRET_ACCESS_KEY=secret")
-	self := wire.Card{Name: "a", ClusterID: 1}
+	self := wire.NodeStatus{Name: "a", ClusterID: 1}
 	repacked := nameFor(Scheduled, self, time.Now().Add(-2*time.Hour))
 	older := nameFor(Scheduled, self, time.Now().Add(-time.Hour))
 	newest := nameFor(Scheduled, self, time.Now())
@@ -71,7 +71,7 @@ func TestWhatPruningDeletesInABucket(t *testing.T) {
 	}))
 	defer store.Close()
 	deletedAfter := func(s schedule) []string {
-		keeper := Keeper{Settings: new(config.Settings)}
+		keeper := Scheduler{Settings: new(config.Settings)}
 		keeper.Settings.Snapshots.S3 = config.S3{Endpoint: store.URL, Region: "here", Bucket: "bucket", Retention: 1}
 		keeper.stepS3(t.Context(), &s, self)
 		mu.Lock()

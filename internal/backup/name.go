@@ -40,7 +40,7 @@ type Entry struct {
 	Size      int64      `json:"size"`
 }
 
-func nameFor(kind Kind, self wire.Card, at time.Time) string {
+func nameFor(kind Kind, self wire.NodeStatus, at time.Time) string {
 	return string(kind) + "-" + nodeLabel(self.Name) + "-" + self.ClusterID.String() + "-" + at.UTC().Format(timeInName) + ".db"
 }
 
@@ -99,7 +99,7 @@ func oldestFirst(entries []Entry) []Entry {
 }
 
 // own returns the scheduled snapshots that this node took of its cluster.
-func own(entries []Entry, self wire.Card) []Entry {
+func own(entries []Entry, self wire.NodeStatus) []Entry {
 	return oldestFirst(slices.DeleteFunc(slices.Clone(entries), func(e Entry) bool {
 		return e.Kind != Scheduled || !e.takenBy(self.Name) || e.ClusterID != self.ClusterID
 	}))
@@ -107,7 +107,7 @@ func own(entries []Entry, self wire.Card) []Entry {
 
 // surplus returns what retention does not keep. The one just made is the newest,
 // whatever the clock said of the others.
-func surplus(entries []Entry, self wire.Card, newest string, retention int) []Entry {
+func surplus(entries []Entry, self wire.NodeStatus, newest string, retention int) []Entry {
 	older := slices.DeleteFunc(own(entries, self), func(e Entry) bool { return e.Name == newest })
 	return older[:max(0, len(older)-retention+1)]
 }

@@ -12,8 +12,8 @@ import (
 func TestEveryNodeNameFitsAFileName(t *testing.T) {
 	at := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	for _, length := range []int{1, maxLabel, maxLabel + 1, 200, 253} {
-		self := wire.Card{Name: strings.Repeat("n", length), ClusterID: math.MaxUint64}
-		namesake := wire.Card{Name: self.Name[1:] + "2", ClusterID: self.ClusterID}
+		self := wire.NodeStatus{Name: strings.Repeat("n", length), ClusterID: math.MaxUint64}
+		namesake := wire.NodeStatus{Name: self.Name[1:] + "2", ClusterID: self.ClusterID}
 		name := nameFor(Scheduled, self, at)
 		if longest := "." + name + KeysSuffix + "9223372036854775807"; len(longest) > 255 {
 			t.Errorf("a name of %d gives a temporary file's of %d", length, len(longest))

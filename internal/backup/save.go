@@ -14,7 +14,7 @@ import (
 
 // Save takes a manual snapshot, and copies it to S3 if that is set up. Given an
 // object's location, it leaves the snapshot there alone.
-func (k *Keeper) Save(ctx context.Context, object, actor string, report Report) (Saved, error) {
+func (k *Scheduler) Save(ctx context.Context, object, actor string, report Report) (Saved, error) {
 	saved, err := k.take(ctx, Manual, report)
 	if err != nil {
 		return Saved{}, err
@@ -42,7 +42,7 @@ func (k *Keeper) Save(ctx context.Context, object, actor string, report Report) 
 
 // copyTo uploads a file as an object. It returns where it kept that object's former
 // side file, if it did.
-func (k *Keeper) copyTo(ctx context.Context, file, object string, report Report) (string, error) {
+func (k *Scheduler) copyTo(ctx context.Context, file, object string, report Report) (string, error) {
 	b, key, err := openObject(k.Settings.Snapshots.S3, object)
 	if err != nil {
 		return "", err

@@ -22,7 +22,7 @@ type Status struct {
 }
 
 // Status returns the latest word of the schedule.
-func (k *Keeper) Status() Status {
+func (k *Scheduler) Status() Status {
 	if s := k.status.Load(); s != nil {
 		return *s
 	}
@@ -30,7 +30,7 @@ func (k *Keeper) Status() Status {
 }
 
 // Problems returns why the latest scheduled snapshot, upload or pruning failed, if it did.
-func (k *Keeper) Problems() []problem.Problem {
+func (k *Scheduler) Problems() []problem.Problem {
 	if p := k.Status().Problem; p != nil {
 		return []problem.Problem{*p}
 	}
@@ -53,7 +53,7 @@ type schedule struct {
 const retryLimit = 5 * time.Minute
 
 // Run takes the scheduled snapshots until ctx ends.
-func (k *Keeper) Run(ctx context.Context) {
+func (k *Scheduler) Run(ctx context.Context) {
 	if k.Settings.Snapshots.Schedule == nil {
 		return
 	}
@@ -74,13 +74,13 @@ func (k *Keeper) Run(ctx context.Context) {
 	}
 }
 
-func (k *Keeper) step(ctx context.Context, s *schedule, self wire.Self) {
+func (k *Scheduler) step(ctx context.Context, s *schedule, self wire.LocalNode) {
 	settings, now := k.Settings.Snapshots, testhook.Now()
 	// A time in the future is from a clock that has since been set back.
 	if s.clusterID != self.ClusterID || s.newest.CreatedAt.After(now) {
 		*s = schedule{clusterID: self.ClusterID, newest: Entry{CreatedAt: now}}
 		entries, _ := k.entries(ctx) // A folder that cannot be listed fails the next snapshot too.
-		if past := slices.DeleteFunc(own(entries, self.Card), func(e Entry) bool { return e.CreatedAt.After(now) }); len(past) > 0 {
+		if past := slices.DeleteFunc(own(entries, self.NodeStatus), func(e Entry) bool { return e.CreatedAt.After(now) }); len(past) > 0 {
 			s.newest = past[len(past)-1]
 		} else if !self.VoterSince.IsZero() && self.VoterSince.Before(now) {
 			s.newest.CreatedAt = self.VoterSince
@@ -108,7 +108,7 @@ func (k *Keeper) step(ctx context.Context, s *schedule, self wire.Self) {
 	}
 	if s.mayPrune {
 		s.prune.Try(retryLimit, func() *problem.Problem {
-			if err := k.prune(ctx, self.Card, s.newest); err != nil {
+			if err := k.prune(ctx, self.NodeStatus, s.newest); err != nil {
 				return Failed("prune the old snapshots in "+k.folder(), err)
 			}
 			s.mayPrune = false
@@ -117,14 +117,14 @@ func (k *Keeper) step(ctx context.Context, s *schedule, self wire.Self) {
 	}
 	publish()
 	if settings.S3.Bucket != "" {
-		k.stepS3(ctx, s, self.Card)
+		k.stepS3(ctx, s, self.NodeStatus)
 		publish()
 	}
 }
 
 // stepS3 copies the newest snapshot, and then prunes there. A bucket may well take
 // copies and forbid deletes, so each has its own failure.
-func (k *Keeper) stepS3(ctx context.Context, s *schedule, self wire.Card) {
+func (k *Scheduler) stepS3(ctx context.Context, s *schedule, self wire.NodeStatus) {
 	s3 := k.Settings.Snapshots.S3
 	if s.mirrored != s.newest.Name {
 		s.upload.Try(retryLimit, func() *problem.Problem {

@@ -19,7 +19,7 @@ const abandonedAfter = 24 * time.Hour
 
 // sweepFolder deletes what a crash left of this node's snapshots. Other nodes,
 // other clusters and people may have files in the folder too.
-func sweepFolder(folder string, self wire.Card) {
+func sweepFolder(folder string, self wire.NodeStatus) {
 	files, _ := os.ReadDir(folder)
 	var names []string
 	unfinished := map[string]bool{}

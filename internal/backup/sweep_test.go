@@ -11,10 +11,12 @@ import (
 )
 
 func TestSweepTakesOnlyWhatACrashLeft(t *testing.T) {
-	self := wire.Card{Name: "a", ClusterID: 1}
-	otherNode := wire.Card{Name: "b", ClusterID: 1}
-	otherCluster := wire.Card{Name: "a", ClusterID: 2}
-	name := func(kind Kind, by wire.Card, second int64) string { return nameFor(kind, by, time.Unix(second, 0)) }
+	self := wire.NodeStatus{Name: "a", ClusterID: 1}
+	otherNode := wire.NodeStatus{Name: "b", ClusterID: 1}
+	otherCluster := wire.NodeStatus{Name: "a", ClusterID: 2}
+	name := func(kind Kind, by wire.NodeStatus, second int64) string {
+		return nameFor(kind, by, time.Unix(second, 0))
+	}
 	files := []struct {
 		name      string
 		old, goes bool

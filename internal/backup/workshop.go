@@ -17,9 +17,9 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
-// Workshop is a folder under recovery/ in which one cluster is built. It holds a
+// Staging is a folder under recovery/ in which one cluster is built. It holds a
 // database first, and then etcd's directory and perhaps CAs.
-type Workshop struct {
+type Staging struct {
 	Dir    datadir.Dir
 	Folder string
 
@@ -27,16 +27,16 @@ type Workshop struct {
 	dropLeases bool
 }
 
-// NewWorkshop makes an empty one.
-func NewWorkshop(dir datadir.Dir) (*Workshop, error) {
-	w := &Workshop{Dir: dir, Folder: datadir.NewWorkshopName()}
+// NewStaging makes an empty one.
+func NewStaging(dir datadir.Dir) (*Staging, error) {
+	w := &Staging{Dir: dir, Folder: datadir.NewStagingName()}
 	return w, datadir.MakeDir(w.path(""))
 }
 
-func (w *Workshop) path(name string) string { return filepath.Join(w.Dir.Recovery(w.Folder), name) }
+func (w *Staging) path(name string) string { return filepath.Join(w.Dir.Recovery(w.Folder), name) }
 
 // Receive copies a snapshot in and verifies it. It returns the side file's CAs.
-func (w *Workshop) Receive(ctx context.Context, source Source, token tlsutil.Token) (Verified, cluster.Trust, error) {
+func (w *Staging) Receive(ctx context.Context, source Source, token tlsutil.Token) (Verified, cluster.Trust, error) {
 	w.dropLeases = source.DropLeases
 	v, err := source.examine(ctx, token, nil, func() (_ string, err error) {
 		w.database, err = source.fetch(w.Dir, w.path(""), nil)
@@ -50,7 +50,7 @@ func (w *Workshop) Receive(ctx context.Context, source Source, token tlsutil.Tok
 }
 
 // Replay takes the database from this node's own data instead. etcd is stopped.
-func (w *Workshop) Replay(ctx context.Context) (cluster.Position, error) {
+func (w *Staging) Replay(ctx context.Context) (cluster.Position, error) {
 	defer testhook.Point("replay", "after")
 	w.database = w.path("replayed")
 	at, err := dbfile.Replay(ctx, w.Dir, w.database)
@@ -61,12 +61,12 @@ func (w *Workshop) Replay(ctx context.Context) (cluster.Position, error) {
 }
 
 // Measure finds the position of this node's own data. etcd is stopped.
-func (w *Workshop) Measure(ctx context.Context) (cluster.Position, error) {
+func (w *Staging) Measure(ctx context.Context) (cluster.Position, error) {
 	return dbfile.Measure(ctx, w.Dir, w.path("replayed"))
 }
 
 // Build makes a cluster of this one node, and returns its IDs.
-func (w *Workshop) Build(ctx context.Context, self wire.Card, revision int64, trust cluster.Trust) (cluster.Data, error) {
+func (w *Staging) Build(ctx context.Context, self wire.NodeStatus, revision int64, trust cluster.Trust) (cluster.Data, error) {
 	defer testhook.Point("build", "after")
 	info, err := os.Stat(w.database)
 	if err != nil {
@@ -98,7 +98,7 @@ func (w *Workshop) Build(ctx context.Context, self wire.Card, revision int64, tr
 
 // Install moves what was built into place. Called again after a crash, it does
 // what is left.
-func (w *Workshop) Install(keys *tlsutil.Keyring) error {
+func (w *Staging) Install(keys *tlsutil.Keyring) error {
 	trust, err := os.ReadFile(w.path("authority.json"))
 	if err == nil {
 		err = keys.Install(trust)
@@ -114,7 +114,7 @@ func (w *Workshop) Install(keys *tlsutil.Keyring) error {
 }
 
 // Discard deletes the workshop.
-func (w *Workshop) Discard() {
+func (w *Staging) Discard() {
 	_ = os.RemoveAll(w.path(""))
 	datadir.RemoveIfEmpty(w.Dir.Recovery(""))
 }

@@ -12,7 +12,7 @@ type Digest struct {
 // rebuilding that member from a damaged leader would spread the damage.
 type Comparison struct {
 	// Odd are the members that differ from a majority of the voters.
-	Odd Roster
+	Odd Members
 	// Split means that they differ, and no majority agrees.
 	Split bool
 	// Alike means that every voter has the same digest.
@@ -20,7 +20,7 @@ type Comparison struct {
 }
 
 // Compare compares the digests of those members that have caught up.
-func Compare(members Roster, gauges map[ID]EtcdGauges) (c Comparison) {
+func Compare(members Members, gauges map[ID]EtcdGauges) (c Comparison) {
 	known := members.Where(func(m Member) bool { return gauges[m.ID].Digest != Digest{} })
 	voters, heard := len(members.Voters()), len(known.Voters())
 	for _, m := range known {

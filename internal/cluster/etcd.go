@@ -85,11 +85,11 @@ type EtcdStatus struct {
 	// QuorumError is why the latest linearizable read failed.
 	QuorumError string `json:"quorumError,omitempty"`
 	// Members is the local list, which only Quorum vouches for.
-	Members Roster `json:"members,omitempty"`
+	Members Members `json:"members,omitempty"`
 	// Records are those of the members that etcd lists or has removed. A View also
 	// has that of the ID which it was asked about.
-	Records []NodeRecord `json:"records,omitempty"`
-	Alarms  []Alarm      `json:"alarms,omitempty"`
+	Records []MemberRecord `json:"records,omitempty"`
+	Alarms  []Alarm        `json:"alarms,omitempty"`
 	// Connected are the members with an open raft stream. A frozen one keeps it.
 	Connected []ID `json:"connected,omitempty"`
 	// Active are the members that have lately answered this one as leader.
@@ -213,5 +213,5 @@ type Change struct {
 	Kind   ChangeKind `json:"kind"`
 	Member Member     `json:"member"`
 	Term   uint64     `json:"term"`
-	Basis  Roster     `json:"basis"`
+	Basis  Members    `json:"basis"`
 }

@@ -8,7 +8,7 @@ import (
 
 // The leader stores this under RecordPrefix.
 func TestJSONInEtcd(t *testing.T) {
-	golden.JSON[NodeRecord](t, "node-record")
+	golden.JSON[MemberRecord](t, "node-record")
 }
 
 func TestStoredAndSentWords(t *testing.T) {

@@ -27,7 +27,7 @@ const (
 
 func (n *node) facts() health.Facts {
 	return health.Facts{
-		Self: n.flow.Self(), Etcd: n.etcd.Status(), Near: n.peers.Neighbours(), Machine: n.machine.Load(), ClientPort: n.clients.problem(),
+		Self: n.flow.Self(), Etcd: n.etcd.Status(), Peers: n.peers.PeerView(), Machine: n.machine.Load(), ClientPort: n.clients.problem(),
 		Expected: n.expectations(), Misdirected: n.misdirected.Load(),
 		Chores: slices.Concat(n.etcd.Problems(), n.store.Problems(), n.snapshots.Problems(), n.certs.Problems()),
 	}
@@ -61,7 +61,7 @@ func (n *node) Membership(ctx context.Context, req wire.Request) wire.Answer {
 // member ID, so neither a retry nor a delayed request can hit a later namesake.
 func (n *node) Remove(ctx context.Context, target string, force bool, actor string) (api.Result, error) {
 	self := n.flow.Self()
-	req := wire.Request{Op: wire.OpFind, From: self.Card, Target: target, Force: force, Actor: actor + " on " + self.Name}
+	req := wire.Request{Op: wire.OpFind, From: self.NodeStatus, Target: target, Force: force, Actor: actor + " on " + self.Name}
 	found, err := n.insist(ctx, req)
 	if err != nil {
 		return api.Result{}, err

@@ -25,7 +25,7 @@ const (
 type clientPort struct {
 	etcd *etcdproc.Manager
 	keys *tlsutil.Keyring
-	self func() wire.Self
+	self func() wire.LocalNode
 
 	// turn is held during a check, and guards checked.
 	turn    sync.Mutex

@@ -47,8 +47,8 @@ type options struct {
 	settings *config.Settings
 	version  string
 	log      zerolog.Logger
-	board    *health.Board
-	// offline marks a command that stands in for the daemon; see Visit.
+	board    *health.Tracker
+	// offline marks a command that stands in for the daemon; see RunOffline.
 	offline bool
 	// lostCluster is the cluster of an earlier node of this process, if any.
 	lostCluster cluster.ID
@@ -70,11 +70,11 @@ type node struct {
 
 	keys    *tlsutil.Keyring
 	etcd    *etcdproc.Manager
-	peers   *peer.Watcher
+	peers   *peer.Monitor
 	flow    *joinflow.Runner
 	leader  *membership.Runner
 	certs   *upkeep.Certificates
-	board   *health.Board
+	board   *health.Tracker
 	clients *clientPort
 	// connections are those of the API.
 	connections *httpapi.Connections
@@ -83,9 +83,9 @@ type node struct {
 
 	disk       *disk
 	store      *upkeep.Store
-	snapshots  *backup.Keeper
+	snapshots  *backup.Scheduler
 	recoveries *recoveries
-	// offline marks a command that stands in for the daemon; see Visit.
+	// offline marks a command that stands in for the daemon; see RunOffline.
 	offline bool
 	// flowEnded closes when the join loop has taken its last step.
 	flowEnded chan struct{}
@@ -130,7 +130,7 @@ func build(ctx context.Context, o options, lock *datadir.Lock) (*node, error) {
 	if err := s.DataDir.CheckLayout(); err != nil {
 		return nil, &config.Error{Where: "data-dir", Err: err}
 	}
-	record, stored, err := loadRecord(s, log, offline)
+	record, stored, err := loadStateFile(s, log, offline)
 	if err != nil {
 		return nil, err
 	}
@@ -140,7 +140,7 @@ func build(ctx context.Context, o options, lock *datadir.Lock) (*node, error) {
 	if !offline {
 		auditUnlogged(log, record)
 	}
-	_ = s.DataDir.SweepWorkshops(record.Install) // What stays takes only space.
+	_ = s.DataDir.SweepStaging(record.Install) // What stays takes only space.
 	n := &node{
 		settings: s, lock: lock, log: log, offline: offline,
 		events: notify.NewNotifier(), pulses: notify.NewNotifier(), board: o.board, flowEnded: make(chan struct{}),
@@ -173,12 +173,12 @@ func build(ctx context.Context, o options, lock *datadir.Lock) (*node, error) {
 	}
 	n.shared = shared
 	n.flow = joinflow.New(joinflow.Config{
-		Record: record, Stored: stored, Held: offline, NodeIP: n.network.NodeIP,
+		File: record, Stored: stored, Held: offline, NodeIP: n.network.NodeIP,
 		Settings: joinflow.Settings{
 			ClusterInit: s.ClusterInit, Servers: s.Servers, InitialServers: s.InitialServers,
 			FoundingWait: s.FoundingWait, Quota: shared.QuotaBackendBytes, LostCluster: o.lostCluster,
 		},
-		Card: wire.Card{
+		Card: wire.NodeStatus{
 			Instance: cluster.Instance(rand.Text()), Endpoints: n.network.Endpoints,
 			Versions: Versions(o.version), Settings: commonSettings(s, shared),
 		},
@@ -198,7 +198,7 @@ func build(ctx context.Context, o options, lock *datadir.Lock) (*node, error) {
 		Self: n.flow.Self, Etcd: leaderEtcd{n.etcd, n}, Peers: n.peers, Log: log,
 		Retention: s.CompactionRetention, ElectionPatience: 2 * n.electionPatience(),
 	}
-	n.snapshots = &backup.Keeper{Settings: s, Self: n.flow.Self, Etcd: n.etcd, Keys: n.keys, Log: log}
+	n.snapshots = &backup.Scheduler{Settings: s, Self: n.flow.Self, Etcd: n.etcd, Keys: n.keys, Log: log}
 	n.flowTurned.Store(new(time.Now()))
 	n.leaderTurned.Store(new(time.Now()))
 	return n, nil
@@ -344,7 +344,7 @@ func (n *node) onEvents(ctx context.Context, do func()) {
 // route keeps etcd pointed at the members that have moved.
 func (n *node) route(ctx context.Context) {
 	self := n.flow.Self()
-	n.etcd.Route(ctx, n.peers.Neighbours().Moved(self.ClusterID, self.Members))
+	n.etcd.Route(ctx, n.peers.PeerView().Moved(self.ClusterID, self.Members))
 }
 
 // report tells the log and systemd how the node is.

@@ -33,7 +33,7 @@ func (n *node) Ready(ctx context.Context) bool {
 
 // Info builds /db/info from a quorum read that begins now.
 func (n *node) Info(ctx context.Context, survey bool) (*api.Info, *api.Failure) {
-	var fresh []wire.Sighting
+	var fresh []wire.ProbeResult
 	if survey {
 		fresh = n.survey(ctx)
 	}
@@ -43,7 +43,7 @@ func (n *node) Info(ctx context.Context, survey bool) (*api.Info, *api.Failure) 
 	} else {
 		facts = n.facts()
 	}
-	facts.Near.Sightings = append(fresh, facts.Near.Sightings...)
+	facts.Peers.Probes = append(fresh, facts.Peers.Probes...)
 	return health.Document(facts, n.board.Stamp(health.Problems(facts), testhook.Now()))
 }
 
@@ -53,7 +53,7 @@ func (n *node) Info(ctx context.Context, survey bool) (*api.Info, *api.Failure) 
 func (n *node) confirmedFacts(ctx context.Context) health.Facts {
 	ctx, cancel := context.WithTimeout(ctx, answerWithin)
 	defer cancel()
-	look := sync.OnceValue(func() []wire.Sighting {
+	look := sync.OnceValue(func() []wire.ProbeResult {
 		self := n.flow.Self()
 		return n.peers.Look(ctx, self.Members.Voters().Without(self.MemberID))
 	})
@@ -76,23 +76,23 @@ func (n *node) confirmedFacts(ctx context.Context) health.Facts {
 	}
 	facts := n.facts().ReadFailed(err)
 	if facts.LossUnexplained() {
-		facts.Near.Sightings = append(look(), facts.Near.Sightings...)
+		facts.Peers.Probes = append(look(), facts.Peers.Probes...)
 	}
 	return facts
 }
 
 // survey has every member prove that it serves. A member that cannot counts as
 // unreachable, even while raft still has a connection to it.
-func (n *node) survey(ctx context.Context) []wire.Sighting {
-	self, hellos := n.flow.Self(), map[string]wire.Hello{}
+func (n *node) survey(ctx context.Context) []wire.ProbeResult {
+	self, hellos := n.flow.Self(), map[string]wire.Ping{}
 	for _, m := range self.Members.Without(self.MemberID) {
-		hellos[m.SupervisorURL] = wire.Hello{Confirm: true}
+		hellos[m.SupervisorURL] = wire.Ping{Confirm: true}
 	}
-	var sightings []wire.Sighting
-	for _, s := range n.peers.Survey(ctx, hellos) {
-		serves := s.Confirmed && !s.Card.Etcd.RefusesClients
+	var sightings []wire.ProbeResult
+	for _, s := range n.peers.PingAll(ctx, hellos) {
+		serves := s.Confirmed && !s.Node.Etcd.RefusesClients
 		s.PeerFault = s.Fault
-		s.Card.Etcd.Quorum, s.Card.Etcd.Ready = serves, serves
+		s.Node.Etcd.Quorum, s.Node.Etcd.Ready = serves, serves
 		sightings = append(sightings, s)
 	}
 	return slices.Clip(sightings)

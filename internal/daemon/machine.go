@@ -35,7 +35,7 @@ func (n *node) watchMachine(ctx context.Context) {
 			break
 		}
 		// Until the cluster has taken note of a move, going back costs nothing.
-		if n.flow.Self().Unsettled && n.network.Regained(ctx) {
+		if n.flow.Self().AddressChanged && n.network.Regained(ctx) {
 			break
 		}
 		trouble, follows := n.settings.Lost(ctx, n.network)

@@ -34,7 +34,7 @@ func explain(doing string, err error) error {
 	return datadir.Explain(doing, err)
 }
 
-func (d *disk) Save(r joinflow.Record) error {
+func (d *disk) Save(r joinflow.StateFile) error {
 	previous, _ := os.ReadFile(d.dir.State()) // One that is lost has nothing to carry over.
 	text, err := r.Encode(previous)
 	if err == nil {
@@ -60,7 +60,7 @@ func (d *disk) Inspect() (cluster.Data, error) {
 	return data, explain("read the etcd directory", err)
 }
 
-func (d *disk) StoredRoster() cluster.Roster { return etcdproc.StoredRoster(d.dir) }
+func (d *disk) StoredMembers() cluster.Members { return etcdproc.StoredMembers(d.dir) }
 
 func (d *disk) CreateTrust() error { return explain("store the new CAs", d.keys.Create()) }
 
@@ -89,13 +89,13 @@ func (d *disk) Purge() error {
 }
 
 func (d *disk) Install(folder string) error {
-	return explain("put the new cluster in place", (&backup.Workshop{Dir: d.dir, Folder: folder}).Install(d.keys))
+	return explain("put the new cluster in place", (&backup.Staging{Dir: d.dir, Folder: folder}).Install(d.keys))
 }
 
 func (d *disk) Measure(ctx context.Context) (cluster.Position, error) {
 	d.measuring.Store(true)
 	defer d.measuring.Store(false)
-	workshop, err := backup.NewWorkshop(d.dir)
+	workshop, err := backup.NewStaging(d.dir)
 	if err != nil {
 		return cluster.Position{}, err
 	}
@@ -139,21 +139,21 @@ func (e flowEtcd) Start(found bool) error {
 // flowPeers is the join loop's view of the other supervisors.
 type flowPeers struct{ node *node }
 
-func (p flowPeers) Neighbours() wire.Neighbours { return p.node.peers.Neighbours() }
+func (p flowPeers) PeerView() wire.PeerView { return p.node.peers.PeerView() }
 
-func (p flowPeers) Greet(ctx context.Context, urls []string) []wire.Greeting {
-	return p.node.peers.Greet(ctx, urls)
+func (p flowPeers) Handshake(ctx context.Context, urls []string) []wire.HandshakeResult {
+	return p.node.peers.Handshake(ctx, urls)
 }
 
 func (p flowPeers) Ask(ctx context.Context, req wire.Request) wire.Answer {
 	n := p.node
 	// The members come in reach at the very moment when the old address returns, which
 	// is before watchMachine has seen it.
-	if req.Op == wire.OpRetire && n.flow.Self().Unsettled && n.network.Regained(ctx) {
+	if req.Op == wire.OpRetire && n.flow.Self().AddressChanged && n.network.Regained(ctx) {
 		return wire.Unknown(problem.New(problem.AddressLost, "the node's former address is back, and it returns there"))
 	}
 	if req.Op == wire.OpAdmit {
-		stop, err := n.peers.Doorbell(ctx, n.network.PeerListen)
+		stop, err := n.peers.PeerPortResponder(ctx, n.network.PeerListen)
 		if err != nil {
 			return wire.Unknown(etcdproc.ListenProblem(n.network.PeerListen, "peer-port", err))
 		}

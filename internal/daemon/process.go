@@ -29,7 +29,7 @@ type process struct {
 // Run runs the daemon until ctx ends.
 func Run(ctx context.Context, s *config.Settings, version string, log zerolog.Logger) error {
 	p := &process{
-		options: options{settings: s, version: version, log: log, board: health.NewBoard(log, s.FoundingWait)},
+		options: options{settings: s, version: version, log: log, board: health.NewTracker(log, s.FoundingWait)},
 		service: newService(log),
 	}
 	defer p.closeStandby()
@@ -92,7 +92,7 @@ func (p *process) lostDisk() *problem.Problem {
 	if trouble == nil {
 		return nil
 	}
-	uncovered, err := ReadRecord(p.settings.DataDir)
+	uncovered, err := ReadStateFile(p.settings.DataDir)
 	if err != nil || uncovered.ClusterID == 0 {
 		return trouble
 	}

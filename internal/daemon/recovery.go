@@ -44,25 +44,25 @@ type recovery struct {
 	action   string
 	plan     api.RecoveryPlan
 	was      cluster.ID
-	workshop *backup.Workshop
+	workshop *backup.Staging
 	// origin is nil for a forced quorum. trust is set if the CAs change.
 	origin *backup.Origin
 	trust  cluster.Trust
 }
 
-// Survivor says what this node has, for a recovery here or elsewhere.
-func (r *recoveries) Survivor(ctx context.Context) wire.Survivor {
-	s, _ := r.survivor(ctx) // Others need only know that it has no log to offer.
+// Status says what this node has, for a recovery here or elsewhere.
+func (r *recoveries) Status(ctx context.Context) wire.RecoveryStatus {
+	s, _ := r.status(ctx) // Others need only know that it has no log to offer.
 	return s
 }
 
-// survivor also says why the end of the log is unknown, if reading it has failed.
-func (r *recoveries) survivor(ctx context.Context) (_ wire.Survivor, unread error) {
+// status also says why the end of the log is unknown, if reading it has failed.
+func (r *recoveries) status(ctx context.Context) (_ wire.RecoveryStatus, unread error) {
 	self, status := r.flow.Self(), r.etcd.Status()
-	s := wire.Survivor{Card: self.Card, Lineage: self.Lineage, Recovering: r.running.Load()}
+	s := wire.RecoveryStatus{Node: self.NodeStatus, History: self.History, Recovering: r.running.Load()}
 	// The status may be from before the others died.
 	view, err := r.etcd.View(ctx, 0)
-	if s.Card.Etcd.Quorum = err == nil; err == nil {
+	if s.Node.Etcd.Quorum = err == nil; err == nil {
 		s.Log, s.Members = &cluster.LogEnd{Term: view.Term, Index: view.Applied, Revision: view.Revision}, view.Members
 		return s, nil
 	}
@@ -86,29 +86,29 @@ func (r *recoveries) draft(ctx context.Context, rec *recovery) (plan api.Recover
 	for _, m := range self.Members {
 		urls = append(urls, m.SupervisorURL)
 	}
-	for _, card := range r.peers.Neighbours().Cards() {
+	for _, card := range r.peers.PeerView().Nodes() {
 		urls = append(urls, card.SupervisorURL)
 	}
 	slices.Sort(urls)
 	urls = slices.DeleteFunc(slices.Compact(urls), func(url string) bool { return url == "" || url == self.SupervisorURL })
-	s := backup.Situation{Survivors: r.peers.Survivors(ctx, urls), Offline: r.offline, Now: testhook.Now()}
+	s := backup.Situation{Others: r.peers.RecoveryStatuses(ctx, urls), Offline: r.offline, Now: testhook.Now()}
 	s.OnPeerPort = r.peers.OnPeerPort(ctx, self.Members.Without(self.MemberID))
-	for _, caller := range r.peers.Neighbours().Callers {
-		if caller.Card.Is(self.ClusterID, caller.Card.MemberID) {
-			s.Calling = append(s.Calling, caller.Card.MemberID)
+	for _, caller := range r.peers.PeerView().Callers {
+		if caller.Node.SpeaksFor(self.ClusterID, caller.Node.MemberID) {
+			s.Calling = append(s.Calling, caller.Node.MemberID)
 		}
 	}
 	s.Servers = r.settings.Servers
 	s.InitialServers = r.settings.InitialServers
 	if self.ClusterID == 0 {
-		s.SignsOfLife = r.peers.SignsOfLife(ctx, s.Survivors, r.peerCA(rec))
+		s.SignsOfLife = r.peers.SignsOfLife(ctx, s.Others, r.peerCA(rec))
 	}
 	data, err := r.disk.Inspect()
 	s.HasData = data.Present || err != nil
-	own, unread := r.survivor(ctx)
+	own, unread := r.status(ctx)
 	s.Self, s.Log = r.flow.Self(), own.Log
-	s.Self.Etcd = own.Card.Etcd
-	s.Self.Unsettled = s.Self.Unsettled || r.offline && r.settings.Elsewhere(ctx, r.network.NodeIP)
+	s.Self.Etcd = own.Node.Etcd
+	s.Self.AddressChanged = s.Self.AddressChanged || r.offline && r.settings.Elsewhere(ctx, r.network.NodeIP)
 	var p *problem.Problem
 	if rec.origin != nil {
 		plan, p = backup.PlanRestore(s, *rec.origin)
@@ -155,7 +155,7 @@ func (r *recoveries) Plan(ctx context.Context, source *backup.Source, token tlsu
 			logging.Audit(r.log, rec.action, actor, r.flow.Self().Name, logging.Refused).Msg(err.Error())
 		}
 	}()
-	if rec.workshop, err = backup.NewWorkshop(r.settings.DataDir); err != nil {
+	if rec.workshop, err = backup.NewStaging(r.settings.DataDir); err != nil {
 		return rec.plan, datadir.Explain("make a folder to work in", err)
 	}
 	var notes []string
@@ -265,7 +265,7 @@ func (r *recoveries) Carry(ctx context.Context, id, actor string, report backup.
 	if now.Replaces != rec.plan.Replaces {
 		return result, refusal(problem.New(problem.BadRequest, "this node's cluster has changed since the plan was made").Hintf("run the command again"))
 	}
-	s := cluster.Succession{Of: rec.plan.Replaces, Accepted: rec.plan.Accepted, Node: r.flow.Self().Name}
+	s := cluster.Replacement{Of: rec.plan.Replaces, Accepted: rec.plan.Accepted, Node: r.flow.Self().Name}
 	if rec.origin != nil {
 		s.Snapshot, s.Origin = rec.origin.Checksum, rec.origin.ClusterID
 	} else {
@@ -284,16 +284,16 @@ func (r *recoveries) Carry(ctx context.Context, id, actor string, report backup.
 	report(api.Progress{Doing: "building the new cluster"})
 	s.At = testhook.Now().UTC().Truncate(time.Second)
 	s.Start = backup.FirstRevision(testhook.Now(), max(now.Served, rec.plan.Served))
-	built, err := rec.workshop.Build(ctx, r.flow.Self().Card, s.Start, rec.trust)
+	built, err := rec.workshop.Build(ctx, r.flow.Self().NodeStatus, s.Start, rec.trust)
 	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return result, datadir.Explain("build the new cluster", err)
 	}
 	if s.By = built.ClusterID; rec.trust != nil && s.Of != 0 && r.keys.Authority() != nil {
-		s.Seal = r.keys.Authority().Seal(s)
+		s.MAC = r.keys.Authority().MAC(s)
 	}
-	next := joinflow.Recovery{Succession: s, Was: rec.was, MemberID: built.MemberID, Folder: id, Trust: rec.trust != nil, Copy: rec.plan.Copy}
+	next := joinflow.Recovery{Replacement: s, Was: rec.was, MemberID: built.MemberID, Folder: id, Trust: rec.trust != nil, Copy: rec.plan.Copy}
 	if r.offline {
-		next.Unlogged = joinflow.Deed{Action: rec.action, Actor: actor}
+		next.Unlogged = joinflow.RecoveryAudit{Action: rec.action, Actor: actor}
 	}
 	verdict, withdraw := r.flow.Submit(joinflow.Command{Intent: joinflow.IntentRecover, Actor: actor, Recovery: next})
 	defer withdraw()
@@ -305,21 +305,21 @@ func (r *recoveries) Carry(ctx context.Context, id, actor string, report backup.
 	} else if err != nil {
 		return result, err
 	}
-	auditRecovery(r.log, joinflow.Deed{Action: rec.action, Actor: actor}, s).Msg("put a new cluster in place")
+	auditRecovery(r.log, joinflow.RecoveryAudit{Action: rec.action, Actor: actor}, s).Msg("put a new cluster in place")
 	result = api.Recovered{ClusterID: s.By, Replaces: s.Of, Revision: s.Start, Better: rec.plan.Better, Notes: rec.plan.Notes}
 	result.Changed, result.Message = true, "this node now holds the new cluster "+s.By.String()
 	return result, nil
 }
 
-func auditRecovery(log zerolog.Logger, deed joinflow.Deed, s cluster.Succession) *zerolog.Event {
+func auditRecovery(log zerolog.Logger, deed joinflow.RecoveryAudit, s cluster.Replacement) *zerolog.Event {
 	return logging.Audit(log, deed.Action, deed.Actor, s.Node, logging.Done).Stringer("cluster", s.By).Stringer("replaces", s.Of).
 		Int64("loss-accepted-to", s.Accepted.Revision).Int64("revision", s.Start)
 }
 
 // auditUnlogged puts into the daemon's log what only a command's terminal has seen.
-func auditUnlogged(log zerolog.Logger, record joinflow.Record) {
-	for _, s := range record.Lineage {
-		if s.By == record.ClusterID && record.Unlogged != (joinflow.Deed{}) {
+func auditUnlogged(log zerolog.Logger, record joinflow.StateFile) {
+	for _, s := range record.History {
+		if s.By == record.ClusterID && record.Unlogged != (joinflow.RecoveryAudit{}) {
 			auditRecovery(log, record.Unlogged, s).Time("at", s.At).Msg("a command made a new cluster while the daemon was down")
 		}
 	}
@@ -354,6 +354,6 @@ func (r *recoveries) await(verdict <-chan joinflow.Verdict) error {
 
 // committed reports whether state.json names a workshop, or may.
 func (r *recoveries) committed(folder string) bool {
-	record, err := ReadRecord(r.settings.DataDir)
+	record, err := ReadStateFile(r.settings.DataDir)
 	return record.Install == folder || err != nil && !errors.Is(err, fs.ErrNotExist)
 }

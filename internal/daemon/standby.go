@@ -23,8 +23,8 @@ import (
 // standby answers the API while the process has no node, and says why. It writes
 // nothing to any disk.
 type standby struct {
-	self    wire.Self
-	board   *health.Board
+	self    wire.LocalNode
+	board   *health.Tracker
 	problem atomic.Pointer[problem.Problem]
 
 	server    *http.Server

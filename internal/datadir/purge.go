@@ -15,12 +15,12 @@ import (
 // workshopName matches the folders that a recovery makes under recovery/.
 var workshopName = regexp.MustCompile(`^[A-Z2-7]{26}$`)
 
-// NewWorkshopName names a folder for Recovery.
-func NewWorkshopName() string { return rand.Text()[:26] }
+// NewStagingName names a folder for Recovery.
+func NewStagingName() string { return rand.Text()[:26] }
 
-// SweepWorkshops deletes the folders that recoveries have left, but for the named
+// SweepStaging deletes the folders that recoveries have left, but for the named
 // one. People keep files of their own under recovery/, and those stay.
-func (d Dir) SweepWorkshops(but string) error {
+func (d Dir) SweepStaging(but string) error {
 	return removeMatching(d.Recovery(""), func(name string) bool {
 		return name != but && workshopName.MatchString(name)
 	})
@@ -39,7 +39,7 @@ func (d Dir) Purge(keyFiles []string) error {
 		if err := removeMatching(d.SetAsideRoot(), setAsideName.MatchString); err != nil {
 			return err
 		}
-		if err := d.SweepWorkshops(""); err != nil {
+		if err := d.SweepStaging(""); err != nil {
 			return err
 		}
 		for _, folder := range []string{d.PKI("issued"), d.PKI(""), d.TLS("")} {

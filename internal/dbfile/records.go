@@ -25,16 +25,16 @@ func RecordKey(id cluster.ID) []byte { return []byte(recordKeyPrefix + id.String
 
 // ParseRecord decodes a stored record. Any client can write one, so a record
 // that does not look like the supervisor's own counts as missing.
-func ParseRecord(key, value []byte) (record cluster.NodeRecord, ok bool) {
+func ParseRecord(key, value []byte) (record cluster.MemberRecord, ok bool) {
 	if len(value) >= maxRecordSize || json.Unmarshal(value, &record) != nil {
-		return cluster.NodeRecord{}, false
+		return cluster.MemberRecord{}, false
 	}
 	validURL := record.SupervisorURL == "" || cluster.CheckURL(record.SupervisorURL) == nil
 	return record, validURL && cluster.CheckName(record.Name) == nil && bytes.Equal(key, RecordKey(record.MemberID))
 }
 
 // StoredRecord decodes a value of the database's bucket of keys, if it is a record.
-func StoredRecord(value []byte) (record cluster.NodeRecord, ok bool) {
+func StoredRecord(value []byte) (record cluster.MemberRecord, ok bool) {
 	kv := underRecordPrefix(value)
 	return ParseRecord(kv.GetKey(), kv.GetValue())
 }

@@ -47,7 +47,7 @@ func (m *Manager) Change(ctx context.Context, c cluster.Change) error {
 }
 
 // Record stores a node's record in etcd.
-func (m *Manager) Record(ctx context.Context, r cluster.NodeRecord) error {
+func (m *Manager) Record(ctx context.Context, r cluster.MemberRecord) error {
 	return send(ctx, m, "record", recordTimeout, child.PathRecord, r)
 }
 

@@ -19,9 +19,9 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc/child"
 )
 
-// StoredRoster reads the member list out of a stopped etcd's database, for a
+// StoredMembers reads the member list out of a stopped etcd's database, for a
 // node that has lost state.json. It returns nothing if the file is unreadable.
-func StoredRoster(dir datadir.Dir) (roster cluster.Roster) {
+func StoredMembers(dir datadir.Dir) (roster cluster.Members) {
 	// bbolt meets a damaged file with a panic or a memory fault.
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() { _ = recover() }()
@@ -31,7 +31,7 @@ func StoredRoster(dir datadir.Dir) (roster cluster.Roster) {
 	}
 	defer func() { _ = db.Close() }()
 	var members []*membership.Member
-	records := map[cluster.ID]cluster.NodeRecord{}
+	records := map[cluster.ID]cluster.MemberRecord{}
 	_ = db.View(func(tx *bbolt.Tx) error {
 		_ = tx.Bucket(schema.Members.Name()).ForEach(func(_, value []byte) error {
 			if m := new(membership.Member); json.Unmarshal(value, m) == nil {

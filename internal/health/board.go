@@ -15,8 +15,8 @@ import (
 // A healthy start or an election passes through several that last less.
 const Settle = 2 * time.Second
 
-// Board remembers when each problem began and what has been logged of it.
-type Board struct {
+// Tracker remembers when each problem began and what has been logged of it.
+type Tracker struct {
 	log zerolog.Logger
 	// foundingWait is how much longer a healthy founding waits for servers.
 	foundingWait time.Duration
@@ -42,13 +42,13 @@ type entry struct {
 	logged  string
 }
 
-// NewBoard returns an empty Board.
-func NewBoard(log zerolog.Logger, foundingWait time.Duration) *Board {
-	return &Board{log: log, foundingWait: foundingWait, entries: map[key]*entry{}, vanished: map[key]*entry{}}
+// NewTracker returns an empty Board.
+func NewTracker(log zerolog.Logger, foundingWait time.Duration) *Tracker {
+	return &Tracker{log: log, foundingWait: foundingWait, entries: map[key]*entry{}, vanished: map[key]*entry{}}
 }
 
 // Stamp fills in since when each problem has stood.
-func (b *Board) Stamp(problems []problem.Problem, now time.Time) []problem.Problem {
+func (b *Tracker) Stamp(problems []problem.Problem, now time.Time) []problem.Problem {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for i, p := range problems {
@@ -64,7 +64,7 @@ func (b *Board) Stamp(problems []problem.Problem, now time.Time) []problem.Probl
 
 // Update takes the current problems, and logs those that have appeared, changed
 // or cleared. It must be called at least once a second.
-func (b *Board) Update(f Facts, problems []problem.Problem, now time.Time) {
+func (b *Tracker) Update(f Facts, problems []problem.Problem, now time.Time) {
 	b.Stamp(problems, now)
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -101,7 +101,7 @@ func (b *Board) Update(f Facts, problems []problem.Problem, now time.Time) {
 // logResolved is called with the lock held. A problem also vanishes when a worse one
 // hides it: a node without quorum reports no single member. So only a node that has
 // served for a while can say that one is over.
-func (b *Board) logResolved(f Facts, now time.Time) {
+func (b *Tracker) logResolved(f Facts, now time.Time) {
 	for k, e := range b.entries {
 		if now.Sub(e.seen) < Settle {
 			continue

@@ -22,7 +22,7 @@ func serving(names ...string) Facts {
 		f.Self.Members = append(f.Self.Members, m)
 		f.Etcd.Connected = append(f.Etcd.Connected, m.ID)
 	}
-	f.Self.Card = wire.Card{Name: "a", Phase: cluster.PhaseVoter, ClusterID: 7, MemberID: 1}
+	f.Self.NodeStatus = wire.NodeStatus{Name: "a", Phase: cluster.PhaseVoter, ClusterID: 7, MemberID: 1}
 	f.Etcd.EtcdSummary = cluster.EtcdSummary{State: cluster.EtcdRunning, Ready: true, Quorum: true}
 	f.Etcd.Members = f.Self.Members
 	return f
@@ -31,7 +31,7 @@ func serving(names ...string) Facts {
 // watch returns a log, and a function that lets seconds pass on its board.
 func watch() (*bytes.Buffer, func(seconds int, f Facts, problems ...problem.Problem)) {
 	out := new(bytes.Buffer)
-	board, now := NewBoard(zerolog.New(out), 3*time.Second), time.Unix(0, 0)
+	board, now := NewTracker(zerolog.New(out), 3*time.Second), time.Unix(0, 0)
 	return out, func(seconds int, f Facts, problems ...problem.Problem) {
 		for range seconds {
 			now = now.Add(time.Second)

@@ -18,9 +18,9 @@ import (
 
 // Facts are what problems are derived from.
 type Facts struct {
-	Self wire.Self
-	Etcd cluster.EtcdStatus
-	Near wire.Neighbours
+	Self  wire.LocalNode
+	Etcd  cluster.EtcdStatus
+	Peers wire.PeerView
 	// Machine is what is wrong with the data directory or the address, if anything.
 	Machine *problem.Problem
 	// ClientPort is why etcd turns clients away, if it does.
@@ -67,7 +67,7 @@ func Problems(f Facts) []problem.Problem {
 	if f.hasQuorum() {
 		add(f.ClientPort)
 	} else {
-		add(Obstacle(f))
+		add(WhyNotServing(f))
 	}
 	add(f.Self.Problem)
 	add(f.Self.Pending)
@@ -93,9 +93,9 @@ func Problems(f Facts) []problem.Problem {
 	return withMisdirection(problems, f)
 }
 
-// Obstacle says why the node is not a voter with quorum, or cannot reach the
+// WhyNotServing says why the node is not a voter with quorum, or cannot reach the
 // leader.
-func Obstacle(f Facts) *problem.Problem {
+func WhyNotServing(f Facts) *problem.Problem {
 	exit := f.Etcd.Exit
 	full := slices.IndexFunc(f.Chores, func(p problem.Problem) bool { return p.Reason == problem.DiskFull })
 	switch {
@@ -147,9 +147,9 @@ func noQuorum(f Facts) *problem.Problem {
 		return problem.New(problem.NoQuorum, "%d of %d voters reachable, %d needed; %s", live, len(voters), needed, strings.Join(faults, "; ")).
 			Because(cause).Hintf("start %s, or fix the network to %s; this node then carries on. If a majority is gone for good, run `supervisor force-quorum` here",
 			strings.Join(names, " or "), them(names))
-	case f.Self.Phase == cluster.PhaseLearner && f.Near.QuorumSeen(f.Self.ClusterID):
+	case f.Self.Phase == cluster.PhaseLearner && f.Peers.QuorumSeen(f.Self.ClusterID):
 		return catchingUp().Because(cause)
-	case !f.Etcd.Ready && f.Near.QuorumSeen(f.Self.ClusterID):
+	case !f.Etcd.Ready && f.Peers.QuorumSeen(f.Self.ClusterID):
 		return problem.New(problem.EtcdStarting, "etcd runs and the other members have quorum, but it is not ready").Because(cause).
 			Hintf("it may be catching up; its data is left alone, as it may hold the only copy of a write. If this lasts, `supervisor rejoin --force` sets it aside")
 	case !f.Etcd.Ready:
@@ -176,7 +176,7 @@ func (f Facts) fault(m cluster.Member) (fault *problem.Problem, counts bool) {
 	at := func(url, what, cause string) *problem.Problem {
 		return problem.New(problem.MemberUnreachable, "%s (%s): %s", m.Name, cluster.HostPort(url), what).Because(cause)
 	}
-	s, tried := f.Near.At(m.SupervisorURL)
+	s, tried := f.Peers.At(m.SupervisorURL)
 	connected := slices.Contains(f.Etcd.Connected, m.ID)
 	switch {
 	case s.PeerFault != nil:
@@ -187,15 +187,15 @@ func (f Facts) fault(m cluster.Member) (fault *problem.Problem, counts bool) {
 		return nil, true
 	case !tried:
 		return at(m.PeerURL, "not connected", ""), false
-	case !s.Card.Is(f.Self.ClusterID, m.ID):
-		return at(m.SupervisorURL, "the node there is not this member", "it is "+s.Card.Name+", in phase "+string(s.Card.Phase)), false
-	case s.Card.Etcd.State != cluster.EtcdRunning && !m.Learner:
-		return at(m.PeerURL, "its etcd is "+string(s.Card.Etcd.State), ""), false
-	case s.Card.Etcd.Defragmenting && !s.Card.Etcd.Quorum:
+	case !s.Node.SpeaksFor(f.Self.ClusterID, m.ID):
+		return at(m.SupervisorURL, "the node there is not this member", "it is "+s.Node.Name+", in phase "+string(s.Node.Phase)), false
+	case s.Node.Etcd.State != cluster.EtcdRunning && !m.Learner:
+		return at(m.PeerURL, "its etcd is "+string(s.Node.Etcd.State), ""), false
+	case s.Node.Etcd.Defragmenting && !s.Node.Etcd.Quorum:
 		return at(m.PeerURL, "its etcd is being defragmented", ""), false
-	case f.Etcd.Quorum && s.Card.Etcd.RefusesClients:
-		return at(s.Card.ClientURL, "its etcd turns clients away", ""), s.Card.Etcd.Serving()
-	case f.Etcd.Quorum && !s.Card.Etcd.Serving() && !m.Learner:
+	case f.Etcd.Quorum && s.Node.Etcd.RefusesClients:
+		return at(s.Node.ClientURL, "its etcd turns clients away", ""), s.Node.Etcd.Serving()
+	case f.Etcd.Quorum && !s.Node.Etcd.Serving() && !m.Learner:
 		return at(m.PeerURL, "its etcd runs but has not caught up with the leader", ""), false
 	}
 	return nil, true

@@ -35,7 +35,7 @@ func settingsProblems(f Facts) []*problem.Problem {
 func disagreements(f Facts) (problems []*problem.Problem) {
 	byName := map[string][]cluster.CommonSetting{f.Self.Name: f.Self.Settings.List()}
 	for _, m := range f.Self.Members.Without(f.Self.MemberID) {
-		if card, found := f.Near.CardOf(f.Self.ClusterID, m); found {
+		if card, found := f.Peers.NodeOf(f.Self.ClusterID, m); found {
 			byName[m.Name] = card.Settings.List()
 		}
 	}
@@ -104,15 +104,15 @@ func staleInitialServers(f Facts) *problem.Problem {
 	}
 	var stale, causes []string
 	for _, url := range f.Expected.InitialServers {
-		s, _ := f.Near.At(url)
+		s, _ := f.Peers.At(url)
 		switch {
 		case slices.Contains(current, url):
 		case s.Unreached():
 			stale = append(stale, url)
 			causes = append(causes, cluster.HostPort(url)+": "+s.Fault.Message)
-		case s.Answered() && s.Card.Phase == cluster.PhaseRemoved:
+		case s.Answered() && s.Node.Phase == cluster.PhaseRemoved:
 			stale = append(stale, url)
-			causes = append(causes, s.Card.Name+" has left the cluster")
+			causes = append(causes, s.Node.Name+" has left the cluster")
 		}
 	}
 	if len(stale) == 0 {

@@ -11,33 +11,33 @@ import (
 
 func TestSettingsAgainstTheCluster(t *testing.T) {
 	refused := problem.New(problem.ServerUnreachable, "connection refused")
-	b := func(settings cluster.CommonSettings) wire.Sighting {
-		s := wire.Sighting{URL: "https://b:1"}
-		s.Card = wire.Card{Instance: "b", Phase: cluster.PhaseVoter, ClusterID: 7, MemberID: 2, Settings: settings}
-		s.Card.Etcd = cluster.EtcdSummary{State: cluster.EtcdRunning, Ready: true, Quorum: true}
+	b := func(settings cluster.CommonSettings) wire.ProbeResult {
+		s := wire.ProbeResult{URL: "https://b:1"}
+		s.Node = wire.NodeStatus{Instance: "b", Phase: cluster.PhaseVoter, ClusterID: 7, MemberID: 2, Settings: settings}
+		s.Node.Etcd = cluster.EtcdSummary{State: cluster.EtcdRunning, Ready: true, Quorum: true}
 		return s
 	}
 	old, other := b(cluster.CommonSettings{}), "https://other:1"
 	alias := old
 	alias.URL = other
 	for name, c := range map[string]struct {
-		sightings []wire.Sighting
+		sightings []wire.ProbeResult
 		want      string
 	}{
-		"the same values":             {sightings: []wire.Sighting{b(cluster.CommonSettings{MaxTxnOps: "128"})}},
-		"a release that does not say": {sightings: []wire.Sighting{old}},
-		"another value":               {[]wire.Sighting{b(cluster.CommonSettings{MaxTxnOps: "64"})}, "128 on a; 64 on b"},
-		"nobody at a listed URL":      {[]wire.Sighting{old, {URL: other, Fault: refused}}, "no member is at " + other},
-		"a member under another name": {sightings: []wire.Sighting{old, alias}},
-		"which may be the dead one":   {sightings: []wire.Sighting{{URL: old.URL, Fault: refused}, {URL: other, Fault: refused}}},
+		"the same values":             {sightings: []wire.ProbeResult{b(cluster.CommonSettings{MaxTxnOps: "128"})}},
+		"a release that does not say": {sightings: []wire.ProbeResult{old}},
+		"another value":               {[]wire.ProbeResult{b(cluster.CommonSettings{MaxTxnOps: "64"})}, "128 on a; 64 on b"},
+		"nobody at a listed URL":      {[]wire.ProbeResult{old, {URL: other, Fault: refused}}, "no member is at " + other},
+		"a member under another name": {sightings: []wire.ProbeResult{old, alias}},
+		"which may be the dead one":   {sightings: []wire.ProbeResult{{URL: old.URL, Fault: refused}, {URL: other, Fault: refused}}},
 		"a node that is about to join": {
-			sightings: []wire.Sighting{old, {URL: other, Fault: problem.New(problem.WaitingForServers, "not joined")}},
+			sightings: []wire.ProbeResult{old, {URL: other, Fault: problem.New(problem.WaitingForServers, "not joined")}},
 		},
 	} {
 		f := serving("a", "b")
 		f.Self.Settings.MaxTxnOps = "128"
 		f.Expected.InitialServers = []string{"https://a:1", other}
-		f.Near.Sightings = c.sightings
+		f.Peers.Probes = c.sightings
 		got := ""
 		for _, p := range Problems(f) {
 			if p.Reason == problem.SettingsDiffer {

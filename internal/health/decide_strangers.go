@@ -11,30 +11,30 @@ import (
 // mismatches reports contact with another cluster, in either direction.
 func mismatches(f Facts) (problems []*problem.Problem) {
 	self := f.Self
-	if !self.Phase.IsMember() || self.Lineage.Replaces(self.ClusterID) {
+	if !self.Phase.IsMember() || self.History.Replaces(self.ClusterID) {
 		return nil
 	}
 	const hint = "nothing is merged or wiped. Decide which cluster to keep, and run `supervisor rejoin --force` on the nodes of the other"
-	for _, k := range f.Near.Kin {
-		if old := self.Lineage.Rivals(k.Lineage); old != 0 && k.ClusterID == k.Lineage.Head() {
+	for _, k := range f.Peers.Histories {
+		if old := self.History.Rivals(k.History); old != 0 && k.ClusterID == k.History.Head() {
 			problems = append(problems, problem.New(problem.ClusterMismatch, "cluster %s was recovered twice: into this cluster, and into cluster %s at %s",
 				old, k.ClusterID, k.URL).Hintf(hint))
 		}
 	}
-	for _, claim := range f.Near.Fresh {
-		if claim.ClusterID != self.ClusterID && !self.Lineage.Replaces(claim.ClusterID) {
+	for _, claim := range f.Peers.RecentClaims {
+		if claim.ClusterID != self.ClusterID && !self.History.Replaces(claim.ClusterID) {
 			problems = append(problems, problem.New(problem.ClusterMismatch, "cluster %s lists this node's address, but this node belongs to cluster %s",
 				claim.ClusterID, self.ClusterID).Because("claimed by "+claim.From).Hintf(hint))
 		}
 	}
-	for _, s := range f.Near.Sightings {
+	for _, s := range f.Peers.Probes {
 		// A node that has yet to get the new CAs cannot say which cluster it is in.
-		following := s.Kin.ClusterID == 0 && slices.Contains(self.Contacts, s.URL) && len(self.Lineage.Sealed()) > 0
+		following := s.Peer.ClusterID == 0 && slices.Contains(self.Contacts, s.URL) && len(self.History.Signed()) > 0
 		switch {
 		case s.Fault == nil || following:
 		case s.Fault.Reason == problem.ClusterMismatch:
 			problems = append(problems, problem.New(problem.ClusterMismatch, "the node at %s belongs to another cluster", s.URL).Because(s.Fault.Cause).Hintf(hint))
-		case s.Fault.Reason == problem.Superseded && self.Lineage.Replaces(s.Kin.ClusterID):
+		case s.Fault.Reason == problem.Superseded && self.History.Replaces(s.Peer.ClusterID):
 			p := problem.New(problem.Superseded, "the node at %s still belongs to the cluster that this one replaced", s.URL).AsWarning().
 				Hintf("it follows by itself, unless `supervisor status` there says why not")
 			p.Member = cluster.HostPort(s.URL)
@@ -49,8 +49,8 @@ func untold(f Facts) (problems []*problem.Problem) {
 	if !f.Self.Phase.IsMember() {
 		return nil
 	}
-	for _, u := range f.Self.Untold {
-		s, _ := f.Near.At(u.URL)
+	for _, u := range f.Self.Uninformed {
+		s, _ := f.Peers.At(u.URL)
 		if !s.Unreached() {
 			continue
 		}
@@ -67,7 +67,7 @@ func untold(f Facts) (problems []*problem.Problem) {
 // unasked reports, for a day after a restore on a node that had no cluster, the
 // servers in its settings that it cannot reach. It has no list of former members.
 func unasked(f Facts) (problems []*problem.Problem) {
-	lineage := f.Self.Lineage
+	lineage := f.Self.History
 	if !f.Self.Phase.IsMember() || len(lineage) == 0 || lineage.Head() != f.Self.ClusterID {
 		return nil
 	}
@@ -76,7 +76,7 @@ func unasked(f Facts) (problems []*problem.Problem) {
 		return nil
 	}
 	for _, url := range slices.Concat(f.Expected.Servers, f.Expected.InitialServers) {
-		s, _ := f.Near.At(url)
+		s, _ := f.Peers.At(url)
 		listed := slices.ContainsFunc(f.Self.Members, func(m cluster.Member) bool { return m.SupervisorURL == url })
 		if listed || !s.Unreached() || s.At.Sub(restore.At) > 24*time.Hour {
 			continue

@@ -32,7 +32,7 @@ func Document(f Facts, problems []problem.Problem) (*api.Info, *api.Failure) {
 func (f Facts) Confirmed(view cluster.View) Facts {
 	view.Exit = f.Etcd.Exit
 	f.Etcd = view.EtcdStatus
-	f.Self.Members = f.Near.Fill(view.Members, view.ClusterID, f.Self.Members)
+	f.Self.Members = f.Peers.Fill(view.Members, view.ClusterID, f.Self.Members)
 	for i, m := range f.Self.Members {
 		if m.ID == f.Self.MemberID {
 			f.Self.Members[i].SupervisorURL = f.Self.SupervisorURL
@@ -64,8 +64,8 @@ func memberInfos(f Facts) []api.MemberInfo {
 		if m.ID == f.Self.MemberID {
 			return f.Etcd.EtcdGauges, f.Self.Versions
 		}
-		if s, _ := f.Near.At(m.SupervisorURL); s.Answered() && s.Card.Is(f.Self.ClusterID, m.ID) {
-			return s.Gauges, s.Card.Versions
+		if s, _ := f.Peers.At(m.SupervisorURL); s.Answered() && s.Node.SpeaksFor(f.Self.ClusterID, m.ID) {
+			return s.Gauges, s.Node.Versions
 		}
 		return cluster.EtcdGauges{}, wire.Versions{}
 	}

@@ -16,7 +16,7 @@ func storeProblems(f Facts) []*problem.Problem {
 	if len(f.Etcd.Members) == 0 {
 		return nil
 	}
-	gauges := f.Near.Gauges(f.Etcd)
+	gauges := f.Peers.Gauges(f.Etcd)
 	return []*problem.Problem{corruption(f, gauges), quota(f, gauges)}
 }
 

@@ -20,7 +20,7 @@ import (
 
 // Recoveries plans and carries out `snapshot restore` and `force-quorum`.
 type Recoveries interface {
-	Survivor(context.Context) wire.Survivor
+	Status(context.Context) wire.RecoveryStatus
 	// Plan restores the source or, if that is nil, forces a quorum.
 	Plan(ctx context.Context, source *backup.Source, token tlsutil.Token, actor string) (api.RecoveryPlan, error)
 	Carry(ctx context.Context, id, actor string, report backup.Report) (api.Recovered, error)
@@ -50,8 +50,8 @@ func readPreamble(body io.ReadCloser) (p preamble, _ error) {
 	return p, nil
 }
 
-func (a *API) survivor(w http.ResponseWriter, r *http.Request) error {
-	return writeJSON(w, http.StatusOK, a.Recoveries.Survivor(r.Context()))
+func (a *API) recoveryStatus(w http.ResponseWriter, r *http.Request) error {
+	return writeJSON(w, http.StatusOK, a.Recoveries.Status(r.Context()))
 }
 
 func (a *API) plan(w http.ResponseWriter, r *http.Request) error {

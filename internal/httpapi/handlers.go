@@ -18,7 +18,9 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
-func (a *API) ping(w http.ResponseWriter, _ *http.Request) error { return writeText(w, []byte("pong")) }
+func (a *API) alive(w http.ResponseWriter, _ *http.Request) error {
+	return writeText(w, []byte("pong"))
+}
 
 func (a *API) caCerts(w http.ResponseWriter, _ *http.Request) error {
 	authority := a.Keys.Authority()
@@ -115,14 +117,14 @@ func (a *API) claim(w http.ResponseWriter, r *http.Request) error {
 	if claim.ClusterID == 0 || cluster.CheckURL(claim.From) != nil {
 		return problem.New(problem.BadRequest, "a claim needs a cluster ID and a URL")
 	}
-	return writeJSON(w, http.StatusOK, a.Peers.Claimed(claim))
+	return writeJSON(w, http.StatusOK, a.Peers.AnswerClaim(claim))
 }
 
-func (a *API) greet(w http.ResponseWriter, r *http.Request) error {
+func (a *API) handshake(w http.ResponseWriter, r *http.Request) error {
 	if err := a.checkProof(r); err != nil {
 		return err
 	}
-	reply, err := a.Peers.Introduce(r.Context(), r.TLS)
+	reply, err := a.Peers.AnswerHandshake(r.Context(), r.TLS)
 	if err != nil {
 		return err
 	}
@@ -132,24 +134,24 @@ func (a *API) greet(w http.ResponseWriter, r *http.Request) error {
 	return writeJSON(w, http.StatusOK, reply)
 }
 
-func (a *API) hello(w http.ResponseWriter, r *http.Request) error {
-	hello, err := readJSON[wire.Hello](r)
-	if err = cmp.Or(err, checkCard(hello.From)); err != nil {
+func (a *API) ping(w http.ResponseWriter, r *http.Request) error {
+	hello, err := readJSON[wire.Ping](r)
+	if err = cmp.Or(err, checkNodeStatus(hello.From)); err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, a.Peers.Reply(r.Context(), hello))
+	return writeJSON(w, http.StatusOK, a.Peers.AnswerPing(r.Context(), hello))
 }
 
 func (a *API) membership(w http.ResponseWriter, r *http.Request) error {
 	req, err := readJSON[wire.Request](r)
-	if err = cmp.Or(err, checkCard(req.From)); err != nil {
+	if err = cmp.Or(err, checkNodeStatus(req.From)); err != nil {
 		return err
 	}
 	return writeJSON(w, http.StatusOK, a.Node.Membership(r.Context(), req))
 }
 
-// checkCard keeps out of the member list what etcd would panic on.
-func checkCard(c wire.Card) error {
+// checkNodeStatus keeps out of the member list what etcd would panic on.
+func checkNodeStatus(c wire.NodeStatus) error {
 	if err := errors.Join(cluster.CheckName(c.Name), cluster.CheckURL(c.SupervisorURL), cluster.CheckURL(c.PeerURL), cluster.CheckURL(c.ClientURL)); err != nil {
 		return problem.New(problem.BadRequest, "the sender's name or URLs are not valid").Because(err.Error())
 	}

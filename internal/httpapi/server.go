@@ -88,8 +88,8 @@ type Store interface {
 type Services struct {
 	Node       Node
 	Keys       *tlsutil.Keyring
-	Peers      *peer.Watcher
-	Snapshots  *backup.Keeper
+	Peers      *peer.Monitor
+	Snapshots  *backup.Scheduler
 	Recoveries Recoveries
 	Store      Store
 	// Issued is called when the notes of issued certificates have changed.
@@ -115,7 +115,7 @@ func NewServer(services Services, logger zerolog.Logger) *http.Server {
 
 // NewClaimServer returns the API of a command that stands in for the daemon. It hears
 // claims, and answers no greeting, which could let another node found a cluster.
-func NewClaimServer(peers *peer.Watcher, logger zerolog.Logger) *http.Server {
+func NewClaimServer(peers *peer.Monitor, logger zerolog.Logger) *http.Server {
 	a := &API{Services: Services{Peers: peers}, log: logger}
 	routes := chi.NewRouter()
 	routes.Use(limitBody)
@@ -145,7 +145,7 @@ func (a *API) reportRoutes(reporter Reporter) chi.Router {
 		r.Get(path, handle(h))
 		r.Head(path, handle(h))
 	}
-	get(r, peer.PathPing, a.ping)
+	get(r, peer.PathAlive, a.alive)
 	get(r, "/cacerts", a.caCerts)
 	get(r, "/livez", probe(func(context.Context) bool { return reporter.Live() }, problem.EtcdFailed, "not live"))
 	get(r, "/readyz", probe(reporter.Ready, problem.NoQuorum, "not ready"))
@@ -166,7 +166,7 @@ func (a *API) routes() http.Handler {
 		return problem.New(problem.NotFound, noSuchRoute)
 	}))
 	r.Post(peer.PathClaim, handle(a.claim))
-	r.Post(peer.PathGreet, handle(a.greet))
+	r.Post(peer.PathHandshake, handle(a.handshake))
 
 	admins := r.With(a.require(tlsutil.RoleAdmin, tlsutil.RoleMember))
 	admins.Delete(PathMembers+"{member}", handle(a.remove))
@@ -180,9 +180,9 @@ func (a *API) routes() http.Handler {
 	admins.Post(PathRejoin, handle(command("force", a.Node.Rejoin)))
 
 	members := r.With(a.require(tlsutil.RoleMember))
-	members.Post(peer.PathHello, handle(a.hello))
+	members.Post(peer.PathPing, handle(a.ping))
 	members.Post(peer.PathMembership, handle(a.membership))
-	members.Post(peer.PathSurvivor, handle(a.survivor))
+	members.Post(peer.PathRecoveryStatus, handle(a.recoveryStatus))
 	members.Post(peer.PathDefragment, handle(a.defragment))
 
 	local := admins.With(requireLocal)

@@ -41,7 +41,7 @@ type Observation struct {
 	Now      time.Time
 	Uptime   time.Duration
 	Settings Settings
-	Self     wire.Card
+	Self     wire.NodeStatus
 	NodeIP   netip.Addr
 	Has      Credentials
 	Etcd     cluster.EtcdStatus
@@ -51,15 +51,15 @@ type Observation struct {
 	Ports *problem.Problem
 	// Applied is the list in etcd's database when a moved node started. The
 	// record's copy lags behind it after a crash or on a full disk.
-	Applied cluster.Roster
-	Near    wire.Neighbours
+	Applied cluster.Members
+	Peers   wire.PeerView
 	// Spare is a random ID that has never been used.
 	Spare cluster.ID
 	// Did is the previous step's act, if that succeeded. Greetings and Answer
 	// are its result, if it was a question.
-	Did       Act
-	Greetings []wire.Greeting
-	Answer    *wire.Answer
+	Did        Act
+	Handshakes []wire.HandshakeResult
+	Answer     *wire.Answer
 	// Agreement counts only if Greetings still bear it out.
 	Agreement Agreement
 	// Command is an operator's command that awaits a verdict.
@@ -84,7 +84,7 @@ const (
 	ActIdle Act = "idle"
 	// ActRetry waits for an event, or for the backoff.
 	ActRetry       Act = "retry"
-	ActGreet       Act = "greet"
+	ActHandshake   Act = "greet"
 	ActAsk         Act = "ask"
 	ActCreateTrust Act = "create-trust"
 	ActStoreTrust  Act = "store-trust"
@@ -100,7 +100,7 @@ const (
 
 // Decision is one step: a record to save first, if any, and then an act.
 type Decision struct {
-	Save *Record
+	Save *StateFile
 	// Event tells the operator why the record changed.
 	Event string
 	Act   Act
@@ -118,7 +118,7 @@ type Decision struct {
 }
 
 // Decide returns the next step.
-func Decide(r Record, o Observation) Decision {
+func Decide(r StateFile, o Observation) Decision {
 	if r.SetAside != nil {
 		return finishSetAside(r, o)
 	}
@@ -153,10 +153,10 @@ func Decide(r Record, o Observation) Decision {
 
 // founding starts a cluster of one. Until it is a voter the node has given its
 // CAs to nobody, so while its log has no commit it may still change its mind.
-func founding(r Record, o Observation) Decision {
+func founding(r StateFile, o Observation) Decision {
 	switch {
 	case o.Etcd.Serving():
-		r.Phase, r.NeverFound, r.ClusterID, r.MemberID = cluster.PhaseVoter, true, o.Etcd.ClusterID, o.Etcd.MemberID
+		r.Phase, r.MustNotFound, r.ClusterID, r.MemberID = cluster.PhaseVoter, true, o.Etcd.ClusterID, o.Etcd.MemberID
 		r.PeerURL, r.NodeIP, r.Members, r.ObservedAt = o.Self.PeerURL, o.NodeIP, Known(r, o), o.Now
 		r.VoterSince = o.Now
 		return save(r, "founded a new cluster")
@@ -166,7 +166,7 @@ func founding(r Record, o Observation) Decision {
 		return idle(lostTrust())
 	case o.Data.Committed:
 		return start(o, ActStart, nil)
-	case len(o.Near.Claims) > 0 || !o.Settings.founds():
+	case len(o.Peers.Claims) > 0 || !o.Settings.founds():
 		r.Phase, r.SetAside = cluster.PhaseDiscovering, setAside(o, automatic, "unfounded")
 		r.SetAside.Trust = true
 		return save(r, "gave up founding, to join a cluster instead")
@@ -189,7 +189,7 @@ func founding(r Record, o Observation) Decision {
 }
 
 // joining asks for admission under an ID whose etcd has never run.
-func joining(r Record, o Observation) Decision {
+func joining(r StateFile, o Observation) Decision {
 	if d, ok := heed(r, o); ok {
 		return d
 	}
@@ -207,7 +207,7 @@ func joining(r Record, o Observation) Decision {
 		return seekTrust(r, o)
 	case o.Ports != nil:
 		return retry(o.Ports)
-	case !o.Near.Surveyed:
+	case !o.Peers.HeardEnough:
 		return idle(nil)
 	case o.Answer != nil && o.Answer.Outcome == wire.OutcomeListed && about(r, o.Answer):
 		r.PeerURL, r.NodeIP, r.Members, r.ObservedAt = o.Self.PeerURL, o.NodeIP, o.Answer.Members, o.Now
@@ -220,12 +220,12 @@ func joining(r Record, o Observation) Decision {
 }
 
 // removed stays out until an operator says otherwise.
-func removed(r Record, o Observation) Decision {
+func removed(r StateFile, o Observation) Decision {
 	if r.Intent == IntentPurge && o.Etcd.State == cluster.EtcdStopped {
 		if o.Did != ActPurge {
 			return Decision{Act: ActPurge}
 		}
-		r.Intent, r.Actor, r.Members, r.Lineage = "", "", nil, nil
+		r.Intent, r.Actor, r.Members, r.History = "", "", nil, nil
 		return save(r, "deleted this node's keys, token and data").with(done("this node has left the cluster; its keys, token and data are deleted"))
 	}
 	return stayOut(o, problem.New(problem.Removed, "this node was removed from its cluster, and stays out").
@@ -234,7 +234,7 @@ func removed(r Record, o Observation) Decision {
 
 // heed acts on an answer that the node's member ID is not listed. It is the only
 // way in which data is given up without an operator's --force.
-func heed(r Record, o Observation) (Decision, bool) {
+func heed(r StateFile, o Observation) (Decision, bool) {
 	a := o.Answer
 	if a == nil || !about(r, a) || a.Outcome != wire.OutcomeEvicted && a.Outcome != wire.OutcomeRemoved {
 		return Decision{}, false
@@ -269,19 +269,19 @@ func heed(r Record, o Observation) (Decision, bool) {
 
 // about reports whether an answer is from the node's own cluster and about its
 // current member ID.
-func about(r Record, a *wire.Answer) bool {
+func about(r StateFile, a *wire.Answer) bool {
 	return a.ClusterID == r.ClusterID && a.Member.ID == r.MemberID
 }
 
 // anew returns the record of a node that starts over in the same cluster.
-func anew(r Record, o Observation, aside *SetAside) Record {
+func anew(r StateFile, o Observation, aside *SetAside) StateFile {
 	r.Phase, r.Former, r.MemberID, r.SetAside = cluster.PhaseJoining, r.MemberID, o.Spare, aside
 	r.PeerURL, r.NodeIP, r.RolledBack, r.MakeCAs = "", o.NodeIP, "", false
 	return r
 }
 
 // finishSetAside comes before all else, so no new data can be taken for the old.
-func finishSetAside(r Record, o Observation) Decision {
+func finishSetAside(r StateFile, o Observation) Decision {
 	switch {
 	case o.Etcd.State != cluster.EtcdStopped || o.Etcd.Exit != nil && r.Phase != cluster.PhaseFounding:
 		// Stopping also clears the old data's exits. A founder's next start would
@@ -333,7 +333,7 @@ func ask(o Observation, op wire.Op) Decision {
 	return Decision{Act: ActAsk, Op: op}
 }
 
-func save(r Record, event string) Decision { return Decision{Save: &r, Event: event} }
+func save(r StateFile, event string) Decision { return Decision{Save: &r, Event: event} }
 
 func idle(p *problem.Problem) Decision { return Decision{Act: ActIdle, Problem: p} }
 

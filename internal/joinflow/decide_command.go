@@ -46,8 +46,8 @@ func refuse(p *problem.Problem) Decision { return Decision{Verdict: &Verdict{Ref
 
 // obey takes up a new command, or pursues the recorded one. While no quorum is
 // in sight the usual loop goes on, since the quorum may need this node's etcd.
-func obey(r Record, o Observation) (Decision, bool) {
-	quorum := o.Etcd.Quorum || o.Near.QuorumSeen(r.ClusterID)
+func obey(r StateFile, o Observation) (Decision, bool) {
+	quorum := o.Etcd.Quorum || o.Peers.QuorumSeen(r.ClusterID)
 	if c := o.Command; c != nil && (c.Intent != r.Intent || c.Force && !quorum) {
 		if c.Intent == IntentRejoin {
 			return takeRejoin(r, o, quorum), true
@@ -79,7 +79,7 @@ func obey(r Record, o Observation) (Decision, bool) {
 }
 
 // listedElsewhere reports whether a serving member is still listed at a former address.
-func listedElsewhere(r Record, o Observation) bool {
+func listedElsewhere(r StateFile, o Observation) bool {
 	self, listed := o.Etcd.Members.Find(r.MemberID)
 	return listed && o.Etcd.Serving() && self.PeerURL != o.Self.PeerURL
 }
@@ -96,7 +96,7 @@ func refusedForGood(o Observation) bool {
 
 // pendingProblem reports a recorded intent. obstacle is why the leader has not
 // carried it out, if that is known.
-func pendingProblem(r Record, obstacle *problem.Problem) *problem.Problem {
+func pendingProblem(r StateFile, obstacle *problem.Problem) *problem.Problem {
 	if r.Intent == "" || r.Phase == cluster.PhaseRemoved {
 		return nil
 	}
@@ -111,7 +111,7 @@ func pendingProblem(r Record, obstacle *problem.Problem) *problem.Problem {
 	return p.Hintf("bring back the members that are missing")
 }
 
-func takeLeave(r Record, o Observation, quorum bool) Decision {
+func takeLeave(r StateFile, o Observation, quorum bool) Decision {
 	c := o.Command
 	switch {
 	case r.Phase == cluster.PhaseRemoved && (c.Intent == IntentLeave || o.Has != Trusted && !o.Data.Present && r.Members == nil):
@@ -136,7 +136,7 @@ func takeLeave(r Record, o Observation, quorum bool) Decision {
 	return save(r, "")
 }
 
-func takeRejoin(r Record, o Observation, quorum bool) Decision {
+func takeRejoin(r StateFile, o Observation, quorum bool) Decision {
 	c, aside := o.Command, setAside(o, byOperator, "rejoin")
 	switch {
 	case r.Phase == cluster.PhaseRemoved && r.Intent == IntentPurge:
@@ -155,7 +155,7 @@ func takeRejoin(r Record, o Observation, quorum bool) Decision {
 	case c.Force && o.Cloned != nil:
 		r.NodeID, r.MemberID = cluster.NodeID(o.Spare.String()), 0 // Both are the original's.
 		return rejoin(r, o, aside)
-	case r.Phase == cluster.PhaseFounding || r.Phase.IsMember() && len(Known(r, o).Voters().Without(r.MemberID)) == 0 && !o.Near.QuorumSeen(r.ClusterID):
+	case r.Phase == cluster.PhaseFounding || r.Phase.IsMember() && len(Known(r, o).Voters().Without(r.MemberID)) == 0 && !o.Peers.QuorumSeen(r.ClusterID):
 		return refuse(problem.New(problem.BadRequest, "this node is its cluster's only voter, so there is nothing to rejoin"))
 	case r.Phase.IsMember() && quorum:
 		r.Intent, r.Actor = IntentRejoin, c.Actor
@@ -170,7 +170,7 @@ func takeRejoin(r Record, o Observation, quorum bool) Decision {
 }
 
 // rejoin starts over on an operator's word.
-func rejoin(r Record, o Observation, aside *SetAside) Decision {
+func rejoin(r StateFile, o Observation, aside *SetAside) Decision {
 	if r.Phase == cluster.PhaseRemoved {
 		r.MemberID = 0 // It is no longer listed or, on a copy, is the original's.
 	}
@@ -179,8 +179,8 @@ func rejoin(r Record, o Observation, aside *SetAside) Decision {
 	}
 	if r.Intent = ""; r.ClusterID == 0 || o.Has != Trusted {
 		r.Phase, r.ClusterID, r.MemberID, r.Former = cluster.PhaseDiscovering, 0, 0, 0
-		r.Lineage = nil
-		r.NeverFound = r.NeverFound || aside.Trust
+		r.History = nil
+		r.MustNotFound = r.MustNotFound || aside.Trust
 	}
 	return save(r, "joining again on an operator's command").with(done("this node sets its data aside and joins again"))
 }
@@ -188,14 +188,14 @@ func rejoin(r Record, o Observation, aside *SetAside) Decision {
 // foreign reports whether another cluster expects this node: it has claimed the
 // node's address, has replaced the same cluster, or the join settings lead to it
 // and to no member.
-func foreign(r Record, o Observation) bool {
-	if len(rivals(r, o)) > 0 || slices.ContainsFunc(o.Near.Fresh, func(c wire.Claim) bool {
-		return r.ClusterID != 0 && c.ClusterID != r.ClusterID && !r.Lineage.Replaces(c.ClusterID)
+func foreign(r StateFile, o Observation) bool {
+	if len(rivals(r, o)) > 0 || slices.ContainsFunc(o.Peers.RecentClaims, func(c wire.Claim) bool {
+		return r.ClusterID != 0 && c.ClusterID != r.ClusterID && !r.History.Replaces(c.ClusterID)
 	}) {
 		return true
 	}
 	return slices.ContainsFunc(slices.Concat(o.Settings.Servers, o.Settings.InitialServers), func(url string) bool {
-		s, _ := o.Near.At(url)
+		s, _ := o.Peers.At(url)
 		listed := r.Phase.IsMember() && slices.ContainsFunc(r.Members, func(m cluster.Member) bool { return m.SupervisorURL == url })
 		return s.Fault != nil && s.Fault.Reason == problem.ClusterMismatch && !listed
 	})

@@ -19,7 +19,7 @@ func TestARefusalOfAPendingLeave(t *testing.T) {
 		"and the operator is there":    {reason: problem.NoQuorum, waiting: &Command{Intent: IntentLeave}, calledOff: true},
 		"it has become the last voter": {reason: problem.BadRequest, calledOff: true},
 	} {
-		r := Record{Phase: cluster.PhaseVoter, ClusterID: 7, MemberID: 1, Intent: IntentLeave}
+		r := StateFile{Phase: cluster.PhaseVoter, ClusterID: 7, MemberID: 1, Intent: IntentLeave}
 		o := Observation{Command: c.waiting}
 		o.Etcd.Quorum = true
 		o.Answer = &wire.Answer{Outcome: wire.OutcomeRefused, Problem: problem.New(c.reason, "the leader's words")}

@@ -10,7 +10,7 @@ import (
 )
 
 // discovering finds the cluster to join, or makes sure that there is none.
-func discovering(r Record, o Observation) Decision {
+func discovering(r StateFile, o Observation) Decision {
 	if o.Data.Present {
 		return idle(strayData())
 	}
@@ -36,22 +36,22 @@ func discovering(r Record, o Observation) Decision {
 
 // seekTrust proves the token to every node that this one knows of, until one
 // hands over its cluster's CAs.
-func seekTrust(r Record, o Observation) Decision {
+func seekTrust(r StateFile, o Observation) Decision {
 	urls := leads(r, o)
 	if o.Has == NoToken || len(urls) == 0 {
 		return idle(nowhereToAsk(r, o))
 	}
-	if o.Did != ActGreet {
-		return Decision{Act: ActGreet, URLs: urls}
+	if o.Did != ActHandshake {
+		return Decision{Act: ActHandshake, URLs: urls}
 	}
-	for _, g := range o.Greetings {
+	for _, g := range o.Handshakes {
 		if len(g.Trust) == 0 || fault(r, g) != nil {
 			continue
 		}
 		d := Decision{Act: ActStoreTrust, Trust: g.Trust}
 		if r.Phase == cluster.PhaseDiscovering {
-			r.Phase, r.NeverFound, r.ClusterID, r.MemberID = cluster.PhaseJoining, true, g.Card.ClusterID, o.Spare
-			r.Members, r.ObservedAt, r.Lineage = g.Members, o.Now, g.Lineage
+			r.Phase, r.MustNotFound, r.ClusterID, r.MemberID = cluster.PhaseJoining, true, g.Node.ClusterID, o.Spare
+			r.Members, r.ObservedAt, r.History = g.Members, o.Now, g.History
 			d.Save, d.Event = &r, "found the cluster through "+g.URL
 		}
 		return d
@@ -64,17 +64,17 @@ func seekTrust(r Record, o Observation) Decision {
 }
 
 // leads are the URLs at which a member may be found.
-func leads(r Record, o Observation) []string {
+func leads(r StateFile, o Observation) []string {
 	urls := slices.Concat(o.Settings.Servers, o.Settings.InitialServers)
 	others := slices.Clone(r.Contacts)
 	for _, m := range r.Members {
 		others = append(others, m.SupervisorURL)
 	}
-	for _, claim := range o.Near.Claims {
+	for _, claim := range o.Peers.Claims {
 		others = append(others, claim.From)
 	}
-	for _, caller := range o.Near.Callers {
-		others = append(others, caller.Card.SupervisorURL)
+	for _, caller := range o.Peers.Callers {
+		others = append(others, caller.Node.SupervisorURL)
 	}
 	for _, url := range others {
 		if url != "" && url != o.Self.SupervisorURL && !slices.Contains(urls, url) {
@@ -85,22 +85,22 @@ func leads(r Record, o Observation) []string {
 }
 
 // fault is what is wrong with one greeting, if anything.
-func fault(r Record, g wire.Greeting) *problem.Problem {
+func fault(r StateFile, g wire.HandshakeResult) *problem.Problem {
 	switch {
 	case g.Fault != nil || g.Self:
 		return g.Fault
-	case r.ClusterID != 0 && g.Card.ClusterID != 0 && g.Card.ClusterID != r.ClusterID && !g.Lineage.Replaces(r.ClusterID):
-		return problem.New(problem.ClusterMismatch, "%s belongs to cluster %s, and this node to cluster %s", g.URL, g.Card.ClusterID, r.ClusterID).
+	case r.ClusterID != 0 && g.Node.ClusterID != 0 && g.Node.ClusterID != r.ClusterID && !g.History.Replaces(r.ClusterID):
+		return problem.New(problem.ClusterMismatch, "%s belongs to cluster %s, and this node to cluster %s", g.URL, g.Node.ClusterID, r.ClusterID).
 			Hintf("correct the server setting, or run `supervisor rejoin --force` to give up this node's data and join that cluster")
 	}
 	return problem.OfClockSkew(g.URL, "this node", g.Skew)
 }
 
-func nowhereToAsk(r Record, o Observation) *problem.Problem {
+func nowhereToAsk(r StateFile, o Observation) *problem.Problem {
 	switch {
 	case r.Phase.IsMember():
 		return lostTrust()
-	case len(o.Near.Claims) > 0:
+	case len(o.Peers.Claims) > 0:
 		return claimed(o)
 	case dataVanished(r, o):
 		return vanished(o)
@@ -114,8 +114,8 @@ func nowhereToAsk(r Record, o Observation) *problem.Problem {
 
 // dataVanished reports whether an empty directory has taken the place of the one
 // that this process ran on.
-func dataVanished(r Record, o Observation) bool {
-	return o.Settings.LostCluster != 0 && !r.NeverFound
+func dataVanished(r StateFile, o Observation) bool {
+	return o.Settings.LostCluster != 0 && !r.MustNotFound
 }
 
 func vanished(o Observation) *problem.Problem {
@@ -126,20 +126,20 @@ func vanished(o Observation) *problem.Problem {
 }
 
 func claimed(o Observation) *problem.Problem {
-	claim := o.Near.Claims[0]
+	claim := o.Peers.Claims[0]
 	return problem.New(problem.ClusterExists, "cluster %s lists this node's address (%s called), so it will not found another, and it lacks that cluster's token", claim.ClusterID, claim.From).
 		Hintf("set token to the output of `supervisor token show` on a member, and restart")
 }
 
 // whyNoTrust picks the most telling of the greetings' results.
-func whyNoTrust(r Record, o Observation) *problem.Problem {
+func whyNoTrust(r StateFile, o Observation) *problem.Problem {
 	var silent, causes []string
 	var waiting *problem.Problem
-	for _, g := range o.Greetings {
+	for _, g := range o.Handshakes {
 		p := fault(r, g)
 		switch {
 		case g.Self:
-		case p == nil && g.Card.Phase == cluster.PhaseFounding:
+		case p == nil && g.Node.Phase == cluster.PhaseFounding:
 			waiting = problem.New(problem.EtcdStarting, "%s is founding the cluster, and its etcd is not ready yet", g.URL)
 		case p == nil || p.Reason == problem.WaitingForServers:
 			if waiting == nil {
@@ -147,7 +147,7 @@ func whyNoTrust(r Record, o Observation) *problem.Problem {
 			}
 		case p.Reason == problem.ServerUnreachable:
 			silent, causes = append(silent, g.URL+": "+p.Message), append(causes, p.Cause)
-		case len(o.Near.Claims) > 0 && len(o.Settings.Servers) == 0 && (p.Reason == problem.TokenRejected || p.Reason == problem.CAMismatch):
+		case len(o.Peers.Claims) > 0 && len(o.Settings.Servers) == 0 && (p.Reason == problem.TokenRejected || p.Reason == problem.CAMismatch):
 			return claimed(o).Because(p.Message)
 		default:
 			return p
@@ -175,7 +175,7 @@ func whyNoTrust(r Record, o Observation) *problem.Problem {
 		return problem.New(problem.ServerUnreachable, "no server answers; %s", strings.Join(silent, "; ")).Because(cause).
 			Hintf("start the supervisor there, or check the server setting and the firewall; this node keeps trying")
 	}
-	return problem.New(problem.ReachedSelf, "%s leads back to this node", o.Greetings[0].URL).
+	return problem.New(problem.ReachedSelf, "%s leads back to this node", o.Handshakes[0].URL).
 		Hintf("behind a load balancer this passes by itself; otherwise point server at another node, or found a cluster with cluster-init")
 }
 
@@ -183,14 +183,14 @@ func whyNoTrust(r Record, o Observation) *problem.Problem {
 // waits for a cluster too.
 func nobodyHasACluster(o Observation) bool {
 	others := 0
-	for _, g := range o.Greetings {
+	for _, g := range o.Handshakes {
 		if g.Self {
 			continue
 		}
 		others++
 		// With a full token, the greeting ends at the other node's lack of a CA.
 		lacksCA := g.Fault != nil && g.Fault.Reason == problem.WaitingForServers
-		waits := g.Fault == nil && !g.MayFound && g.Card.Phase == cluster.PhaseDiscovering
+		waits := g.Fault == nil && !g.MayFound && g.Node.Phase == cluster.PhaseDiscovering
 		if !lacksCA && !waits {
 			return false
 		}
@@ -201,10 +201,10 @@ func nobodyHasACluster(o Observation) bool {
 // foundingHint says what to do about initial servers that do not agree.
 func foundingHint(o Observation) string {
 	const hint = "start every node in initial-servers, with the same list and token"
-	knowsBetter := func(g wire.Greeting) bool {
-		return !g.Self && g.Fault == nil && !g.MayFound && g.Card.Phase == cluster.PhaseDiscovering
+	knowsBetter := func(g wire.HandshakeResult) bool {
+		return !g.Self && g.Fault == nil && !g.MayFound && g.Node.Phase == cluster.PhaseDiscovering
 	}
-	if slices.ContainsFunc(o.Greetings, knowsBetter) {
+	if slices.ContainsFunc(o.Handshakes, knowsBetter) {
 		return hint + ". " + problem.RestoreAdvice
 	}
 	return hint

@@ -20,9 +20,9 @@ func (s Settings) founds() bool {
 }
 
 // MayFound reports whether nothing that this node knows speaks of a cluster.
-func MayFound(r Record, o Observation) bool {
-	return r.Phase == cluster.PhaseDiscovering && !r.NeverFound && o.Has <= BareToken && o.Settings.founds() &&
-		len(o.Near.Claims) == 0 && !o.Data.Present
+func MayFound(r StateFile, o Observation) bool {
+	return r.Phase == cluster.PhaseDiscovering && !r.MustNotFound && o.Has <= BareToken && o.Settings.founds() &&
+		len(o.Peers.Claims) == 0 && !o.Data.Present
 }
 
 // Agreement is an unbroken run of greetings in which all initial servers said that
@@ -47,9 +47,9 @@ func (a Agreement) after(o Observation, asked time.Time) Agreement {
 		return Agreement{}
 	}
 	var instances []cluster.Instance
-	for _, g := range o.Greetings {
+	for _, g := range o.Handshakes {
 		if slices.Contains(o.Settings.InitialServers, g.URL) {
-			instances = append(instances, g.Card.Instance)
+			instances = append(instances, g.Node.Instance)
 		}
 	}
 	if !slices.Equal(instances, a.Instances) {
@@ -71,8 +71,8 @@ func keepListening(o Observation, listened time.Duration) (_ Decision, waiting b
 		return idleFor(-overtime, problem.New(problem.WaitingForServers,
 			"this node listens for an existing cluster for %s (founding-wait), and then founds one", o.Settings.FoundingWait)), true
 	}
-	unidentified := o.Near.Unidentified
-	for _, g := range o.Greetings {
+	unidentified := o.Peers.Unidentified
+	for _, g := range o.Handshakes {
 		unidentified = max(unidentified, g.Unidentified)
 	}
 	if unidentified > overtime {
@@ -89,35 +89,35 @@ func chosen(o Observation) bool {
 	if len(dissent(o)) > 0 {
 		return false
 	}
-	return slices.ContainsFunc(o.Greetings, func(g wire.Greeting) bool { return g.Self && g.URL == o.Settings.InitialServers[0] })
+	return slices.ContainsFunc(o.Handshakes, func(g wire.HandshakeResult) bool { return g.Self && g.URL == o.Settings.InitialServers[0] })
 }
 
 // dissent says, for each initial server that stands in the way of founding, how.
 func dissent(o Observation) (reasons []string) {
 	seen := map[cluster.NodeID]string{}
 	for _, url := range o.Settings.InitialServers {
-		i := slices.IndexFunc(o.Greetings, func(g wire.Greeting) bool { return g.URL == url })
+		i := slices.IndexFunc(o.Handshakes, func(g wire.HandshakeResult) bool { return g.URL == url })
 		if i < 0 {
 			reasons = append(reasons, url+": not asked yet")
 			continue
 		}
-		g := o.Greetings[i]
+		g := o.Handshakes[i]
 		if g.Self {
-			g.Card, g.MayFound, g.InitialServers = o.Self, true, o.Settings.InitialServers
+			g.Node, g.MayFound, g.InitialServers = o.Self, true, o.Settings.InitialServers
 		}
 		switch {
 		case g.Fault != nil:
 			reasons = append(reasons, url+": "+g.Fault.Message)
-		case seen[g.Card.NodeID] != "":
-			reasons = append(reasons, url+": the same node as "+seen[g.Card.NodeID])
+		case seen[g.Node.NodeID] != "":
+			reasons = append(reasons, url+": the same node as "+seen[g.Node.NodeID])
 		case !slices.Equal(g.InitialServers, o.Settings.InitialServers):
 			reasons = append(reasons, url+": its initial-servers differ ("+strings.Join(g.InitialServers, ", ")+")")
-		case g.Card.Phase == cluster.PhaseFounding:
+		case g.Node.Phase == cluster.PhaseFounding:
 			reasons = append(reasons, url+": founding")
 		case !g.MayFound:
 			reasons = append(reasons, url+": knows of a cluster, or is told only to join one")
 		}
-		seen[g.Card.NodeID] = url
+		seen[g.Node.NodeID] = url
 	}
 	return reasons
 }

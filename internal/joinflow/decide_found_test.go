@@ -12,11 +12,11 @@ import (
 // agreeing is what initial server a sees when b knows of no cluster either.
 func agreeing(now time.Time, instanceOfB cluster.Instance) Observation {
 	urls := []string{"https://a:1", "https://b:1"}
-	b := wire.Introduction{Card: wire.Card{NodeID: "b", Instance: instanceOfB}, MayFound: true, InitialServers: urls}
+	b := wire.HandshakeReply{Node: wire.NodeStatus{NodeID: "b", Instance: instanceOfB}, MayFound: true, InitialServers: urls}
 	return Observation{
-		Now: now, Uptime: time.Hour, Has: BareToken, Did: ActGreet, Self: wire.Card{NodeID: "a"},
-		Settings:  Settings{InitialServers: urls, FoundingWait: 3 * time.Second},
-		Greetings: []wire.Greeting{{URL: urls[0], Self: true}, {URL: urls[1], Introduction: b}},
+		Now: now, Uptime: time.Hour, Has: BareToken, Did: ActHandshake, Self: wire.NodeStatus{NodeID: "a"},
+		Settings:   Settings{InitialServers: urls, FoundingWait: 3 * time.Second},
+		Handshakes: []wire.HandshakeResult{{URL: urls[0], Self: true}, {URL: urls[1], HandshakeReply: b}},
 	}
 }
 
@@ -34,9 +34,9 @@ func TestWhenAFoundingBegins(t *testing.T) {
 	} {
 		o := agreeing(time.Time{}, "first")
 		o.Agreement.Lasted = c.lasted
-		o.Near.Unidentified = c.callerHere
-		o.Greetings[1].Unidentified = c.callerThere
-		d := discovering(Record{Phase: cluster.PhaseDiscovering}, o)
+		o.Peers.Unidentified = c.callerHere
+		o.Handshakes[1].Unidentified = c.callerThere
+		d := discovering(StateFile{Phase: cluster.PhaseDiscovering}, o)
 		if founds := d.Save != nil && d.Save.Phase == cluster.PhaseFounding; founds != c.founds {
 			t.Errorf("%s: founds is %v", name, founds)
 		}
@@ -53,7 +53,7 @@ func TestAnAgreementBeginsAnewAfterARestartOrASilence(t *testing.T) {
 		t.Errorf("after a restart it has lasted %s", got)
 	}
 	silent := agreeing(at(5), "")
-	silent.Greetings[1].Fault = problem.New(problem.ServerUnreachable, "no answer in time")
+	silent.Handshakes[1].Fault = problem.New(problem.ServerUnreachable, "no answer in time")
 	if got := first.after(silent, at(4)).after(agreeing(at(9), "first"), at(8)).Lasted; got != 0 {
 		t.Errorf("after a silence it has lasted %s", got)
 	}

@@ -19,7 +19,7 @@ const rebuildEvery = time.Hour
 const askFirst = 500 * time.Millisecond
 
 // member keeps etcd running and the record in step with the cluster.
-func member(r Record, o Observation) Decision {
+func member(r StateFile, o Observation) Decision {
 	if d, ok := heed(r, o); ok {
 		return d
 	}
@@ -31,7 +31,7 @@ func member(r Record, o Observation) Decision {
 	if !o.Etcd.Quorum || !listed {
 		// etcd cannot tell a removal that it slept through from a partition.
 		d := idle(nil)
-		if o.Near.QuorumSeen(r.ClusterID) && o.Etcd.State == cluster.EtcdRunning {
+		if o.Peers.QuorumSeen(r.ClusterID) && o.Etcd.State == cluster.EtcdRunning {
 			d = ask(o, wire.OpStanding)
 		}
 		if d.Problem == nil || d.Problem.Reason != problem.Cloned {
@@ -42,13 +42,13 @@ func member(r Record, o Observation) Decision {
 	switch {
 	case r.Phase == cluster.PhaseLearner && !self.Learner && o.Etcd.Ready && self.PeerURL == o.Self.PeerURL:
 		r.Phase, r.Members, r.ObservedAt, r.VoterSince = cluster.PhaseVoter, known, o.Now, o.Now
-		r.Unlogged = Deed{}
+		r.Unlogged = RecoveryAudit{}
 		return save(r, "promoted to voter")
-	case !slices.Equal(known, r.Members) || len(contacts(r, o)) != len(r.Contacts) || len(inherited(r, o)) != len(r.Lineage):
-		r.Members, r.ObservedAt, r.Contacts, r.Lineage = known, o.Now, contacts(r, o), inherited(r, o)
+	case !slices.Equal(known, r.Members) || len(contacts(r, o)) != len(r.Contacts) || len(inherited(r, o)) != len(r.History):
+		r.Members, r.ObservedAt, r.Contacts, r.History = known, o.Now, contacts(r, o), inherited(r, o)
 		return save(r, "")
-	case len(stillUntold(r, o)) != len(r.Untold):
-		r.Untold = stillUntold(r, o)
+	case len(stillUntold(r, o)) != len(r.Uninformed):
+		r.Uninformed = stillUntold(r, o)
 		return save(r, "")
 	case !o.Etcd.Ready:
 		return idle(nil)
@@ -65,13 +65,13 @@ func member(r Record, o Observation) Decision {
 }
 
 // Known returns the best member list that the node has.
-func Known(r Record, o Observation) cluster.Roster {
+func Known(r StateFile, o Observation) cluster.Members {
 	members := r.Members
 	// A learner that replays the log passes through lists from before its time.
 	if o.Etcd.Members.Has(r.MemberID) {
 		members = o.Etcd.Members
 	}
-	members = o.Near.Fill(members, r.ClusterID, r.Members)
+	members = o.Peers.Fill(members, r.ClusterID, r.Members)
 	for i, m := range members {
 		// etcd does not sync how far its log is committed. After a crash it is
 		// therefore behind the record, until a leader tells it again.
@@ -86,8 +86,8 @@ func Known(r Record, o Observation) cluster.Roster {
 }
 
 // revive decides what becomes of a member whose etcd is not running.
-func revive(r Record, o Observation) Decision {
-	mayAsk := o.Answer == nil && o.Near.QuorumSeen(r.ClusterID)
+func revive(r StateFile, o Observation) Decision {
+	mayAsk := o.Answer == nil && o.Peers.QuorumSeen(r.ClusterID)
 	exit := o.Etcd.Exit
 	doubtful := failing(r, o) || exit != nil && exit.Kind == cluster.ExitExpelled
 	switch {
@@ -113,14 +113,14 @@ func revive(r Record, o Observation) Decision {
 	case o.Data.MemberID != r.MemberID:
 		// Run on an empty log, the member would have forgotten its votes.
 		return retry(damaged(r, o))
-	case doubtful && !o.Near.Surveyed:
+	case doubtful && !o.Peers.HeardEnough:
 		return idle(nil)
 	case doubtful && mayAsk:
 		return ask(o, wire.OpStanding)
 	case r.RolledBack != "":
 		// Its vote could elect a leader that lacks an acknowledged write.
 		return retry(damaged(r, o))
-	case !o.Near.AllTried && o.Uptime < askFirst && len(r.Members) > 1:
+	case !o.Peers.AllTried && o.Uptime < askFirst && len(r.Members) > 1:
 		return idleFor(askFirst-o.Uptime, nil)
 	}
 	// Once the others lack a quorum, this member's vote matters more and it starts.
@@ -134,16 +134,16 @@ func revive(r Record, o Observation) Decision {
 	return d
 }
 
-func mayRebuild(r Record, o Observation) bool {
+func mayRebuild(r StateFile, o Observation) bool {
 	return !failing(r, o) || o.Now.Sub(r.RebuiltAt).Abs() >= rebuildEvery
 }
 
 // failing reports whether etcd dies on data that is there, and is shown to be bad.
 // Crashes alone never count, however many: a wrong setting causes them too.
-func failing(r Record, o Observation) bool { return r.RolledBack != "" || o.Etcd.Exit.Damaged() }
+func failing(r StateFile, o Observation) bool { return r.RolledBack != "" || o.Etcd.Exit.Damaged() }
 
 // damage returns the evidence that the member's data is unusable, if any.
-func damage(r Record, o Observation) string {
+func damage(r StateFile, o Observation) string {
 	switch {
 	case o.Etcd.State == cluster.EtcdStopped && o.Data.MemberID == 0:
 		return cmp.Or(o.Data.Damage, "the etcd directory has no WAL")
@@ -155,7 +155,7 @@ func damage(r Record, o Observation) string {
 	return r.RolledBack
 }
 
-func damaged(r Record, o Observation) *problem.Problem {
+func damaged(r StateFile, o Observation) *problem.Problem {
 	cause := damage(r, o)
 	switch {
 	case cause == "":

@@ -9,8 +9,8 @@ import (
 
 const learnerID cluster.ID = 0xb
 
-func listWithLearner(clientURL string) cluster.Roster {
-	return cluster.Roster{
+func listWithLearner(clientURL string) cluster.Members {
+	return cluster.Members{
 		{ID: 0xa, Name: "a"},
 		{ID: learnerID, Name: "b", Learner: true, Endpoints: cluster.Endpoints{ClientURL: clientURL}},
 	}
@@ -19,7 +19,7 @@ func listWithLearner(clientURL string) cluster.Roster {
 // force-quorum takes a learner's client URL as the proof that it caught up.
 func TestALearnerRemembersThatItCaughtUp(t *testing.T) {
 	const url = "https://b:2379"
-	r := Record{Phase: cluster.PhaseLearner, ClusterID: 1, MemberID: learnerID, Members: listWithLearner("")}
+	r := StateFile{Phase: cluster.PhaseLearner, ClusterID: 1, MemberID: learnerID, Members: listWithLearner("")}
 	var o Observation
 	o.Etcd.EtcdSummary = cluster.EtcdSummary{State: cluster.EtcdRunning, Ready: true, Quorum: true}
 

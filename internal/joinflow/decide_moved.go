@@ -12,10 +12,10 @@ import (
 // moved decides for a member that woke at a new address. Its disk may be a copy,
 // and two etcds under one member ID would each vote, so etcd waits until one of
 // two things is sure.
-func moved(r Record, o Observation) Decision {
+func moved(r StateFile, o Observation) Decision {
 	if original, sure, found := twin(r, o); sure {
 		return idle(wire.CloneProblem(original))
-	} else if found || !o.Near.Surveyed {
+	} else if found || !o.Peers.HeardEnough {
 		return idle(nil)
 	}
 	if r.PeerURL == o.Self.PeerURL {
@@ -24,7 +24,7 @@ func moved(r Record, o Observation) Decision {
 		return save(r, "")
 	}
 	// Either a quorum stands without it: then a new member ID fences every copy.
-	if o.Near.QuorumSeen(r.ClusterID) {
+	if o.Peers.QuorumSeen(r.ClusterID) {
 		return ask(o, wire.OpRetire)
 	}
 	// Or the cluster needs this very vote.
@@ -45,19 +45,19 @@ const inFlight = 500 * time.Millisecond
 
 // twin looks for another process with this node's identity. It is sure only of
 // one that was heard after this process began.
-func twin(r Record, o Observation) (other wire.Card, sure, found bool) {
-	is := func(c wire.Card) bool {
+func twin(r StateFile, o Observation) (other wire.NodeStatus, sure, found bool) {
+	is := func(c wire.NodeStatus) bool {
 		same := c.NodeID == r.NodeID || c.ClusterID == r.ClusterID && c.MemberID == r.MemberID
 		// Of two copies that have both moved, one must give way.
-		return same && c.Instance != o.Self.Instance && c.Phase != cluster.PhaseRemoved && (!c.Unsettled || c.Instance < o.Self.Instance)
+		return same && c.Instance != o.Self.Instance && c.Phase != cluster.PhaseRemoved && (!c.AddressChanged || c.Instance < o.Self.Instance)
 	}
-	for _, s := range o.Near.Sightings {
-		if s.Answered() && is(s.Card) {
-			return s.Card, true, true
+	for _, s := range o.Peers.Probes {
+		if s.Answered() && is(s.Node) {
+			return s.Node, true, true
 		}
-		for _, h := range s.Heard {
-			if is(h.Card) {
-				other, found = h.Card, true
+		for _, h := range s.Seen {
+			if is(h.Node) {
+				other, found = h.Node, true
 				sure = sure || o.Now.Sub(s.At)+h.Age+inFlight < o.Uptime
 			}
 		}
@@ -67,14 +67,14 @@ func twin(r Record, o Observation) (other wire.Card, sure, found bool) {
 
 // needed reports whether the voters in touch make a majority with this node, and
 // none without it. Any of their lists may be stale, so each is tried.
-func needed(r Record, o Observation) bool {
-	cards := o.Near.Cards()
-	lists := []cluster.Roster{r.Members}
+func needed(r StateFile, o Observation) bool {
+	cards := o.Peers.Nodes()
+	lists := []cluster.Members{r.Members}
 	if o.Applied.Has(r.MemberID) {
 		lists = append(lists, o.Applied)
 	}
-	for _, s := range o.Near.Sightings {
-		if s.Answered() && s.Card.ClusterID == r.ClusterID && s.Card.Phase.IsMember() {
+	for _, s := range o.Peers.Probes {
+		if s.Answered() && s.Node.ClusterID == r.ClusterID && s.Node.Phase.IsMember() {
 			lists = append(lists, s.Members)
 		}
 	}
@@ -83,7 +83,7 @@ func needed(r Record, o Observation) bool {
 		voters := list.Voters()
 		present, running := 0, 0
 		for _, m := range voters {
-			i := slices.IndexFunc(cards, func(c wire.Card) bool {
+			i := slices.IndexFunc(cards, func(c wire.NodeStatus) bool {
 				return c.ClusterID == r.ClusterID && c.MemberID == m.ID && c.Phase.IsMember()
 			})
 			if m.ID == r.MemberID || i >= 0 {

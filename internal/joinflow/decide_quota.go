@@ -13,15 +13,15 @@ import (
 // the writes of all. fullness is the share of the quota from which that is near.
 //
 // The node judges itself, so that this holds beside leaders of any release.
-func quotaTooSmall(r Record, o Observation, fullness float64) *problem.Problem {
+func quotaTooSmall(r StateFile, o Observation, fullness float64) *problem.Problem {
 	quota := o.Settings.Quota
 	if quota == 0 {
 		return nil
 	}
 	size := o.Data.DBSize
-	var larger wire.Sighting
-	for _, s := range o.Near.Sightings {
-		if !s.Answered() || s.Card.ClusterID != r.ClusterID || !s.Card.Etcd.Quorum {
+	var larger wire.ProbeResult
+	for _, s := range o.Peers.Probes {
+		if !s.Answered() || s.Node.ClusterID != r.ClusterID || !s.Node.Etcd.Quorum {
 			continue
 		}
 		// The cluster already lives with a quota this small, so this node adds no harm.
@@ -45,7 +45,7 @@ func quotaTooSmall(r Record, o Observation, fullness float64) *problem.Problem {
 		"this node's quota-backend-bytes of %d is too small for the cluster's database; it stays out, as it would stop the writes of all", quota).
 		AsCritical().
 		Because(fmt.Sprintf("the database takes %d bytes", size)).
-		Hintf("set `etcd-arg: quota-backend-bytes=%d`, as on %s, and restart this node", theirs, larger.Card.Name)
+		Hintf("set `etcd-arg: quota-backend-bytes=%d`, as on %s, and restart this node", theirs, larger.Node.Name)
 	p.Setting = "quota-backend-bytes"
 	return p
 }

@@ -21,15 +21,15 @@ func TestWhoseQuotaIsTooSmall(t *testing.T) {
 		"a voter that has missed a growth": {cluster.PhaseVoter, 10, cluster.EtcdGauges{Quota: 900, DBSize: 150, DBInUse: 150}, true},
 		"the others' is no larger":         {cluster.PhaseVoter, 150, cluster.EtcdGauges{Quota: ownQuota, DBSize: 150, DBInUse: 150}, false},
 	} {
-		var other wire.Sighting
-		other.Card = wire.Card{Instance: "a", ClusterID: 1}
+		var other wire.ProbeResult
+		other.Node = wire.NodeStatus{Instance: "a", ClusterID: 1}
 		other.Gauges = c.theirs
-		other.Card.Etcd.Quorum = true
+		other.Node.Etcd.Quorum = true
 		var o Observation
 		o.Settings.Quota = ownQuota
 		o.Data.DBSize = c.ownSize
-		o.Near.Sightings = []wire.Sighting{other}
-		if p := quotaTooSmall(Record{Phase: c.phase, ClusterID: 1}, o, 1); (p != nil) != c.stays {
+		o.Peers.Probes = []wire.ProbeResult{other}
+		if p := quotaTooSmall(StateFile{Phase: c.phase, ClusterID: 1}, o, 1); (p != nil) != c.stays {
 			t.Errorf("%s: got %v", name, p)
 		}
 	}

@@ -16,7 +16,7 @@ const contactFor = 24 * time.Hour
 // Recovery is a cluster of one that has been built aside, and is to become this
 // node's.
 type Recovery struct {
-	cluster.Succession
+	cluster.Replacement
 	// Was is the node's cluster ID when the operator accepted the plan.
 	Was      cluster.ID
 	MemberID cluster.ID
@@ -26,18 +26,18 @@ type Recovery struct {
 	// Copy means that the node's ID is that of a running original.
 	Copy bool
 	// Unlogged is set by a command that runs in the daemon's place.
-	Unlogged Deed
+	Unlogged RecoveryAudit
 }
 
 // blind reports whether the next step must not depend on the old data, which may
 // be the very reason for a recovery.
-func blind(r Record, o Observation) bool {
+func blind(r StateFile, o Observation) bool {
 	return r.Install != "" || o.Held || o.Command != nil && o.Command.Intent == IntentRecover
 }
 
 // recovering carries out a restore or a forced quorum. Up to one write of the
 // record the node is the old cluster's member, and after it the new one's.
-func recovering(r Record, o Observation) (Decision, bool) {
+func recovering(r StateFile, o Observation) (Decision, bool) {
 	c := o.Command
 	switch {
 	case r.Install != "" && o.Did != ActInstall:
@@ -58,7 +58,7 @@ func recovering(r Record, o Observation) (Decision, bool) {
 	return stayOut(o, problem.New(problem.EtcdStarting, "etcd is stopped while a recovery works on this node")), true
 }
 
-func takeRecovery(r Record, o Observation) Decision {
+func takeRecovery(r StateFile, o Observation) Decision {
 	c := o.Command
 	rec := c.Recovery
 	switch {
@@ -78,13 +78,13 @@ func takeRecovery(r Record, o Observation) Decision {
 			}
 		}
 	}
-	next := Record{
-		Format: r.Format, NodeID: r.NodeID, Name: r.Name, NodeIP: r.NodeIP, Phase: cluster.PhaseJoining, NeverFound: true,
-		ClusterID: rec.By, MemberID: rec.MemberID, ObservedAt: o.Now, Lineage: r.Lineage.Then(rec.Succession), Contacts: urls,
+	next := StateFile{
+		Format: r.Format, NodeID: r.NodeID, Name: r.Name, NodeIP: r.NodeIP, Phase: cluster.PhaseJoining, MustNotFound: true,
+		ClusterID: rec.By, MemberID: rec.MemberID, ObservedAt: o.Now, History: r.History.Then(rec.Replacement), Contacts: urls,
 		SetAside: setAside(o, byOperator, "recovery"), Install: rec.Folder, Unlogged: rec.Unlogged, MakeCAs: o.Has != Trusted && !rec.Trust,
 	}
 	if rec.Of != 0 {
-		next.Untold = toTell(r)
+		next.Uninformed = toTell(r)
 	}
 	next.SetAside.Trust = rec.Trust || next.MakeCAs
 	if rec.Copy {
@@ -102,7 +102,7 @@ func takeRecovery(r Record, o Observation) Decision {
 
 // superseded takes a node of a replaced cluster out of service and, if the
 // operator has accepted the loss of all that it holds, into the successor.
-func superseded(r Record, o Observation) (Decision, bool) {
+func superseded(r StateFile, o Observation) (Decision, bool) {
 	lineage, lead := successor(r, o)
 	chain := lineage.From(r.ClusterID)
 	if len(chain) == 0 || r.Phase == cluster.PhaseRemoved || o.Cloned != nil {
@@ -116,8 +116,8 @@ func superseded(r Record, o Observation) (Decision, bool) {
 	case o.Etcd.State != cluster.EtcdStopped:
 		// This comes before the record, which a full disk could refuse.
 		return Decision{Act: ActStop, Problem: waiting}, true
-	case lineage.Head() != r.Lineage.Head():
-		r.Lineage = lineage
+	case lineage.Head() != r.History.Head():
+		r.History = lineage
 		d := save(r, replaced.Message+"; it serves no more")
 		d.Problem = waiting
 		return d, true
@@ -149,44 +149,44 @@ func superseded(r Record, o Observation) (Decision, bool) {
 const supersededHint = "its data is untouched; `supervisor rejoin --force` sets it aside and joins the successor"
 
 // unmeasured reports data that may hold anything.
-func unmeasured(r Record, err error) *problem.Problem {
-	return problem.New(problem.Superseded, "cluster %s has replaced this node's cluster, and this node cannot tell whether it holds writes whose loss nobody has accepted", r.Lineage.Head()).
+func unmeasured(r StateFile, err error) *problem.Problem {
+	return problem.New(problem.Superseded, "cluster %s has replaced this node's cluster, and this node cannot tell whether it holds writes whose loss nobody has accepted", r.History.Head()).
 		Because(err.Error()).Hintf(supersededHint)
 }
 
 // successor returns the best word that the node's cluster was replaced, and who
 // gave it. A successor that serves beats hearsay, and the recorded one its rivals.
-func successor(r Record, o Observation) (lineage cluster.Lineage, lead wire.Kin) {
+func successor(r StateFile, o Observation) (lineage cluster.History, lead wire.PeerHistory) {
 	best := 0
-	if lineage = r.Lineage; lineage.Replaces(r.ClusterID) {
+	if lineage = r.History; lineage.Replaces(r.ClusterID) {
 		best = 1
 	}
-	for _, k := range o.Near.Kin {
+	for _, k := range o.Peers.Histories {
 		score := 1
-		switch k.Serving = k.Serving && k.ClusterID == k.Lineage.Head(); {
-		case !k.Lineage.Replaces(r.ClusterID):
+		switch k.Serving = k.Serving && k.ClusterID == k.History.Head(); {
+		case !k.History.Replaces(r.ClusterID):
 			continue
-		case k.Serving && k.Lineage.Replaces(r.Lineage.Head()):
+		case k.Serving && k.History.Replaces(r.History.Head()):
 			score = 4
-		case k.Serving && k.ClusterID == r.Lineage.Head():
+		case k.Serving && k.ClusterID == r.History.Head():
 			score = 3
 		case k.Serving:
 			score = 2
 		}
 		if score > best {
-			lineage, lead, best = k.Lineage, k, score
+			lineage, lead, best = k.History, k, score
 		}
 	}
 	return lineage, lead
 }
 
 // follow starts over in the successor. The old list stays, as leads to it.
-func follow(r Record, o Observation, lead wire.Kin, event string) Decision {
+func follow(r StateFile, o Observation, lead wire.PeerHistory, event string) Decision {
 	aside := setAside(o, byOperator, "superseded")
-	aside.Trust = len(r.Lineage.From(r.ClusterID).Sealed()) > 0
+	aside.Trust = len(r.History.From(r.ClusterID).Signed()) > 0
 	r = anew(r, o, aside)
-	r.ClusterID, r.Former, r.Contacts, r.Unlogged = r.Lineage.Head(), 0, nil, Deed{}
-	r.Untold = nil
+	r.ClusterID, r.Former, r.Contacts, r.Unlogged = r.History.Head(), 0, nil, RecoveryAudit{}
+	r.Uninformed = nil
 	if lead.URL != "" {
 		r.Contacts = []string{lead.URL}
 	}
@@ -194,15 +194,15 @@ func follow(r Record, o Observation, lead wire.Kin, event string) Decision {
 		r.Intent = ""
 	}
 	if aside.Trust {
-		r.Phase, r.ClusterID, r.MemberID, r.Lineage, r.Intent = cluster.PhaseDiscovering, 0, 0, nil, ""
+		r.Phase, r.ClusterID, r.MemberID, r.History, r.Intent = cluster.PhaseDiscovering, 0, 0, nil, ""
 	}
 	return save(r, event)
 }
 
 // rivals returns the URLs of clusters that replaced the same one as this node's.
-func rivals(r Record, o Observation) (urls []string) {
-	for _, k := range o.Near.Kin {
-		if k.ClusterID != r.ClusterID && k.ClusterID == k.Lineage.Head() && r.Lineage.Rivals(k.Lineage) != 0 {
+func rivals(r StateFile, o Observation) (urls []string) {
+	for _, k := range o.Peers.Histories {
+		if k.ClusterID != r.ClusterID && k.ClusterID == k.History.Head() && r.History.Rivals(k.History) != 0 {
 			urls = append(urls, k.URL)
 		}
 	}
@@ -210,19 +210,19 @@ func rivals(r Record, o Observation) (urls []string) {
 }
 
 // inherited returns the cluster's lineage, which a member learns from the others.
-func inherited(r Record, o Observation) cluster.Lineage {
-	lineage := r.Lineage
-	for _, k := range o.Near.Kin {
-		if k.Lineage.Head() == r.ClusterID && len(k.Lineage) > len(lineage) {
-			lineage = k.Lineage
+func inherited(r StateFile, o Observation) cluster.History {
+	lineage := r.History
+	for _, k := range o.Peers.Histories {
+		if k.History.Head() == r.ClusterID && len(k.History) > len(lineage) {
+			lineage = k.History
 		}
 	}
 	return lineage
 }
 
 // contacts returns the URLs that are still worth calling.
-func contacts(r Record, o Observation) []string {
-	if len(r.Contacts) == 0 || len(r.Lineage) == 0 || o.Now.Sub(r.Lineage[len(r.Lineage)-1].At) > contactFor {
+func contacts(r StateFile, o Observation) []string {
+	if len(r.Contacts) == 0 || len(r.History) == 0 || o.Now.Sub(r.History[len(r.History)-1].At) > contactFor {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(r.Contacts), func(url string) bool {
@@ -231,10 +231,10 @@ func contacts(r Record, o Observation) []string {
 }
 
 // toTell returns who must hear that this node's cluster is replaced.
-func toTell(r Record) []cluster.Untold {
-	untold := slices.Clone(r.Untold)
+func toTell(r StateFile) []cluster.Uninformed {
+	untold := slices.Clone(r.Uninformed)
 	for _, m := range r.Members.Without(r.MemberID) {
-		if u := (cluster.Untold{Name: m.Name, URL: m.SupervisorURL}); !slices.Contains(untold, u) {
+		if u := (cluster.Uninformed{Name: m.Name, URL: m.SupervisorURL}); !slices.Contains(untold, u) {
 			untold = append(untold, u)
 		}
 	}
@@ -243,21 +243,21 @@ func toTell(r Record) []cluster.Untold {
 
 // stillUntold drops those that have been reached, or whose name a member has taken.
 // Like the contacts, all are given up after a day.
-func stillUntold(r Record, o Observation) []cluster.Untold {
+func stillUntold(r StateFile, o Observation) []cluster.Uninformed {
 	called := contacts(r, o)
-	return slices.DeleteFunc(slices.Clone(r.Untold), func(u cluster.Untold) bool {
+	return slices.DeleteFunc(slices.Clone(r.Uninformed), func(u cluster.Uninformed) bool {
 		replaced := slices.ContainsFunc(r.Members, func(m cluster.Member) bool { return m.Name == u.Name })
 		return replaced || !slices.Contains(called, u.URL) || reached(r, o, u.URL)
 	})
 }
 
 // reached reports whether the supervisor at a URL has the news, or needs none.
-func reached(r Record, o Observation, url string) bool {
-	if slices.ContainsFunc(o.Near.Kin, func(k wire.Kin) bool { return k.URL == url && k.Lineage.Head() == r.ClusterID }) {
+func reached(r StateFile, o Observation, url string) bool {
+	if slices.ContainsFunc(o.Peers.Histories, func(k wire.PeerHistory) bool { return k.URL == url && k.History.Head() == r.ClusterID }) {
 		return true
 	}
 	// Every hello carries the news, and a node with other CAs gets it in a claim.
-	s, tried := o.Near.At(url)
-	beforeRecovery := s.Fault == nil && r.Lineage.Replaces(s.Card.ClusterID)
+	s, tried := o.Peers.At(url)
+	beforeRecovery := s.Fault == nil && r.History.Replaces(s.Node.ClusterID)
 	return tried && !beforeRecovery && !s.Unreached()
 }

@@ -8,7 +8,7 @@ import (
 
 // Every later release must read this file, and an earlier one too while Format is 1.
 func TestJSONOfTheStateFile(t *testing.T) {
-	golden.JSON[Record](t, "state")
+	golden.JSON[StateFile](t, "state")
 }
 
 func TestWordsOfTheStateFile(t *testing.T) {

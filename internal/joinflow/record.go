@@ -43,32 +43,32 @@ type SetAside struct {
 	Trust bool `json:"trust,omitempty"`
 }
 
-// Deed is who ran which recovery.
-type Deed struct {
+// RecoveryAudit is who ran which recovery.
+type RecoveryAudit struct {
 	Action string `json:"action"`
 	Actor  string `json:"actor"`
 }
 
-// Record is state.json.
-type Record struct {
+// StateFile is state.json.
+type StateFile struct {
 	Format int            `json:"format"`
 	NodeID cluster.NodeID `json:"nodeID"`
 	Name   string         `json:"name"`
 	NodeIP netip.Addr     `json:"nodeIP,omitzero"`
 	Phase  cluster.Phase  `json:"phase"`
-	// NeverFound is set once the node has learnt of any cluster.
-	NeverFound bool       `json:"neverFound,omitempty"`
-	ClusterID  cluster.ID `json:"clusterID,omitempty"`
+	// MustNotFound is set once the node has learnt of any cluster.
+	MustNotFound bool       `json:"neverFound,omitempty"`
+	ClusterID    cluster.ID `json:"clusterID,omitempty"`
 	// MemberID is drawn by the node before it asks for admission, so that asking
 	// again after a crash or a lost reply finds the same entry.
 	MemberID cluster.ID `json:"memberID,omitempty"`
 	// Former is the member ID before this one, until this one is admitted.
 	Former cluster.ID `json:"formerMemberID,omitempty"`
 	// PeerURL, with NodeIP, is where this disk is entitled to run MemberID.
-	PeerURL    string         `json:"peerURL,omitempty"`
-	Members    cluster.Roster `json:"members,omitempty"`
-	ObservedAt time.Time      `json:"observedAt,omitzero"`
-	Intent     Intent         `json:"intent,omitempty"`
+	PeerURL    string          `json:"peerURL,omitempty"`
+	Members    cluster.Members `json:"members,omitempty"`
+	ObservedAt time.Time       `json:"observedAt,omitzero"`
+	Intent     Intent          `json:"intent,omitempty"`
 	// Actor is who asked for the intent, or for the rejoin that is under way.
 	Actor    string    `json:"actor,omitempty"`
 	SetAside *SetAside `json:"setAside,omitempty"`
@@ -77,16 +77,16 @@ type Record struct {
 	Install string `json:"install,omitempty"`
 	// Unlogged is a recovery that ran while the daemon was down, and so is missing
 	// from its log. It is kept until the node is a voter.
-	Unlogged Deed `json:"unlogged,omitzero"`
+	Unlogged RecoveryAudit `json:"unlogged,omitzero"`
 	// MakeCAs is set on a restored cluster that has never had any.
 	MakeCAs bool `json:"makeCAs,omitempty"`
-	// Lineage leads to ClusterID or, once that is known to be replaced, beyond it.
-	Lineage cluster.Lineage `json:"lineage,omitempty"`
+	// History leads to ClusterID or, once that is known to be replaced, beyond it.
+	History cluster.History `json:"lineage,omitempty"`
 	// Contacts are supervisor URLs from the other side of a recovery, until a
 	// member is listed there: the nodes that are to follow, or the one to follow.
 	Contacts []string `json:"awaited,omitempty"`
-	// Untold are the members of the replaced cluster that may not know of it yet.
-	Untold []cluster.Untold `json:"untold,omitempty"`
+	// Uninformed are the members of the replaced cluster that may not know of it yet.
+	Uninformed []cluster.Uninformed `json:"untold,omitempty"`
 	// VoterSince is where the snapshot schedule begins.
 	VoterSince time.Time `json:"voterSince,omitzero"`
 	// RolledBack is etcd's evidence that the log is shorter than the member once
@@ -99,22 +99,22 @@ type Record struct {
 // ErrNewerFormat means that a later release wrote the record.
 var ErrNewerFormat = errors.New("state.json was written by a newer release; install that release again")
 
-// ParseRecord decodes and checks state.json.
-func ParseRecord(text []byte) (Record, error) {
+// ParseStateFile decodes and checks state.json.
+func ParseStateFile(text []byte) (StateFile, error) {
 	// A newer format may not decode at all, and must not be taken for damage.
 	var head struct{ Format int }
 	if json.Unmarshal(text, &head) == nil && head.Format > Format {
-		return Record{}, fmt.Errorf("%w (it has format %d, this release reads %d)", ErrNewerFormat, head.Format, Format)
+		return StateFile{}, fmt.Errorf("%w (it has format %d, this release reads %d)", ErrNewerFormat, head.Format, Format)
 	}
-	var r Record
+	var r StateFile
 	if err := json.Unmarshal(text, &r); err != nil {
-		return Record{}, err
+		return StateFile{}, err
 	}
 	return r, r.Check()
 }
 
 // Check is the invariant of every record that is loaded or saved.
-func (r Record) Check() error {
+func (r StateFile) Check() error {
 	admitted := r.Phase == cluster.PhaseJoining || r.Phase.IsMember()
 	switch {
 	case r.Format != Format:
@@ -123,9 +123,9 @@ func (r Record) Check() error {
 		return errors.New("no node ID")
 	case r.Phase == cluster.PhaseStarting || !slices.Contains(cluster.Phases(), r.Phase):
 		return fmt.Errorf("unknown phase %q", r.Phase)
-	case admitted && (r.ClusterID == 0 || r.MemberID == 0 || !r.NeverFound):
+	case admitted && (r.ClusterID == 0 || r.MemberID == 0 || !r.MustNotFound):
 		return fmt.Errorf("phase %s without a cluster and member ID", r.Phase)
-	case r.Phase == cluster.PhaseFounding && r.NeverFound:
+	case r.Phase == cluster.PhaseFounding && r.MustNotFound:
 		return errors.New("founding, though the node knows of a cluster")
 	case !slices.Contains([]Intent{"", IntentLeave, IntentPurge, IntentRejoin}, r.Intent):
 		return fmt.Errorf("unknown intent %q", r.Intent)
@@ -143,13 +143,13 @@ type Traces struct {
 	Used bool
 	Data cluster.Data
 	// Members is the list in etcd's database, if that is readable.
-	Members cluster.Roster
+	Members cluster.Members
 }
 
 // Derive makes the record of a node that has none. Only a directory with no
 // trace of an earlier life is a fresh start.
-func Derive(id cluster.NodeID, name string, t Traces) Record {
-	r := Record{Format: Format, NodeID: id, Name: name, Phase: cluster.PhaseDiscovering, NeverFound: t.Used || t.Data.Present}
+func Derive(id cluster.NodeID, name string, t Traces) StateFile {
+	r := StateFile{Format: Format, NodeID: id, Name: name, Phase: cluster.PhaseDiscovering, MustNotFound: t.Used || t.Data.Present}
 	if t.Data.MemberID == 0 {
 		return r
 	}
@@ -169,7 +169,7 @@ func Derive(id cluster.NodeID, name string, t Traces) Record {
 }
 
 // Renamed applies the node-name setting, unless another member has that name.
-func (r Record) Renamed(name string) (renamed Record, ok bool) {
+func (r StateFile) Renamed(name string) (renamed StateFile, ok bool) {
 	taken := slices.ContainsFunc(r.Members.Without(r.MemberID), func(m cluster.Member) bool { return m.Name == name })
 	if name != r.Name && r.Phase.IsMember() && taken {
 		return r, false
@@ -180,7 +180,7 @@ func (r Record) Renamed(name string) (renamed Record, ok bool) {
 
 // placed fills in the current address where the stored one is no evidence of a
 // move: before admission, and in a record that had to be derived.
-func (r Record) placed(peerURL string, ip netip.Addr) Record {
+func (r StateFile) placed(peerURL string, ip netip.Addr) StateFile {
 	if r.PeerURL == "" || !r.NodeIP.IsValid() {
 		r.NodeIP = ip
 	}
@@ -192,6 +192,6 @@ func (r Record) placed(peerURL string, ip netip.Addr) Record {
 
 // unsettled reports whether the disk woke at another address than its own.
 // A copy that keeps the advertise-address differs only in its node-ip.
-func (r Record) unsettled(peerURL string, ip netip.Addr) bool {
+func (r StateFile) unsettled(peerURL string, ip netip.Addr) bool {
 	return r.PeerURL != "" && (r.PeerURL != peerURL || r.NodeIP.IsValid() && r.NodeIP != ip)
 }

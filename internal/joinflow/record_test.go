@@ -12,14 +12,14 @@ import (
 const voter = `{"format":1,"nodeID":"n","name":"a","phase":"voter","neverFound":true,"clusterID":"c1","memberID":"a1"`
 
 func TestBadRecordsAreRefused(t *testing.T) {
-	if _, err := ParseRecord([]byte(voter + `,"addedLater":1}`)); err != nil {
+	if _, err := ParseStateFile([]byte(voter + `,"addedLater":1}`)); err != nil {
 		t.Fatal(err)
 	}
 	for _, text := range []string{
 		"", "{}", "null", voter, voter + `,"memberID":"0"}`, voter + `,"phase":"boss"}`, voter + `,"neverFound":false}`, voter + `,"name":"a b"}`,
 		voter + `,"phase":"founding"}`, voter + `,"intent":"x"}`, voter + `,"setAside":{"name":"x"}}`, voter + `,"phase":"joining","setAside":{"name":"../x"}}`,
 	} {
-		if _, err := ParseRecord([]byte(text)); err == nil || errors.Is(err, ErrNewerFormat) {
+		if _, err := ParseStateFile([]byte(text)); err == nil || errors.Is(err, ErrNewerFormat) {
 			t.Errorf("%s: %v", text, err)
 		}
 	}
@@ -28,12 +28,12 @@ func TestBadRecordsAreRefused(t *testing.T) {
 func FuzzRecord(f *testing.F) {
 	f.Add([]byte(voter + `,"members":[{"memberID":"a1","name":"a"}],"nodeIP":"::1"}`))
 	f.Fuzz(func(t *testing.T, text []byte) {
-		record, err := ParseRecord(text)
+		record, err := ParseStateFile(text)
 		if err != nil {
 			return
 		}
 		saved, err := json.Marshal(record)
-		if again, err2 := ParseRecord(saved); err == nil && (err2 != nil || again.MemberID != record.MemberID || again.Phase != record.Phase) {
+		if again, err2 := ParseStateFile(saved); err == nil && (err2 != nil || again.MemberID != record.MemberID || again.Phase != record.Phase) {
 			t.Fatalf("%s does not survive a save: %v", text, err2)
 		}
 	})
@@ -43,12 +43,12 @@ func TestUnknownFieldsOutlastASave(t *testing.T) {
 	const previous = `{"format": 1, "nodeID": "n", "name": "a", "phase": "discovering", "intent": "leave", "Actor": "root",
 		"spec": {"generation": 18446744073709551615},
 		"members": [{"memberID": "1", "name": "a", "zone": "gone"}, {"memberID": "2", "name": "b", "zone": "east"}]}`
-	r, err := ParseRecord([]byte(previous))
+	r, err := ParseStateFile([]byte(previous))
 	if err != nil {
 		t.Fatal(err)
 	}
 	r.Intent, r.Actor = "", ""
-	r.Members = cluster.Roster{{ID: 2, Name: "renamed"}, {ID: 3, Name: "c"}}
+	r.Members = cluster.Members{{ID: 2, Name: "renamed"}, {ID: 3, Name: "c"}}
 	text, err := r.Encode([]byte(previous))
 	if err != nil {
 		t.Fatal(err)

@@ -14,12 +14,12 @@ type object map[string]json.RawMessage
 //
 // A later release may add fields without a new format, if older ones can ignore
 // them. They are carried over, so that going back for a while loses nothing.
-func (r Record) Encode(previous []byte) ([]byte, error) {
+func (r StateFile) Encode(previous []byte) ([]byte, error) {
 	text, err := json.Marshal(r)
 	if err != nil {
 		return nil, err
 	}
-	if old, err := ParseRecord(previous); err == nil {
+	if old, err := ParseStateFile(previous); err == nil {
 		// What survives decoding and encoding is what this release knows.
 		known, err := json.Marshal(old)
 		if err != nil {

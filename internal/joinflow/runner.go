@@ -20,11 +20,11 @@ import (
 // Disk is the data directory. Each change is atomic, durable and safe to repeat.
 // An error that is a *cluster.Problem is reported as it is.
 type Disk interface {
-	Save(Record) error
+	Save(StateFile) error
 	Credentials() Credentials
 	Inspect() (cluster.Data, error)
-	// StoredRoster reads the list in etcd's database, if it can.
-	StoredRoster() cluster.Roster
+	// StoredMembers reads the list in etcd's database, if it can.
+	StoredMembers() cluster.Members
 	CreateTrust() error
 	StoreTrust(cluster.Trust) error
 	PrepareLog(clusterID, memberID cluster.ID) error
@@ -46,24 +46,24 @@ type Etcd interface {
 
 // Peers are the other supervisors.
 type Peers interface {
-	Neighbours() wire.Neighbours
-	// Greet returns one greeting for each URL, or at least one that has Trust.
-	Greet(ctx context.Context, urls []string) []wire.Greeting
+	PeerView() wire.PeerView
+	// Handshake returns one greeting for each URL, or at least one that has Trust.
+	Handshake(ctx context.Context, urls []string) []wire.HandshakeResult
 	// Ask gets a request to the leader.
 	Ask(context.Context, wire.Request) wire.Answer
 }
 
 // Config is what a Runner needs.
 type Config struct {
-	// Record is the starting point, and Stored whether it is on disk as it is.
-	Record Record
+	// File is the starting point, and Stored whether it is on disk as it is.
+	File   StateFile
 	Stored bool
 	// Held starts the runner as if after Hold, so that it only serves recoveries.
 	Held bool
 	// Settings and Card, of which the instance, endpoints and versions are used,
 	// are fixed for the life of the process.
 	Settings Settings
-	Card     wire.Card
+	Card     wire.NodeStatus
 	NodeIP   netip.Addr
 
 	Disk  Disk
@@ -83,8 +83,8 @@ type Runner struct {
 	started time.Time
 
 	// These belong to the stepping goroutine.
-	record  Record
-	applied cluster.Roster
+	record  StateFile
+	applied cluster.Members
 	stored  bool
 	last    outcome
 	problem *problem.Problem
@@ -97,14 +97,14 @@ type Runner struct {
 
 	held    atomic.Bool
 	mu      sync.Mutex
-	self    wire.Self
+	self    wire.LocalNode
 	pending *pendingCommand
 }
 
 // outcome is what one step hands to the next, and to no later one.
 type outcome struct {
 	did       Act
-	greetings []wire.Greeting
+	greetings []wire.HandshakeResult
 	// greetedAt is when the greetings were sent.
 	greetedAt time.Time
 	answer    *wire.Answer
@@ -112,12 +112,12 @@ type outcome struct {
 
 // New returns a Runner that has not done anything yet.
 func New(cfg Config) *Runner {
-	r := &Runner{cfg: cfg, started: cfg.Now(), record: cfg.Record, stored: cfg.Stored}
+	r := &Runner{cfg: cfg, started: cfg.Now(), record: cfg.File, stored: cfg.Stored}
 	if placed := r.record.placed(cfg.Card.PeerURL, cfg.NodeIP); placed.PeerURL != r.record.PeerURL || placed.NodeIP != r.record.NodeIP {
 		r.record, r.stored = placed, false
 	}
 	if r.record.unsettled(cfg.Card.PeerURL, cfg.NodeIP) {
-		r.applied = cfg.Disk.StoredRoster()
+		r.applied = cfg.Disk.StoredMembers()
 	}
 	r.held.Store(cfg.Held)
 	r.self = r.describe(r.record.Members)
@@ -125,7 +125,7 @@ func New(cfg Config) *Runner {
 }
 
 // Self returns what the node currently is.
-func (r *Runner) Self() wire.Self {
+func (r *Runner) Self() wire.LocalNode {
 	r.mu.Lock()
 	self := r.self
 	r.mu.Unlock()
@@ -158,12 +158,12 @@ func (r *Runner) observe(ctx context.Context) (o Observation, err error) {
 	now := r.cfg.Now()
 	o = Observation{
 		Now: now, Uptime: now.Sub(r.started), Settings: r.cfg.Settings, Self: r.card(), NodeIP: r.cfg.NodeIP, Applied: r.applied, Has: r.cfg.Disk.Credentials(),
-		Etcd: r.cfg.Etcd.Status(), Near: r.cfg.Peers.Neighbours(), Spare: r.cfg.NewID(),
-		Did: r.last.did, Greetings: r.last.greetings, Answer: r.last.answer, Command: r.command(), Cloned: r.cloned,
+		Etcd: r.cfg.Etcd.Status(), Peers: r.cfg.Peers.PeerView(), Spare: r.cfg.NewID(),
+		Did: r.last.did, Handshakes: r.last.greetings, Answer: r.last.answer, Command: r.command(), Cloned: r.cloned,
 		Position: r.position,
 	}
 	o.Held = r.held.Load() // Read after the command, which Hold submits last.
-	if o.Did == ActGreet && len(o.Settings.InitialServers) > 0 {
+	if o.Did == ActHandshake && len(o.Settings.InitialServers) > 0 {
 		r.agreement = r.agreement.after(o, r.last.greetedAt)
 	}
 	o.Agreement = r.agreement
@@ -191,13 +191,13 @@ func (r *Runner) carryOut(ctx context.Context, d Decision, o Observation) error 
 			return err
 		}
 	}
-	if d.Save != nil && d.Act != ActNone || d.Act == ActGreet {
+	if d.Save != nil && d.Act != ActNone || d.Act == ActHandshake {
 		r.publish(o) // Whoever the act reaches may call back, and must find the new record.
 	}
 	if err := r.act(ctx, d); err != nil {
 		return err
 	}
-	if d.Act != ActAsk && d.Act != ActGreet && d.Act != ActMeasure && (d.Act != ActNone || d.Event != "") {
+	if d.Act != ActAsk && d.Act != ActHandshake && d.Act != ActMeasure && (d.Act != ActNone || d.Event != "") {
 		r.problem = d.Problem
 	}
 	if d.Problem != nil && d.Problem.Reason == problem.Cloned {
@@ -207,7 +207,7 @@ func (r *Runner) carryOut(ctx context.Context, d Decision, o Observation) error 
 	return nil
 }
 
-func (r *Runner) save(next Record, event string, o Observation) error {
+func (r *Runner) save(next StateFile, event string, o Observation) error {
 	if err := next.Check(); err != nil {
 		return fmt.Errorf("refusing to save an invalid state.json: %w", err)
 	}
@@ -249,11 +249,11 @@ func (r *Runner) audit(action, actor string) *zerolog.Event {
 func (r *Runner) act(ctx context.Context, d Decision) error {
 	disk := r.cfg.Disk
 	switch d.Act {
-	case ActGreet:
+	case ActHandshake:
 		r.last.greetedAt = r.cfg.Now()
-		r.last.greetings = r.cfg.Peers.Greet(ctx, d.URLs)
+		r.last.greetings = r.cfg.Peers.Handshake(ctx, d.URLs)
 	case ActAsk:
-		request := wire.Request{Op: d.Op, From: r.Self().Card, Former: r.record.Former, Actor: r.record.Actor}
+		request := wire.Request{Op: d.Op, From: r.Self().NodeStatus, Former: r.record.Former, Actor: r.record.Actor}
 		r.last.answer = new(r.cfg.Peers.Ask(ctx, request))
 		if d.Op == wire.OpLeave || d.Op == wire.OpRetire {
 			r.obstacle = r.last.answer.Problem
@@ -291,10 +291,10 @@ func (r *Runner) act(ctx context.Context, d Decision) error {
 	return nil
 }
 
-func (r *Runner) card() wire.Card {
+func (r *Runner) card() wire.NodeStatus {
 	c, rec := r.cfg.Card, r.record
 	c.NodeID, c.Name, c.Phase, c.ClusterID, c.MemberID = rec.NodeID, rec.Name, rec.Phase, rec.ClusterID, rec.MemberID
-	c.Unsettled = rec.unsettled(c.PeerURL, r.cfg.NodeIP) || r.cloned != nil
+	c.AddressChanged = rec.unsettled(c.PeerURL, r.cfg.NodeIP) || r.cloned != nil
 	c.Leaving = rec.Intent.leaves()
 	if !r.stored && rec.Phase == cluster.PhaseDiscovering {
 		c.Phase = cluster.PhaseStarting
@@ -302,11 +302,11 @@ func (r *Runner) card() wire.Card {
 	return c
 }
 
-func (r *Runner) describe(members cluster.Roster) wire.Self {
+func (r *Runner) describe(members cluster.Members) wire.LocalNode {
 	rec := r.record
-	self := wire.Self{
-		Card: r.card(), Members: members, ObservedAt: rec.ObservedAt, Problem: r.problem, Pending: pendingProblem(rec, r.obstacle),
-		Lineage: rec.Lineage, Contacts: rec.Contacts, Untold: rec.Untold, VoterSince: rec.VoterSince,
+	self := wire.LocalNode{
+		NodeStatus: r.card(), Members: members, ObservedAt: rec.ObservedAt, Problem: r.problem, Pending: pendingProblem(rec, r.obstacle),
+		History: rec.History, Contacts: rec.Contacts, Uninformed: rec.Uninformed, VoterSince: rec.VoterSince,
 	}
 	if r.quorumAt.After(self.ObservedAt) {
 		self.ObservedAt = r.quorumAt
@@ -329,6 +329,6 @@ func (r *Runner) publish(o Observation) {
 // sameSelf ignores the problem, which may differ from one attempt to the next: an
 // event for it would wake the loop and defeat its backoff. The log and systemd
 // get it with the next second's pulse.
-func sameSelf(a, b wire.Self) bool {
-	return a.Card == b.Card && a.MayFound == b.MayFound && a.Lineage.Head() == b.Lineage.Head() && slices.Equal(a.Members, b.Members)
+func sameSelf(a, b wire.LocalNode) bool {
+	return a.NodeStatus == b.NodeStatus && a.MayFound == b.MayFound && a.History.Head() == b.History.Head() && slices.Equal(a.Members, b.Members)
 }

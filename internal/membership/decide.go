@@ -37,7 +37,7 @@ type Policy struct {
 // Observation is everything that a decision may rest on.
 type Observation struct {
 	Policy Policy
-	Self   wire.Card
+	Self   wire.NodeStatus
 	View   cluster.View
 	// Silent is for how long this leader has heard nothing from each member, on
 	// raft or on the API.
@@ -48,9 +48,9 @@ type Observation struct {
 
 // Survey is the result of calling everyone just now.
 type Survey struct {
-	Members map[cluster.ID]wire.Sighting
+	Members map[cluster.ID]wire.ProbeResult
 	// Newcomer is the call back to a node that asks for admission.
-	Newcomer wire.Sighting
+	Newcomer wire.ProbeResult
 }
 
 // Decision is one of: an answer, a survey, a change, a record to write, or one to
@@ -62,7 +62,7 @@ type Decision struct {
 	// Member and Why describe the change.
 	Member cluster.Member
 	Why    string
-	Record *cluster.NodeRecord
+	Record *cluster.MemberRecord
 	Forget cluster.ID
 }
 
@@ -104,27 +104,27 @@ func Decide(req wire.Request, o Observation) Decision {
 
 // original looks for another process that speaks for the sender. It is worth
 // asking when an entry with the sender's identity is at another address.
-func (o Observation) original(from wire.Card) (card *wire.Card, worthAsking bool) {
+func (o Observation) original(from wire.NodeStatus) (card *wire.NodeStatus, worthAsking bool) {
 	for _, m := range o.View.Members {
 		if m.ID != from.MemberID && m.NodeID != from.NodeID || m.PeerURL == from.PeerURL {
 			continue
 		}
 		worthAsking = true
-		if s, ok := o.reply(m); ok && s.Card.Instance != from.Instance {
-			return &s.Card, true
+		if s, ok := o.reply(m); ok && s.Node.Instance != from.Instance {
+			return &s.Node, true
 		}
 	}
 	return nil, worthAsking
 }
 
-func retire(from wire.Card, m cluster.Member, o Observation) Decision {
+func retire(from wire.NodeStatus, m cluster.Member, o Observation) Decision {
 	if from.Etcd.State == cluster.EtcdStopped && slices.Contains(o.View.Active, m.ID) {
 		return undecided(stillOnRaft(m))
 	}
 	return evict(m, "it gave up its member ID", o)
 }
 
-func promote(from wire.Card, m cluster.Member, o Observation) Decision {
+func promote(from wire.NodeStatus, m cluster.Member, o Observation) Decision {
 	if o.Survey == nil {
 		return survey()
 	}
@@ -145,12 +145,12 @@ func promote(from wire.Card, m cluster.Member, o Observation) Decision {
 	return change(cluster.ChangePromote, m, "it has caught up")
 }
 
-func move(from wire.Card, m cluster.Member, o Observation) Decision {
+func move(from wire.NodeStatus, m cluster.Member, o Observation) Decision {
 	if o.Survey == nil {
 		return survey()
 	}
 	for _, holder := range o.View.Members.Without(m.ID) {
-		if s, replied := o.reply(holder); replied && s.Card.PeerURL == from.PeerURL {
+		if s, replied := o.reply(holder); replied && s.Node.PeerURL == from.PeerURL {
 			return refuse(addressConflict(from, holder))
 		}
 		if holder.PeerURL == from.PeerURL {
@@ -233,12 +233,12 @@ func (o Observation) removalRisk(m cluster.Member) *problem.Problem {
 }
 
 // reply returns the surveyed reply of the node that speaks for a member.
-func (o Observation) reply(m cluster.Member) (wire.Sighting, bool) {
+func (o Observation) reply(m cluster.Member) (wire.ProbeResult, bool) {
 	if o.Survey == nil {
-		return wire.Sighting{}, false
+		return wire.ProbeResult{}, false
 	}
 	s := o.Survey.Members[m.ID]
-	return s, s.Answered() && s.Card.Is(o.View.ClusterID, m.ID)
+	return s, s.Answered() && s.Node.SpeaksFor(o.View.ClusterID, m.ID)
 }
 
 // answers reports whether a member shows life on the API or on raft.
@@ -265,11 +265,11 @@ func (o Observation) departure(id cluster.ID) cluster.Departure {
 	return cluster.DepartureEvicted
 }
 
-func (o Observation) record(id cluster.ID) (cluster.NodeRecord, bool) {
-	if i := slices.IndexFunc(o.View.Records, func(r cluster.NodeRecord) bool { return r.MemberID == id }); i >= 0 {
+func (o Observation) record(id cluster.ID) (cluster.MemberRecord, bool) {
+	if i := slices.IndexFunc(o.View.Records, func(r cluster.MemberRecord) bool { return r.MemberID == id }); i >= 0 {
 		return o.View.Records[i], true
 	}
-	return cluster.NodeRecord{}, false
+	return cluster.MemberRecord{}, false
 }
 
 func gone(m cluster.Member, o Observation) Decision {
@@ -306,7 +306,7 @@ func unreachable(from, to, url string, fault *problem.Problem) *problem.Problem 
 		Hintf("let %s connect to %s, and check the advertise-address and bind-address of %s", from, address, to)
 }
 
-func addressConflict(from wire.Card, holder cluster.Member) *problem.Problem {
+func addressConflict(from wire.NodeStatus, holder cluster.Member) *problem.Problem {
 	return problem.New(problem.NameConflict, "the address %s or %s belongs to member %s, which is running",
 		cluster.HostPort(from.PeerURL), cluster.HostPort(from.SupervisorURL), holder.Name).
 		Hintf("give this node its own node-ip, advertise-address or ports")

@@ -50,20 +50,20 @@ func admit(req wire.Request, o Observation) Decision {
 }
 
 // conflicts returns the entries that the newcomer replaces, or why it may not.
-func conflicts(req wire.Request, o Observation) (replaced cluster.Roster, refusal *problem.Problem) {
+func conflicts(req wire.Request, o Observation) (replaced cluster.Members, refusal *problem.Problem) {
 	from := req.From
 	for _, m := range o.View.Members {
 		s, replied := o.reply(m)
-		replied = replied && s.Card.Instance != from.Instance
+		replied = replied && s.Node.Instance != from.Instance
 		own := m.ID == from.MemberID || m.ID == req.Former || m.NodeID == from.NodeID
 		sameAddress := m.PeerURL == from.PeerURL || m.SupervisorURL == from.SupervisorURL
 		// Raft's word is up to a second old, and a node that is wiped in place is quicker.
 		inPlace := m.PeerURL == from.PeerURL && (own || m.Name == from.Name)
 		// A joiner that is now elsewhere has no data, and no way to move its entry.
-		vacated := s.Card.Phase == cluster.PhaseJoining && s.Card.PeerURL != from.PeerURL && s.Card.SupervisorURL != from.SupervisorURL
+		vacated := s.Node.Phase == cluster.PhaseJoining && s.Node.PeerURL != from.PeerURL && s.Node.SupervisorURL != from.SupervisorURL
 		switch {
 		case own && replied:
-			return nil, wire.CloneProblem(s.Card)
+			return nil, wire.CloneProblem(s.Node)
 		case sameAddress && replied && !vacated:
 			return nil, addressConflict(from, m)
 		case (own || sameAddress) && !inPlace && slices.Contains(o.View.Active, m.ID):
@@ -79,15 +79,15 @@ func conflicts(req wire.Request, o Observation) (replaced cluster.Roster, refusa
 
 // checkNetwork makes sure that the newcomer is really at the addresses that it
 // gave, and that raft will flow both ways between it and each live voter.
-func checkNetwork(from wire.Card, o Observation) *problem.Problem {
+func checkNetwork(from wire.NodeStatus, o Observation) *problem.Problem {
 	s := o.Survey.Newcomer
 	elsewhere := problem.New(problem.PeerUnreachable, "another node answers there")
 	switch {
 	case s.Fault != nil:
 		return unreachable(o.Self.Name, from.Name, from.SupervisorURL, s.Fault)
-	case s.Card.Instance != from.Instance:
+	case s.Node.Instance != from.Instance:
 		return unreachable(o.Self.Name, from.Name, from.SupervisorURL, elsewhere)
-	case s.Card.MemberID != from.MemberID || s.Card.Phase != cluster.PhaseJoining:
+	case s.Node.MemberID != from.MemberID || s.Node.Phase != cluster.PhaseJoining:
 		return problem.New(problem.BadRequest, "%s has moved on since it sent this request", from.Name)
 	}
 	if p := problem.OfClockSkew(from.Name, "the leader "+o.Self.Name, s.Skew); p != nil {
@@ -112,7 +112,7 @@ func checkNetwork(from wire.Card, o Observation) *problem.Problem {
 
 // versionSkew applies etcd's rule: a newcomer runs the cluster's minor version,
 // or the next.
-func versionSkew(from, leader wire.Card) *problem.Problem {
+func versionSkew(from, leader wire.NodeStatus) *problem.Problem {
 	minor := func(version string) int {
 		var major, minor int
 		_, _ = fmt.Sscanf(version, "%d.%d", &major, &minor)

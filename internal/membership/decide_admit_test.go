@@ -8,8 +8,8 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
-func joinerAt(name string, id cluster.ID, ip string) wire.Card {
-	return wire.Card{
+func joinerAt(name string, id cluster.ID, ip string) wire.NodeStatus {
+	return wire.NodeStatus{
 		Name: name, NodeID: cluster.NodeID(name), Instance: cluster.Instance(name), Phase: cluster.PhaseJoining, ClusterID: 1, MemberID: id,
 		Endpoints: cluster.Endpoints{SupervisorURL: cluster.URL(ip, 9345), PeerURL: cluster.URL(ip, 9347)},
 	}
@@ -30,8 +30,8 @@ func TestWhoHoldsAnAddressAfterASwap(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			holder := joinerAt("c", 3, tt.at)
 			holder.Phase = tt.phase
-			o := Observation{Survey: &Survey{Members: map[cluster.ID]wire.Sighting{3: {HelloReply: wire.HelloReply{Card: holder}}}}}
-			o.View.ClusterID, o.View.Members = 1, cluster.Roster{joinerAt("b", 2, first).Member(), joinerAt("c", 3, second).Member()}
+			o := Observation{Survey: &Survey{Members: map[cluster.ID]wire.ProbeResult{3: {PingReply: wire.PingReply{Node: holder}}}}}
+			o.View.ClusterID, o.View.Members = 1, cluster.Members{joinerAt("b", 2, first).Member(), joinerAt("c", 3, second).Member()}
 			replaced, refusal := conflicts(wire.Request{From: joinerAt("b", 2, second)}, o)
 			if len(replaced) != tt.replaced || (refusal == nil) != (tt.replaced > 0) {
 				t.Fatalf("replaces %v, and refuses with %v", replaced, refusal)
@@ -44,7 +44,7 @@ func TestWhoHoldsAnAddressAfterASwap(t *testing.T) {
 func TestAMemberOnRaftKeepsItsEntry(t *testing.T) {
 	const first, second = "127.0.0.2", "127.0.0.3"
 	o := Observation{Survey: &Survey{}}
-	o.View.Members, o.View.Active = cluster.Roster{joinerAt("c", 3, first).Member()}, []cluster.ID{3}
+	o.View.Members, o.View.Active = cluster.Members{joinerAt("c", 3, first).Member()}, []cluster.ID{3}
 	stranger, wiped := joinerAt("b", 2, first), joinerAt("c", 4, first)
 	wiped.NodeID = "new"
 	if _, refusal := conflicts(wire.Request{From: stranger}, o); refusal == nil || refusal.Reason != problem.CatchingUp {

@@ -13,7 +13,7 @@ func find(target string, o Observation) Decision {
 	_ = id.UnmarshalText([]byte(target))
 	named := o.View.Members.Where(func(m cluster.Member) bool { return m.Name == target })
 	if m, listed := o.View.Members.Find(id); listed && len(named) == 0 {
-		named = cluster.Roster{m}
+		named = cluster.Members{m}
 	}
 	switch {
 	case len(named) > 1:
@@ -76,7 +76,7 @@ func dismiss(req wire.Request, o Observation) Decision {
 
 // release serves `leave`, unless the node has called it off since it asked.
 func release(m cluster.Member, o Observation) Decision {
-	if s, replied := o.reply(m); replied && !s.Card.Leaving {
+	if s, replied := o.reply(m); replied && !s.Node.Leaving {
 		return refuse(problem.New(problem.BadRequest, "%s no longer asks to leave", m.Name))
 	}
 	return removeForGood(m, "it is leaving", o)

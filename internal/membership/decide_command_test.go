@@ -22,8 +22,8 @@ func TestRemovalOfAMemberThatIsGone(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			o := Observation{Survey: &Survey{}}
-			o.View.Members = cluster.Roster{{ID: 4, Name: "c", NodeID: tt.node}}
-			o.View.Records = []cluster.NodeRecord{found.Record(cluster.DepartureRemoved)}
+			o.View.Members = cluster.Members{{ID: 4, Name: "c", NodeID: tt.node}}
+			o.View.Records = []cluster.MemberRecord{found.Record(cluster.DepartureRemoved)}
 			d := Decide(wire.Request{Op: wire.OpRemove, Target: tt.target, Found: found, Force: true}, o)
 			if d.Answer == nil || d.Answer.Outcome != tt.want {
 				t.Fatalf("decides %+v, with the answer %+v", d, d.Answer)
@@ -34,8 +34,8 @@ func TestRemovalOfAMemberThatIsGone(t *testing.T) {
 
 func TestWhatIsNotUnderstoodIsNoSuccess(t *testing.T) {
 	var o Observation
-	o.View.Members = cluster.Roster{{ID: 1}}
-	d := Decide(wire.Request{Op: "restart", From: wire.Card{MemberID: 1}}, o)
+	o.View.Members = cluster.Members{{ID: 1}}
+	d := Decide(wire.Request{Op: "restart", From: wire.NodeStatus{MemberID: 1}}, o)
 	if d.Answer == nil || d.Answer.Outcome != wire.OutcomeRefused {
 		t.Errorf("an unknown request gets %+v", d.Answer)
 	}

@@ -13,15 +13,15 @@ const maxHops = 3
 
 // route picks the supervisor to pass a request to, or none. leader is the one
 // that this node's etcd follows, if any.
-func route(req wire.Request, self wire.Self, leader cluster.ID, near wire.Neighbours) (url string) {
+func route(req wire.Request, self wire.LocalNode, leader cluster.ID, near wire.PeerView) (url string) {
 	if req.Hops >= maxHops {
 		return ""
 	}
 	best := 0
-	for _, s := range near.Sightings {
-		c, score := s.Card, 0
+	for _, s := range near.Probes {
+		c, score := s.Node, 0
 		switch {
-		case !s.Answered() || c.ClusterID != self.ClusterID || c.Instance == self.Instance || !c.Phase.IsMember() || c.Unsettled:
+		case !s.Answered() || c.ClusterID != self.ClusterID || c.Instance == self.Instance || !c.Phase.IsMember() || c.AddressChanged:
 		case c.MemberID == leader:
 			score = 5
 		case c.Etcd.Quorum && c.Etcd.Leader == c.MemberID:
@@ -49,22 +49,22 @@ func route(req wire.Request, self wire.Self, leader cluster.ID, near wire.Neighb
 // knownAbsent reports whether another node than a member sits at its URL. After a
 // leader is wiped, its followers name it for a second more, and the request that
 // they are passing on may come from that very address.
-func knownAbsent(m cluster.Member, sender wire.Card, clusterID cluster.ID, near wire.Neighbours) bool {
-	if sender.SupervisorURL == m.SupervisorURL && !sender.Is(clusterID, m.ID) {
+func knownAbsent(m cluster.Member, sender wire.NodeStatus, clusterID cluster.ID, near wire.PeerView) bool {
+	if sender.SupervisorURL == m.SupervisorURL && !sender.SpeaksFor(clusterID, m.ID) {
 		return true
 	}
 	s, _ := near.At(m.SupervisorURL)
-	return s.Answered() && !s.Card.Is(clusterID, m.ID)
+	return s.Answered() && !s.Node.SpeaksFor(clusterID, m.ID)
 }
 
 // nobodyAnswers says why a joiner has no member to ask.
-func nobodyAnswers(self wire.Self, near wire.Neighbours) *problem.Problem {
+func nobodyAnswers(self wire.LocalNode, near wire.PeerView) *problem.Problem {
 	var faults, causes []string
-	for _, s := range near.Sightings {
+	for _, s := range near.Probes {
 		switch {
-		case s.Fault == nil && s.Card.Instance == self.Instance:
+		case s.Fault == nil && s.Node.Instance == self.Instance:
 		case s.Fault == nil:
-			faults = append(faults, s.URL+": in phase "+string(s.Card.Phase))
+			faults = append(faults, s.URL+": in phase "+string(s.Node.Phase))
 		case s.Fault.Reason == problem.ClockSkew:
 			return problem.New(problem.ClockSkew, "%s: %s", s.URL, s.Fault.Message).Because(s.Fault.Cause).Hintf("%s", s.Fault.Hint)
 		case s.Fault.Reason == problem.ClusterMismatch:

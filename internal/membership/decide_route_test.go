@@ -9,13 +9,13 @@ import (
 
 func TestARequestIsNotPassedToAWipedLeader(t *testing.T) {
 	at := cluster.Endpoints{SupervisorURL: "https://leader:1"}
-	follower := wire.Self{Members: cluster.Roster{{ID: 1, Endpoints: at}, {ID: 2}}}
-	follower.Card = wire.Card{Instance: "follower", Phase: cluster.PhaseVoter, ClusterID: 7, MemberID: 2}
-	wiped := wire.Card{Instance: "wiped", Phase: cluster.PhaseJoining, ClusterID: 7, MemberID: 3, Endpoints: at}
-	seen := wire.Neighbours{Sightings: []wire.Sighting{{URL: at.SupervisorURL, HelloReply: wire.HelloReply{Card: wiped}}}}
+	follower := wire.LocalNode{Members: cluster.Members{{ID: 1, Endpoints: at}, {ID: 2}}}
+	follower.NodeStatus = wire.NodeStatus{Instance: "follower", Phase: cluster.PhaseVoter, ClusterID: 7, MemberID: 2}
+	wiped := wire.NodeStatus{Instance: "wiped", Phase: cluster.PhaseJoining, ClusterID: 7, MemberID: 3, Endpoints: at}
+	seen := wire.PeerView{Probes: []wire.ProbeResult{{URL: at.SupervisorURL, PingReply: wire.PingReply{Node: wiped}}}}
 	for name, c := range map[string]struct {
-		from wire.Card
-		near wire.Neighbours
+		from wire.NodeStatus
+		near wire.PeerView
 		want string
 	}{
 		"nothing is known":   {want: at.SupervisorURL},

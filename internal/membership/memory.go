@@ -19,23 +19,23 @@ type memory struct {
 	term    uint64
 	heard   map[cluster.ID]time.Time
 	// unwritten are the records that etcd has not taken yet.
-	unwritten map[cluster.ID]cluster.NodeRecord
+	unwritten map[cluster.ID]cluster.MemberRecord
 	retryAt   time.Time
 }
 
 func newMemory() memory {
-	return memory{heard: map[cluster.ID]time.Time{}, unwritten: map[cluster.ID]cluster.NodeRecord{}}
+	return memory{heard: map[cluster.ID]time.Time{}, unwritten: map[cluster.ID]cluster.MemberRecord{}}
 }
 
 // listen notes who is in touch and returns how long the others have been silent.
 // Silence counts from the start of this leader's term at the earliest.
-func (m *memory) listen(now time.Time, view cluster.View, near wire.Neighbours) map[cluster.ID]time.Duration {
+func (m *memory) listen(now time.Time, view cluster.View, near wire.PeerView) map[cluster.ID]time.Duration {
 	m.enter(view.EtcdStatus)
 	maps.DeleteFunc(m.heard, func(id cluster.ID, _ time.Time) bool { return !view.Members.Has(id) })
 	silent := make(map[cluster.ID]time.Duration, len(view.Members))
 	for _, member := range view.Members {
 		_, known := m.heard[member.ID]
-		if _, calls := near.CardOf(view.ClusterID, member); calls || !known || slices.Contains(view.Active, member.ID) {
+		if _, calls := near.NodeOf(view.ClusterID, member); calls || !known || slices.Contains(view.Active, member.ID) {
 			m.heard[member.ID] = now
 		}
 		silent[member.ID] = now.Sub(m.heard[member.ID])
@@ -54,13 +54,13 @@ func (m *memory) enter(status cluster.EtcdStatus) {
 	if m.term < status.Term {
 		m.term = status.Term
 		clear(m.heard)
-		maps.DeleteFunc(m.unwritten, func(id cluster.ID, r cluster.NodeRecord) bool {
+		maps.DeleteFunc(m.unwritten, func(id cluster.ID, r cluster.MemberRecord) bool {
 			return r.Departure != cluster.DepartureRemoved || status.Members.Has(id)
 		})
 	}
 }
 
-func (m *memory) wrote(r cluster.NodeRecord, err error, now time.Time) {
+func (m *memory) wrote(r cluster.MemberRecord, err error, now time.Time) {
 	if delete(m.unwritten, r.MemberID); err != nil {
 		m.unwritten[r.MemberID], m.retryAt = r, now.Add(rewriteAfter)
 	}
@@ -69,11 +69,11 @@ func (m *memory) wrote(r cluster.NodeRecord, err error, now time.Time) {
 func (m *memory) forgot(id cluster.ID) { delete(m.unwritten, id) }
 
 // overlay returns the records as they would be had every write succeeded.
-func (m *memory) overlay(stored []cluster.NodeRecord) []cluster.NodeRecord {
+func (m *memory) overlay(stored []cluster.MemberRecord) []cluster.MemberRecord {
 	if len(m.unwritten) == 0 {
 		return stored
 	}
-	records := slices.DeleteFunc(slices.Clone(stored), func(r cluster.NodeRecord) bool {
+	records := slices.DeleteFunc(slices.Clone(stored), func(r cluster.MemberRecord) bool {
 		_, newer := m.unwritten[r.MemberID]
 		return newer
 	})
@@ -84,7 +84,7 @@ func (m *memory) overlay(stored []cluster.NodeRecord) []cluster.NodeRecord {
 }
 
 // flush tries the unwritten records again, until one fails.
-func (m *memory) flush(now time.Time, status cluster.EtcdStatus, write func(cluster.NodeRecord) error) {
+func (m *memory) flush(now time.Time, status cluster.EtcdStatus, write func(cluster.MemberRecord) error) {
 	m.enter(status)
 	for _, r := range m.overlay(nil) {
 		if now.Before(m.retryAt) {

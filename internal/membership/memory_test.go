@@ -11,14 +11,14 @@ import (
 // The child's last report may be older than the quorum read that a removal used.
 func TestRemovalOnAFullDatabaseOutlivesAStaleReport(t *testing.T) {
 	gone, now := cluster.Member{ID: 3, Name: "c"}, time.Now()
-	stale := cluster.EtcdStatus{ClusterID: 1, Term: 2, Members: cluster.Roster{gone}}
+	stale := cluster.EtcdStatus{ClusterID: 1, Term: 2, Members: cluster.Members{gone}}
 	fresh := stale
 	fresh.Term++
 
 	m := newMemory()
 	m.enter(fresh)
 	m.wrote(gone.Record(cluster.DepartureRemoved), errFull, now)
-	m.flush(now, stale, func(cluster.NodeRecord) error { return errFull })
+	m.flush(now, stale, func(cluster.MemberRecord) error { return errFull })
 	if records := m.overlay(nil); len(records) != 1 || records[0].Departure != cluster.DepartureRemoved {
 		t.Fatalf("the leader remembers %v", records)
 	}

@@ -20,22 +20,22 @@ type Etcd interface {
 	Status() cluster.EtcdStatus
 	View(ctx context.Context, about cluster.ID) (cluster.View, error)
 	Change(context.Context, cluster.Change) error
-	Record(context.Context, cluster.NodeRecord) error
+	Record(context.Context, cluster.MemberRecord) error
 	Forget(context.Context, cluster.ID) error
 }
 
 // Peers are the other supervisors.
 type Peers interface {
-	Neighbours() wire.Neighbours
-	// Survey sends each hello to its URL, this node's own included.
-	Survey(context.Context, map[string]wire.Hello) map[string]wire.Sighting
+	PeerView() wire.PeerView
+	// PingAll sends each hello to its URL, this node's own included.
+	PingAll(context.Context, map[string]wire.Ping) map[string]wire.ProbeResult
 	Send(ctx context.Context, url string, req wire.Request) wire.Answer
 }
 
 // Config is what a Runner needs.
 type Config struct {
 	Policy Policy
-	Self   func() wire.Self
+	Self   func() wire.LocalNode
 	Etcd   Etcd
 	Peers  Peers
 	// Now must be monotonic.
@@ -78,13 +78,13 @@ func (r *Runner) Submit(ctx context.Context, req wire.Request) wire.Answer {
 			return *answer
 		}
 	}
-	near := r.cfg.Peers.Neighbours()
+	near := r.cfg.Peers.PeerView()
 	url := route(req, self, leader, near)
 	switch {
 	case url == "" && req.Hops == 0 && self.Phase == cluster.PhaseJoining:
 		return wire.Unknown(nobodyAnswers(self, near))
 	case url == "":
-		return wire.Unknown(health.Obstacle(health.Facts{Self: self, Etcd: status, Near: near}))
+		return wire.Unknown(health.WhyNotServing(health.Facts{Self: self, Etcd: status, Peers: near}))
 	}
 	req.Hops++
 	answer := r.cfg.Peers.Send(ctx, url, req)
@@ -104,7 +104,7 @@ func (r *Runner) Tick(ctx context.Context) {
 	status := r.cfg.Etcd.Status()
 	due := status.Leading() && status.Serving() && r.cfg.Self().Phase.IsMember() && Tend(r.observe(cluster.View{EtcdStatus: status})) != Decision{}
 	if status.Serving() {
-		r.memory.flush(r.cfg.Now(), status, func(record cluster.NodeRecord) error { return r.cfg.Etcd.Record(ctx, record) })
+		r.memory.flush(r.cfg.Now(), status, func(record cluster.MemberRecord) error { return r.cfg.Etcd.Record(ctx, record) })
 	}
 	<-r.turn
 	if due {
@@ -122,7 +122,7 @@ func (r *Runner) lead(ctx context.Context, req *wire.Request) (*wire.Answer, clu
 		return new(wire.Unknown(problem.New(problem.CatchingUp, "the leader is busy with other changes"))), 0
 	}
 	var surveyed *Survey
-	var basis cluster.Roster
+	var basis cluster.Members
 	for range maxRounds {
 		view, err := r.cfg.Etcd.View(ctx, subject(req))
 		if err != nil {
@@ -183,29 +183,29 @@ func subject(req *wire.Request) (id cluster.ID) {
 }
 
 func (r *Runner) observe(view cluster.View) Observation {
-	self, near := r.cfg.Self(), r.cfg.Peers.Neighbours()
-	near.Callers = append(slices.Clip(near.Callers), wire.Heard{Card: self.Card})
+	self, near := r.cfg.Self(), r.cfg.Peers.PeerView()
+	near.Callers = append(slices.Clip(near.Callers), wire.LastSeen{Node: self.NodeStatus})
 	view.Members = near.Fill(view.Members, view.ClusterID, self.Members)
 	silent := r.memory.listen(r.cfg.Now(), view, near)
 	view.Records = r.memory.overlay(view.Records)
-	return Observation{Policy: r.cfg.Policy, Self: self.Card, View: view, Silent: silent}
+	return Observation{Policy: r.cfg.Policy, Self: self.NodeStatus, View: view, Silent: silent}
 }
 
 // survey calls every member. For a newcomer it also has both sides try each
 // other's peer ports.
 func (r *Runner) survey(ctx context.Context, req *wire.Request, o Observation) *Survey {
-	toMember, toNewcomer := wire.Hello{Confirm: true}, wire.Hello{}
+	toMember, toNewcomer := wire.Ping{Confirm: true}, wire.Ping{}
 	admitting := req != nil && req.Op == wire.OpAdmit
 	if admitting {
 		toMember.Dial = []string{req.From.PeerURL}
 	}
 	urlOf := func(m cluster.Member) string {
-		if req != nil && req.From.Is(o.View.ClusterID, m.ID) && req.From.PeerURL == m.PeerURL {
+		if req != nil && req.From.SpeaksFor(o.View.ClusterID, m.ID) && req.From.PeerURL == m.PeerURL {
 			return req.From.SupervisorURL
 		}
 		return m.SupervisorURL
 	}
-	hellos := map[string]wire.Hello{}
+	hellos := map[string]wire.Ping{}
 	for _, m := range o.View.Members {
 		if url := urlOf(m); url != "" {
 			hellos[url] = toMember
@@ -217,8 +217,8 @@ func (r *Runner) survey(ctx context.Context, req *wire.Request, o Observation) *
 	if admitting {
 		hellos[req.From.SupervisorURL] = toNewcomer
 	}
-	replies := r.cfg.Peers.Survey(ctx, hellos)
-	s := &Survey{Members: make(map[cluster.ID]wire.Sighting, len(o.View.Members))}
+	replies := r.cfg.Peers.PingAll(ctx, hellos)
+	s := &Survey{Members: make(map[cluster.ID]wire.ProbeResult, len(o.View.Members))}
 	for _, m := range o.View.Members {
 		s.Members[m.ID] = replies[urlOf(m)]
 	}
@@ -263,6 +263,6 @@ func (r *Runner) actor(req *wire.Request) string {
 
 // failed explains a call to etcd that did not succeed.
 func (r *Runner) failed(err error) wire.Answer {
-	facts := health.Facts{Self: r.cfg.Self(), Etcd: r.cfg.Etcd.Status(), Near: r.cfg.Peers.Neighbours()}
-	return wire.Unknown(health.Obstacle(facts.ReadFailed(err)))
+	facts := health.Facts{Self: r.cfg.Self(), Etcd: r.cfg.Etcd.Status(), Peers: r.cfg.Peers.PeerView()}
+	return wire.Unknown(health.WhyNotServing(facts.ReadFailed(err)))
 }

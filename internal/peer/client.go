@@ -27,20 +27,20 @@ import (
 
 // The routes between supervisors.
 const (
-	PathPing       = "/ping"
-	PathClaim      = "/claim"
-	PathGreet      = "/v1/greet"
-	PathHello      = "/v1/hello"
-	PathMembership = "/v1/membership"
-	PathSurvivor   = "/v1/survivor"
-	PathDefragment = "/v1/defragment"
+	PathAlive          = "/ping"
+	PathClaim          = "/claim"
+	PathHandshake      = "/v1/greet"
+	PathPing           = "/v1/hello"
+	PathMembership     = "/v1/membership"
+	PathRecoveryStatus = "/v1/survivor"
+	PathDefragment     = "/v1/defragment"
 )
 
 const (
 	// dialTimeout covers a connection and its TLS handshake.
 	dialTimeout = time.Second
-	// helloTimeout leaves room for the dials and the read that a hello may ask for.
-	helloTimeout = 2 * time.Second
+	// pingTimeout leaves room for the dials and the read that a hello may ask for.
+	pingTimeout = 2 * time.Second
 	// RequestTimeout bounds a request to the leader, with its surveys and changes.
 	RequestTimeout = 8 * time.Second
 	maxReply       = 1 << 20

@@ -9,10 +9,10 @@ import (
 	"net/http"
 )
 
-// Doorbell answers on the peer port in etcd's place, until stop is called. The
+// PeerPortResponder answers on the peer port in etcd's place, until stop is called. The
 // members ring it before they admit this node, which proves both that they can
 // reach the port and that no other member is behind it.
-func (w *Watcher) Doorbell(ctx context.Context, address string) (stop func(), err error) {
+func (w *Monitor) PeerPortResponder(ctx context.Context, address string) (stop func(), err error) {
 	config, err := w.cfg.Keys.PeerConfig()
 	if err != nil {
 		return nil, err

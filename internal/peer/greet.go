@@ -23,45 +23,45 @@ import (
 // ProofScheme begins the Authorization header of a greeting.
 const ProofScheme = "Proof "
 
-// GreetReply is an introduction with the server's proof of the token.
-type GreetReply struct {
-	wire.Introduction
+// ProvedHandshake is an introduction with the server's proof of the token.
+type ProvedHandshake struct {
+	wire.HandshakeReply
 	Proof []byte `json:"proof"`
 }
 
 var errImpostor = errors.New("it did not prove that it knows the token")
 
-// Greet proves the token to each URL. It returns early once one hands over trust.
-func (w *Watcher) Greet(ctx context.Context, urls []string) []wire.Greeting {
-	ctx, cancel := context.WithTimeout(ctx, helloTimeout)
+// Handshake proves the token to each URL. It returns early once one hands over trust.
+func (w *Monitor) Handshake(ctx context.Context, urls []string) []wire.HandshakeResult {
+	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
 	defer cancel()
-	results := make(chan wire.Greeting, len(urls))
+	results := make(chan wire.HandshakeResult, len(urls))
 	for _, url := range urls {
-		go func() { results <- w.greet(ctx, url) }()
+		go func() { results <- w.handshake(ctx, url) }()
 	}
-	greetings := make([]wire.Greeting, 0, len(urls))
+	greetings := make([]wire.HandshakeResult, 0, len(urls))
 	own := w.cfg.Self().ClusterID
 	for range urls {
 		g := <-results
-		if greetings = append(greetings, g); len(g.Trust) > 0 && g.Skew.Abs() <= problem.MaxClockSkew && (own == 0 || own == g.Card.ClusterID) {
+		if greetings = append(greetings, g); len(g.Trust) > 0 && g.Skew.Abs() <= problem.MaxClockSkew && (own == 0 || own == g.Node.ClusterID) {
 			break
 		}
 	}
-	slices.SortFunc(greetings, func(a, b wire.Greeting) int { return slices.Index(urls, a.URL) - slices.Index(urls, b.URL) })
+	slices.SortFunc(greetings, func(a, b wire.HandshakeResult) int { return slices.Index(urls, a.URL) - slices.Index(urls, b.URL) })
 	testhook.Point("greet", "after")
 	return greetings
 }
 
-func (w *Watcher) greet(ctx context.Context, url string) wire.Greeting {
+func (w *Monitor) handshake(ctx context.Context, url string) wire.HandshakeResult {
 	sent := testhook.Now()
 	intro, err := w.exchangeProofs(ctx, url)
 	failure, refused := errors.AsType[*api.Failure](err)
-	g := wire.Greeting{URL: url}
+	g := wire.HandshakeResult{URL: url}
 	switch {
-	case errors.Is(err, tlsutil.ErrSelf), err == nil && intro.Card.Instance == w.cfg.Self().Instance:
+	case errors.Is(err, tlsutil.ErrSelf), err == nil && intro.Node.Instance == w.cfg.Self().Instance:
 		g.Self = true
 	case err == nil:
-		g.Introduction, g.Skew = intro, skew(intro.Time, sent, testhook.Now())
+		g.HandshakeReply, g.Skew = intro, skew(intro.Time, sent, testhook.Now())
 	case errors.Is(err, tlsutil.ErrForeignCA):
 		g.Fault = problem.New(problem.CAMismatch, "%s has another CA than the one that the token pins, so nothing was sent to it", url).Because(err.Error()).
 			Hintf("check the server setting, and compare the token with `supervisor token show` on a member")
@@ -81,9 +81,9 @@ func (w *Watcher) greet(ctx context.Context, url string) wire.Greeting {
 
 // exchangeProofs uses a connection of its own, to which both proofs are bound.
 // A new one each time also lets a load balancer pick another node.
-func (w *Watcher) exchangeProofs(ctx context.Context, url string) (none wire.Introduction, _ error) {
+func (w *Monitor) exchangeProofs(ctx context.Context, url string) (none wire.HandshakeReply, _ error) {
 	key, token := w.cfg.Keys.ProofKey(), w.cfg.Keys.Token()
-	conn, err := (&tls.Dialer{Config: w.cfg.Keys.GreetingConfig()}).DialContext(ctx, "tcp", cluster.HostPort(url))
+	conn, err := (&tls.Dialer{Config: w.cfg.Keys.HandshakeConfig()}).DialContext(ctx, "tcp", cluster.HostPort(url))
 	if err != nil {
 		return none, err
 	}
@@ -98,7 +98,7 @@ func (w *Watcher) exchangeProofs(ctx context.Context, url string) (none wire.Int
 	if err != nil {
 		return none, err
 	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url+PathGreet, http.NoBody)
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url+PathHandshake, http.NoBody)
 	if err != nil {
 		return none, err
 	}
@@ -110,7 +110,7 @@ func (w *Watcher) exchangeProofs(ctx context.Context, url string) (none wire.Int
 	if err != nil {
 		return none, err
 	}
-	reply, err := Decode[GreetReply](resp)
+	reply, err := Decode[ProvedHandshake](resp)
 	if err != nil {
 		return none, err
 	}
@@ -125,13 +125,13 @@ func (w *Watcher) exchangeProofs(ctx context.Context, url string) (none wire.Int
 	if want, err := key.ServerProof(&state, caHash); err != nil || !hmac.Equal(want, reply.Proof) {
 		return none, errImpostor
 	}
-	return reply.Introduction, nil
+	return reply.HandshakeReply, nil
 }
 
 // sayGoodbye ends a call to this node itself with a request. A caller that hangs
 // up without one may be a member of some cluster, and would hold up the founding.
 func sayGoodbye(ctx context.Context, conn net.Conn, url string) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url+PathPing, http.NoBody)
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url+PathAlive, http.NoBody)
 	if err == nil && req.Write(conn) == nil {
 		_, _ = conn.Read(make([]byte, 1))
 	}
@@ -139,8 +139,8 @@ func sayGoodbye(ctx context.Context, conn net.Conn, url string) {
 
 // awaitFounding holds a greeting while this node is about to found the cluster.
 // The caller then learns of it at once, without a handshake for every poll.
-func (w *Watcher) awaitFounding(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, helloTimeout/2)
+func (w *Monitor) awaitFounding(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, pingTimeout/2)
 	defer cancel()
 	for ctx.Err() == nil {
 		event, self := w.cfg.NextEvent(), w.cfg.Self()
@@ -155,13 +155,13 @@ func (w *Watcher) awaitFounding(ctx context.Context) {
 	}
 }
 
-// Introduce answers a caller that has proved the token on this connection.
-func (w *Watcher) Introduce(ctx context.Context, conn *tls.ConnectionState) (reply GreetReply, err error) {
+// AnswerHandshake answers a caller that has proved the token on this connection.
+func (w *Monitor) AnswerHandshake(ctx context.Context, conn *tls.ConnectionState) (reply ProvedHandshake, err error) {
 	w.awaitFounding(ctx)
-	self, near := w.cfg.Self(), w.Neighbours()
+	self, near := w.cfg.Self(), w.PeerView()
 	caHash := ""
-	reply.Introduction = wire.Introduction{
-		Card: self.Card, Time: testhook.Now(), InitialServers: w.cfg.InitialServers, Lineage: self.Lineage,
+	reply.HandshakeReply = wire.HandshakeReply{
+		Node: self.NodeStatus, Time: testhook.Now(), InitialServers: w.cfg.InitialServers, History: self.History,
 		MayFound: self.MayFound && len(near.Claims) == 0, Unidentified: near.Unidentified,
 	}
 	// A founder keeps its CAs to itself until it is sure to stay one.

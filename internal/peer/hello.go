@@ -17,30 +17,30 @@ import (
 // silent, so that a dead member does not slow every change.
 const lastChance = 100 * time.Millisecond
 
-// hello calls one supervisor.
-func (w *Watcher) hello(ctx context.Context, url string, h wire.Hello) wire.Sighting {
-	ctx, cancel := context.WithTimeout(ctx, helloTimeout)
+// ping calls one supervisor.
+func (w *Monitor) ping(ctx context.Context, url string, h wire.Ping) wire.ProbeResult {
+	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
 	defer cancel()
 	self := w.cfg.Self()
-	h.From, h.Gauges, h.Lineage = self.Card, w.cfg.Etcd.Status().EtcdGauges, self.Lineage
-	s := wire.Sighting{URL: url, At: testhook.Now()}
-	reply, err := post[wire.HelloReply](ctx, w.members, url+PathHello, h)
+	h.From, h.Gauges, h.History = self.NodeStatus, w.cfg.Etcd.Status().EtcdGauges, self.History
+	s := wire.ProbeResult{URL: url, At: testhook.Now()}
+	reply, err := post[wire.PingReply](ctx, w.members, url+PathPing, h)
 	if err != nil {
 		s.Fault = explain(err)
 		return s
 	}
-	s.Kin = reply.Card.Kin(reply.Lineage)
-	if s.Fault = w.cfg.Self().Estranged(s.Kin); s.Fault == nil {
-		s.HelloReply, s.Skew = reply, skew(reply.Time, s.At, testhook.Now())
+	s.Peer = reply.Node.WithHistory(reply.History)
+	if s.Fault = w.cfg.Self().OtherCluster(s.Peer); s.Fault == nil {
+		s.PingReply, s.Skew = reply, skew(reply.Time, s.At, testhook.Now())
 	}
 	return s
 }
 
-// Reply answers a hello from another supervisor.
-func (w *Watcher) Reply(ctx context.Context, h wire.Hello) wire.HelloReply {
-	var reply wire.HelloReply
+// AnswerPing answers a hello from another supervisor.
+func (w *Monitor) AnswerPing(ctx context.Context, h wire.Ping) wire.PingReply {
+	var reply wire.PingReply
 	w.heard(h.From, h.Gauges)
-	w.heardKin(h.From.Kin(h.Lineage))
+	w.heardKin(h.From.WithHistory(h.History))
 	if h.Pause && h.From.ClusterID == w.cfg.Self().ClusterID {
 		w.cfg.Etcd.Pause(ctx)
 	}
@@ -62,47 +62,47 @@ func (w *Watcher) Reply(ctx context.Context, h wire.Hello) wire.HelloReply {
 		}
 	}
 	self, now := w.cfg.Self(), testhook.Now()
-	reply.Card, reply.Lineage, reply.Time = self.Card, self.Lineage, now
+	reply.Node, reply.History, reply.Time = self.NodeStatus, self.History, now
 	// Only a node that must find the others needs this. Beside a quorum that is
 	// one that has moved, or a voter that is cut off.
-	if !h.From.Etcd.Quorum && (!self.Etcd.Quorum || h.From.Unsettled || h.From.Phase == cluster.PhaseVoter) {
-		near := w.Neighbours()
-		reply.Members, reply.Heard = self.Members, near.Callers
-		for _, s := range near.Sightings {
+	if !h.From.Etcd.Quorum && (!self.Etcd.Quorum || h.From.AddressChanged || h.From.Phase == cluster.PhaseVoter) {
+		near := w.PeerView()
+		reply.Members, reply.Seen = self.Members, near.Callers
+		for _, s := range near.Probes {
 			if s.Answered() {
-				reply.Heard = append(reply.Heard, wire.Heard{Card: s.Card, Age: now.Sub(s.At)})
+				reply.Seen = append(reply.Seen, wire.LastSeen{Node: s.Node, Age: now.Sub(s.At)})
 			}
 		}
 	}
 	return reply
 }
 
-// Survey sends each hello to its URL now. This node answers its own.
-func (w *Watcher) Survey(ctx context.Context, hellos map[string]wire.Hello) map[string]wire.Sighting {
-	self, near := w.cfg.Self(), w.Neighbours()
-	results := make(chan wire.Sighting, len(hellos))
+// PingAll sends each hello to its URL now. This node answers its own.
+func (w *Monitor) PingAll(ctx context.Context, hellos map[string]wire.Ping) map[string]wire.ProbeResult {
+	self, near := w.cfg.Self(), w.PeerView()
+	results := make(chan wire.ProbeResult, len(hellos))
 	for url, h := range hellos {
 		go func() {
 			if url == self.SupervisorURL {
-				h.From = self.Card
-				results <- wire.Sighting{URL: url, At: testhook.Now(), HelloReply: w.Reply(ctx, h)}
+				h.From = self.NodeStatus
+				results <- wire.ProbeResult{URL: url, At: testhook.Now(), PingReply: w.AnswerPing(ctx, h)}
 				return
 			}
 			ctx, cancel := context.WithCancel(ctx)
 			defer cancel()
-			calling := slices.ContainsFunc(near.Callers, func(c wire.Heard) bool { return c.Card.SupervisorURL == url })
+			calling := slices.ContainsFunc(near.Callers, func(c wire.LastSeen) bool { return c.Node.SupervisorURL == url })
 			if last, _ := near.At(url); last.Fault != nil && !calling {
 				defer time.AfterFunc(lastChance, cancel).Stop()
-				if s := w.hello(ctx, url, h); s.Answered() || ctx.Err() == nil {
+				if s := w.ping(ctx, url, h); s.Answered() || ctx.Err() == nil {
 					last = s
 				}
 				results <- last
 				return
 			}
-			results <- w.hello(ctx, url, h)
+			results <- w.ping(ctx, url, h)
 		}()
 	}
-	sightings := make(map[string]wire.Sighting, len(hellos))
+	sightings := make(map[string]wire.ProbeResult, len(hellos))
 	for range hellos {
 		s := <-results
 		sightings[s.URL] = s
@@ -111,18 +111,18 @@ func (w *Watcher) Survey(ctx context.Context, hellos map[string]wire.Hello) map[
 }
 
 // Look calls the members' supervisors and peer ports now, whatever is known of them.
-func (w *Watcher) Look(ctx context.Context, members cluster.Roster) []wire.Sighting {
-	sightings := make([]wire.Sighting, len(members))
+func (w *Monitor) Look(ctx context.Context, members cluster.Members) []wire.ProbeResult {
+	sightings := make([]wire.ProbeResult, len(members))
 	dials := make([]wire.Dial, len(members))
 	var calls sync.WaitGroup
 	for i, m := range members {
-		calls.Go(func() { sightings[i] = w.hello(ctx, m.SupervisorURL, wire.Hello{}) })
+		calls.Go(func() { sightings[i] = w.ping(ctx, m.SupervisorURL, wire.Ping{}) })
 		calls.Go(func() { dials[i] = w.dialPeer(ctx, m.PeerURL) })
 	}
 	calls.Wait()
 	for i, s := range sightings {
 		// A member that has moved is not at its listed peer URL.
-		if !s.Answered() || s.Card.PeerURL == members[i].PeerURL {
+		if !s.Answered() || s.Node.PeerURL == members[i].PeerURL {
 			sightings[i].PeerFault = dials[i].Fault
 		}
 	}
@@ -130,7 +130,7 @@ func (w *Watcher) Look(ctx context.Context, members cluster.Roster) []wire.Sight
 }
 
 // Send passes a request to another supervisor.
-func (w *Watcher) Send(ctx context.Context, url string, req wire.Request) wire.Answer {
+func (w *Monitor) Send(ctx context.Context, url string, req wire.Request) wire.Answer {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
 	answer, err := post[wire.Answer](ctx, w.members, url+PathMembership, req)
@@ -143,21 +143,21 @@ func (w *Watcher) Send(ctx context.Context, url string, req wire.Request) wire.A
 
 // PauseVoters has the other voters hold their clients' requests, which a change of
 // leader would drop. A member that is slow to answer is not waited for.
-func (w *Watcher) PauseVoters(ctx context.Context) {
+func (w *Monitor) PauseVoters(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, 150*time.Millisecond)
 	defer cancel()
 	self, active := w.cfg.Self(), w.cfg.Etcd.Status().Connected
 	var calls sync.WaitGroup
 	for _, m := range self.Members.Voters().Without(self.MemberID) {
 		if slices.Contains(active, m.ID) {
-			calls.Go(func() { w.hello(ctx, m.SupervisorURL, wire.Hello{Pause: true}) })
+			calls.Go(func() { w.ping(ctx, m.SupervisorURL, wire.Ping{Pause: true}) })
 		}
 	}
 	calls.Wait()
 }
 
 // Defragment passes a request to another supervisor, and waits for the work.
-func (w *Watcher) Defragment(ctx context.Context, url string, req wire.DefragmentRequest) (wire.Defragmented, error) {
+func (w *Monitor) Defragment(ctx context.Context, url string, req wire.DefragmentRequest) (wire.Defragmented, error) {
 	ctx, cancel := context.WithTimeout(ctx, cluster.ChoreTimeout)
 	defer cancel()
 	return post[wire.Defragmented](ctx, w.members, url+PathDefragment, req)
@@ -167,7 +167,7 @@ func (w *Watcher) Defragment(ctx context.Context, url string, req wire.Defragmen
 const instanceHeader = "X-Supervisor-Instance"
 
 // dialPeer tries a peer port as etcd would. Both etcd and a doorbell answer.
-func (w *Watcher) dialPeer(ctx context.Context, peerURL string) wire.Dial {
+func (w *Monitor) dialPeer(ctx context.Context, peerURL string) wire.Dial {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	config, err := w.cfg.Keys.PeerConfig()

@@ -8,5 +8,5 @@ import (
 
 // Nodes of different releases exchange this.
 func TestJSONOfTheProof(t *testing.T) {
-	golden.JSON[GreetReply](t, "proved-handshake")
+	golden.JSON[ProvedHandshake](t, "proved-handshake")
 }

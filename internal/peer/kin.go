@@ -21,17 +21,17 @@ import (
 const survivorTimeout = time.Minute
 
 type kinCaller struct {
-	wire.Kin
+	wire.PeerHistory
 	at time.Time
 }
 
-func sameKin(a, b wire.Kin) bool {
-	return a.ClusterID == b.ClusterID && a.Serving == b.Serving && a.Lineage.Head() == b.Lineage.Head()
+func sameKin(a, b wire.PeerHistory) bool {
+	return a.ClusterID == b.ClusterID && a.Serving == b.Serving && a.History.Head() == b.History.Head()
 }
 
 // heardKin notes a caller that knows of a recovery.
-func (w *Watcher) heardKin(k wire.Kin) {
-	if len(k.Lineage) == 0 {
+func (w *Monitor) heardKin(k wire.PeerHistory) {
+	if len(k.History) == 0 {
 		return
 	}
 	w.mu.Lock()
@@ -43,45 +43,45 @@ func (w *Watcher) heardKin(k wire.Kin) {
 		w.kin[k.URL] = kinCaller{k, now}
 	}
 	w.mu.Unlock()
-	if room && !sameKin(old.Kin, k) {
+	if room && !sameKin(old.PeerHistory, k) {
 		w.cfg.Changed()
 	}
 }
 
 // heardSealed reports whether a claim proves that this node's cluster was
 // replaced by one with other CAs, and if so notes that.
-func (w *Watcher) heardSealed(notice wire.Notice) bool {
-	chain, authority := notice.Sealed.From(w.cfg.Self().ClusterID), w.cfg.Keys.Authority()
-	if len(chain) == 0 || authority == nil || !authority.Sealed(chain[0]) {
+func (w *Monitor) heardSealed(notice wire.Notice) bool {
+	chain, authority := notice.Signed.From(w.cfg.Self().ClusterID), w.cfg.Keys.Authority()
+	if len(chain) == 0 || authority == nil || !authority.HasValidMAC(chain[0]) {
 		return false
 	}
-	w.heardKin(wire.Kin{URL: notice.From, ClusterID: chain[0].By, Lineage: chain[:1].Sealed(), Serving: true})
+	w.heardKin(wire.PeerHistory{URL: notice.From, ClusterID: chain[0].By, History: chain[:1].Signed(), Serving: true})
 	return true
 }
 
 // allKin is called with the lock held.
-func (w *Watcher) allKin(sightings []wire.Sighting, now time.Time) (kin []wire.Kin) {
+func (w *Monitor) allKin(sightings []wire.ProbeResult, now time.Time) (kin []wire.PeerHistory) {
 	for _, s := range sightings {
-		if len(s.Kin.Lineage) > 0 {
-			kin = append(kin, s.Kin)
+		if len(s.Peer.History) > 0 {
+			kin = append(kin, s.Peer)
 		}
 	}
 	for _, url := range slices.Sorted(maps.Keys(w.kin)) {
 		if c := w.kin[url]; now.Sub(c.at) < inTouchFor {
-			kin = append(kin, c.Kin)
+			kin = append(kin, c.PeerHistory)
 		}
 	}
 	return kin
 }
 
-// Survivors asks each URL what it has and what it belongs to. It says nothing of
+// RecoveryStatuses asks each URL what it has and what it belongs to. It says nothing of
 // this node, so that asking changes nothing there.
-func (w *Watcher) Survivors(ctx context.Context, urls []string) []wire.Survivor {
-	survivors := make([]wire.Survivor, len(urls))
+func (w *Monitor) RecoveryStatuses(ctx context.Context, urls []string) []wire.RecoveryStatus {
+	survivors := make([]wire.RecoveryStatus, len(urls))
 	var calls sync.WaitGroup
 	for i, url := range urls {
 		calls.Go(func() {
-			survivors[i] = w.survivor(ctx, url)
+			survivors[i] = w.recoveryStatus(ctx, url)
 			survivors[i].URL = url
 		})
 	}
@@ -89,35 +89,35 @@ func (w *Watcher) Survivors(ctx context.Context, urls []string) []wire.Survivor 
 	return survivors
 }
 
-func (w *Watcher) survivor(ctx context.Context, url string) wire.Survivor {
+func (w *Monitor) recoveryStatus(ctx context.Context, url string) wire.RecoveryStatus {
 	ctx, cancel := context.WithTimeout(ctx, survivorTimeout)
 	defer cancel()
 	// A kept connection to a frozen node would take the whole timeout.
-	s, err := post[wire.Survivor](ctx, newClient(w.cfg.Keys.MemberConfig(), nil), url+PathSurvivor, struct{}{})
+	s, err := post[wire.RecoveryStatus](ctx, newClient(w.cfg.Keys.MemberConfig(), nil), url+PathRecoveryStatus, struct{}{})
 	if err == nil {
 		return s
 	}
 	// Without a common CA, the token still gets an introduction.
 	fault := explain(err)
 	if w.cfg.Keys.Token().IsSet() && (w.cfg.Keys.Authority() == nil || fault.Reason == problem.ClusterMismatch) {
-		ctx, cancel := context.WithTimeout(ctx, helloTimeout)
+		ctx, cancel := context.WithTimeout(ctx, pingTimeout)
 		defer cancel()
-		g := w.greet(ctx, url)
+		g := w.handshake(ctx, url)
 		switch {
 		case g.Self:
-			return wire.Survivor{Self: true}
+			return wire.RecoveryStatus{Self: true}
 		case g.Fault == nil:
-			return wire.Survivor{Card: g.Card, Lineage: g.Lineage}
+			return wire.RecoveryStatus{Node: g.Node, History: g.History}
 		case fault.Reason != problem.ClusterMismatch:
 			fault = g.Fault
 		}
 	}
-	return wire.Survivor{Fault: fault}
+	return wire.RecoveryStatus{Fault: fault}
 }
 
 // OnPeerPort returns the members at whose peer port an etcd with this cluster's CA
 // answers now.
-func (w *Watcher) OnPeerPort(ctx context.Context, members cluster.Roster) (alive []cluster.ID) {
+func (w *Monitor) OnPeerPort(ctx context.Context, members cluster.Members) (alive []cluster.ID) {
 	dials := make([]wire.Dial, len(members))
 	var calls sync.WaitGroup
 	for i, m := range members {
@@ -136,7 +136,7 @@ func (w *Watcher) OnPeerPort(ctx context.Context, members cluster.Roster) (alive
 // SignsOfLife returns the URLs of nodes that run a cluster, as far as a node without
 // one can tell when their supervisors do not answer: those that claim its address,
 // and those whose etcd has a certificate from peerCA, if that is known.
-func (w *Watcher) SignsOfLife(ctx context.Context, survivors []wire.Survivor, peerCA *tlsutil.CA) (urls []string) {
+func (w *Monitor) SignsOfLife(ctx context.Context, survivors []wire.RecoveryStatus, peerCA *tlsutil.CA) (urls []string) {
 	self := w.cfg.Self()
 	alive := make([]bool, len(survivors))
 	var calls sync.WaitGroup
@@ -151,7 +151,7 @@ func (w *Watcher) SignsOfLife(ctx context.Context, survivors []wire.Survivor, pe
 			urls = append(urls, s.URL)
 		}
 	}
-	for _, claim := range w.Neighbours().Fresh {
+	for _, claim := range w.PeerView().RecentClaims {
 		urls = append(urls, claim.From)
 	}
 	slices.Sort(urls)

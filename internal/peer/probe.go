@@ -39,7 +39,7 @@ type target struct {
 // probe is the state of the calls to one URL.
 type probe struct {
 	target
-	last     wire.Sighting
+	last     wire.ProbeResult
 	launched time.Time
 	// owed is a call that is due as soon as none is under way. A second one beside
 	// it would cost a connection, and could overtake it.
@@ -54,14 +54,14 @@ type probe struct {
 
 func (p *probe) hurry() { p.owed = true }
 
-func (p *probe) sighting() wire.Sighting {
+func (p *probe) sighting() wire.ProbeResult {
 	s := p.last
 	s.PeerFault = p.peerFault
 	return s
 }
 
 // Run probes until ctx ends.
-func (w *Watcher) Run(ctx context.Context) {
+func (w *Monitor) Run(ctx context.Context) {
 	var calls sync.WaitGroup
 	defer calls.Wait()
 	for ctx.Err() == nil {
@@ -77,12 +77,12 @@ func (w *Watcher) Run(ctx context.Context) {
 }
 
 // launch starts the calls that are due, and returns the time until the next.
-func (w *Watcher) launch(ctx context.Context, calls *sync.WaitGroup) time.Duration {
-	self, etcd, near := w.cfg.Self(), w.cfg.Etcd.Status(), w.Neighbours()
+func (w *Monitor) launch(ctx context.Context, calls *sync.WaitGroup) time.Duration {
+	self, etcd, near := w.cfg.Self(), w.cfg.Etcd.Status(), w.PeerView()
 	var targets map[string]target
-	planned := wire.Card{}
+	planned := wire.NodeStatus{}
 	if w.cfg.Keys.Authority() != nil && self.ClusterID != 0 && self.Phase != cluster.PhaseRemoved {
-		targets, planned = w.targets(self, near), self.Card
+		targets, planned = w.targets(self, near), self.NodeStatus
 	}
 	w.mu.Lock()
 	now, wait := testhook.Now(), presentEvery
@@ -112,8 +112,8 @@ func (w *Watcher) launch(ctx context.Context, calls *sync.WaitGroup) time.Durati
 		} else if now.Sub(p.dialled) >= presentEvery && (!p.last.Answered() || now.Sub(p.trusted) >= presentEvery) {
 			p.dialled = now
 			peerURL := t.member.PeerURL
-			if p.last.Card.Is(self.ClusterID, t.member.ID) {
-				peerURL = p.last.Card.PeerURL
+			if p.last.Node.SpeaksFor(self.ClusterID, t.member.ID) {
+				peerURL = p.last.Node.PeerURL
 			}
 			calls.Go(func() { w.notePeer(p, now, w.dialPeer(ctx, peerURL).Fault) })
 		}
@@ -126,22 +126,22 @@ func (w *Watcher) launch(ctx context.Context, calls *sync.WaitGroup) time.Durati
 }
 
 // targets returns the members and, while any is missing, every other lead.
-func (w *Watcher) targets(self wire.Self, near wire.Neighbours) map[string]target {
+func (w *Monitor) targets(self wire.LocalNode, near wire.PeerView) map[string]target {
 	targets := map[string]target{}
 	add := func(url string, t target) {
-		if _, known := targets[url]; !known && (url != self.SupervisorURL || self.Unsettled) && len(targets) < maxTargets && cluster.CheckURL(url) == nil {
+		if _, known := targets[url]; !known && (url != self.SupervisorURL || self.AddressChanged) && len(targets) < maxTargets && cluster.CheckURL(url) == nil {
 			targets[url] = t
 		}
 	}
 	searching := !self.Etcd.Quorum
 	for _, m := range self.Members {
-		if m.ID == self.MemberID && !self.Unsettled {
+		if m.ID == self.MemberID && !self.AddressChanged {
 			continue
 		}
 		every := presentEvery
-		if s, _ := near.At(m.SupervisorURL); !s.Answered() || !s.Card.Is(self.ClusterID, m.ID) {
+		if s, _ := near.At(m.SupervisorURL); !s.Answered() || !s.Node.SpeaksFor(self.ClusterID, m.ID) {
 			every, searching = missingEvery, true
-		} else if self.Etcd.Serving() && s.Card.Etcd.Serving() {
+		} else if self.Etcd.Serving() && s.Node.Etcd.Serving() {
 			every = servingEvery
 		}
 		if m.SupervisorURL == "" { // Its record is lost; most clusters use one port throughout.
@@ -165,23 +165,23 @@ func (w *Watcher) targets(self wire.Self, near wire.Neighbours) map[string]targe
 		return targets // Members that move call this one, and the list follows their cards.
 	}
 	heard := near.Callers
-	for _, s := range near.Sightings {
-		heard = append(heard, s.Heard...)
+	for _, s := range near.Probes {
+		heard = append(heard, s.Seen...)
 		if s.Answered() {
-			heard = append(heard, wire.Heard{Card: s.Card})
+			heard = append(heard, wire.LastSeen{Node: s.Node})
 		}
 	}
 	for _, h := range heard {
-		if h.Card.Phase.IsMember() {
-			add(h.Card.SupervisorURL, target{every: presentEvery})
+		if h.Node.Phase.IsMember() {
+			add(h.Node.SupervisorURL, target{every: presentEvery})
 		}
 	}
-	for _, k := range near.Kin {
-		if k.ClusterID == self.Lineage.Head() {
+	for _, k := range near.Histories {
+		if k.ClusterID == self.History.Head() {
 			add(k.URL, target{every: presentEvery})
 		}
 	}
-	for _, claim := range near.Fresh {
+	for _, claim := range near.RecentClaims {
 		if claim.ClusterID == self.ClusterID {
 			add(claim.From, target{every: presentEvery})
 		}
@@ -190,8 +190,8 @@ func (w *Watcher) targets(self wire.Self, near wire.Neighbours) map[string]targe
 }
 
 // call says hello, and claims a member's address from a stranger found there.
-func (w *Watcher) call(ctx context.Context, p *probe, url string, t target, self wire.Self) {
-	s := w.hello(ctx, url, wire.Hello{})
+func (w *Monitor) call(ctx context.Context, p *probe, url string, t target, self wire.LocalNode) {
+	s := w.ping(ctx, url, wire.Ping{})
 	w.mu.Lock()
 	if p.underWay--; p.owed {
 		defer w.relaunch()
@@ -202,11 +202,11 @@ func (w *Watcher) call(ctx context.Context, p *probe, url string, t target, self
 	}
 	w.note(p, s)
 	if t.claimed && s.Fault != nil && (s.Fault.Reason == problem.WaitingForServers || s.Fault.Reason == problem.ClusterMismatch) {
-		ctx, cancel := context.WithTimeout(ctx, helloTimeout)
+		ctx, cancel := context.WithTimeout(ctx, pingTimeout)
 		defer cancel()
 		notice := wire.Notice{Claim: wire.Claim{ClusterID: self.ClusterID, From: self.SupervisorURL}}
 		if self.Etcd.Serving() {
-			notice.Sealed = self.Lineage.Sealed()
+			notice.Signed = self.History.Signed()
 		}
 		if reply, err := post[wire.Notice](ctx, w.strangers, url+PathClaim, notice); err == nil {
 			reply.From = url
@@ -215,7 +215,7 @@ func (w *Watcher) call(ctx context.Context, p *probe, url string, t target, self
 	}
 }
 
-func (w *Watcher) note(p *probe, s wire.Sighting) {
+func (w *Monitor) note(p *probe, s wire.ProbeResult) {
 	w.mu.Lock()
 	old := p.last
 	if s.At.Before(old.At) { // A later call has already finished.
@@ -223,9 +223,9 @@ func (w *Watcher) note(p *probe, s wire.Sighting) {
 		return
 	}
 	p.last = s
-	news := old.At.IsZero() || old.Card != s.Card || !sameFault(old.Fault, s.Fault) || !slices.Equal(old.Members, s.Members) || len(old.Heard) != len(s.Heard) ||
-		!sameKin(old.Kin, s.Kin)
-	if old.Card != s.Card {
+	news := old.At.IsZero() || old.Node != s.Node || !sameFault(old.Fault, s.Fault) || !slices.Equal(old.Members, s.Members) || len(old.Seen) != len(s.Seen) ||
+		!sameKin(old.Peer, s.Peer)
+	if old.Node != s.Node {
 		p.peerFault, p.dialled = nil, time.Time{}
 	}
 	// A member that is back may also be at a join URL, which is seldom called.
@@ -238,7 +238,7 @@ func (w *Watcher) note(p *probe, s wire.Sighting) {
 	}
 	// Whoever called from this URL before it stopped answering is gone.
 	maps.DeleteFunc(w.callers, func(_ cluster.Instance, c caller) bool {
-		return c.card.SupervisorURL == s.URL && c.card.Instance != s.Card.Instance && c.at.Before(s.At) && (s.Answered() || c.card.Instance == old.Card.Instance)
+		return c.card.SupervisorURL == s.URL && c.card.Instance != s.Node.Instance && c.at.Before(s.At) && (s.Answered() || c.card.Instance == old.Node.Instance)
 	})
 	w.mu.Unlock()
 	if news {
@@ -246,7 +246,7 @@ func (w *Watcher) note(p *probe, s wire.Sighting) {
 	}
 }
 
-func (w *Watcher) notePeer(p *probe, dialled time.Time, fault *problem.Problem) {
+func (w *Monitor) notePeer(p *probe, dialled time.Time, fault *problem.Problem) {
 	w.mu.Lock()
 	// A dial that times out ends just after the next has begun, and still counts.
 	current := !p.dialled.IsZero() && (p.dialled.Equal(dialled) || fault != nil && p.dialled.Sub(dialled) >= presentEvery)

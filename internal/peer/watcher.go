@@ -32,7 +32,7 @@ type Etcd interface {
 
 // Config is what a Watcher needs.
 type Config struct {
-	Self func() wire.Self
+	Self func() wire.LocalNode
 	Etcd Etcd
 	Keys *tlsutil.Keyring
 	// Servers and InitialServers are the join settings.
@@ -45,8 +45,8 @@ type Config struct {
 	NextEvent func() <-chan struct{}
 }
 
-// Watcher keeps in touch with the other supervisors, and answers their hellos.
-type Watcher struct {
+// Monitor keeps in touch with the other supervisors, and answers their hellos.
+type Monitor struct {
 	cfg                Config
 	members, strangers *http.Client
 	wake               chan struct{}
@@ -57,17 +57,17 @@ type Watcher struct {
 	claims  map[wire.Claim]time.Time
 	kin     map[string]kinCaller
 	// planned is the identity for which probes was last brought up to date.
-	planned wire.Card
+	planned wire.NodeStatus
 }
 
 type caller struct {
-	card wire.Card
+	card wire.NodeStatus
 	at   time.Time
 }
 
 // New returns a Watcher that is not probing yet.
-func New(cfg Config) *Watcher {
-	w := &Watcher{
+func New(cfg Config) *Monitor {
+	w := &Monitor{
 		cfg: cfg, wake: make(chan struct{}, 1), strangers: newClient(tlsutil.ClaimConfig(), nil),
 		probes: map[string]*probe{}, callers: map[cluster.Instance]caller{}, claims: map[wire.Claim]time.Time{},
 		kin: map[string]kinCaller{},
@@ -76,8 +76,8 @@ func New(cfg Config) *Watcher {
 	return w
 }
 
-// Neighbours returns what is known now.
-func (w *Watcher) Neighbours() wire.Neighbours {
+// PeerView returns what is known now.
+func (w *Monitor) PeerView() wire.PeerView {
 	self := w.cfg.Self()
 	// A caller counts as unidentified until its claim is stored. Reading that before
 	// the claims means that it cannot be missing from both.
@@ -88,21 +88,21 @@ func (w *Watcher) Neighbours() wire.Neighbours {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	now := testhook.Now()
-	near := wire.Neighbours{AllTried: w.planned.Instance != "" && w.planned.ClusterID == self.ClusterID}
+	near := wire.PeerView{AllTried: w.planned.Instance != "" && w.planned.ClusterID == self.ClusterID}
 	near.Unidentified = unidentified
 	for _, url := range slices.Sorted(maps.Keys(w.probes)) {
 		if p := w.probes[url]; !p.last.At.IsZero() {
-			near.Sightings = append(near.Sightings, p.sighting())
+			near.Probes = append(near.Probes, p.sighting())
 		} else {
 			near.AllTried = false
 		}
 	}
-	near.Kin = w.allKin(near.Sightings, now)
+	near.Histories = w.allKin(near.Probes, now)
 	// A member with quorum settles every question, so dead ones are not waited for.
-	near.Surveyed = near.AllTried || near.QuorumSeen(self.ClusterID)
+	near.HeardEnough = near.AllTried || near.QuorumSeen(self.ClusterID)
 	for _, instance := range slices.Sorted(maps.Keys(w.callers)) {
 		if c := w.callers[instance]; now.Sub(c.at) < inTouchFor {
-			near.Callers = append(near.Callers, wire.Heard{Card: c.card, Age: now.Sub(c.at)})
+			near.Callers = append(near.Callers, wire.LastSeen{Node: c.card, Age: now.Sub(c.at)})
 		}
 	}
 	near.Claims = slices.SortedFunc(maps.Keys(w.claims), func(a, b wire.Claim) int {
@@ -110,19 +110,19 @@ func (w *Watcher) Neighbours() wire.Neighbours {
 	})
 	for _, claim := range near.Claims {
 		if now.Sub(w.claims[claim]) < inTouchFor {
-			near.Fresh = append(near.Fresh, claim)
+			near.RecentClaims = append(near.RecentClaims, claim)
 		}
 	}
 	return near
 }
 
-// Claimed notes that a cluster lists this node's address. The note lasts as long
+// AnswerClaim notes that a cluster lists this node's address. The note lasts as long
 // as the process, so a claimant that falls silent does not set off a founding.
 //
 // If this node's cluster has replaced the claimant's, the reply proves that.
-func (w *Watcher) Claimed(notice wire.Notice) (reply wire.Notice) {
+func (w *Monitor) AnswerClaim(notice wire.Notice) (reply wire.Notice) {
 	if self := w.cfg.Self(); self.Etcd.Serving() {
-		reply.Sealed = self.Lineage.From(notice.ClusterID).Sealed()
+		reply.Signed = self.History.From(notice.ClusterID).Signed()
 	}
 	if w.heardSealed(notice) {
 		return reply
@@ -145,7 +145,7 @@ func (w *Watcher) Claimed(notice wire.Notice) (reply wire.Notice) {
 }
 
 // heard notes a hello's sender. Its card is newer than any that a probe has.
-func (w *Watcher) heard(card wire.Card, gauges cluster.EtcdGauges) {
+func (w *Monitor) heard(card wire.NodeStatus, gauges cluster.EtcdGauges) {
 	self := w.cfg.Self()
 	if card.Instance == self.Instance || self.ClusterID != 0 && card.ClusterID != self.ClusterID {
 		return
@@ -158,10 +158,10 @@ func (w *Watcher) heard(card wire.Card, gauges cluster.EtcdGauges) {
 	w.callers[card.Instance] = caller{card, now}
 	switch p := w.probes[card.SupervisorURL]; {
 	case p == nil:
-	case p.last.Answered() && p.last.Card.Instance == card.Instance && !self.Unsettled:
+	case p.last.Answered() && p.last.Node.Instance == card.Instance && !self.AddressChanged:
 		// Calling back would bring only this, which an earlier call must not undo.
-		if p.last.Gauges = gauges; p.last.Card != card {
-			p.last.Card, p.last.At, p.peerFault, p.dialled, news = card, now, nil, time.Time{}, true
+		if p.last.Gauges = gauges; p.last.Node != card {
+			p.last.Node, p.last.At, p.peerFault, p.dialled, news = card, now, nil, time.Time{}, true
 		}
 	case news:
 		p.hurry()
@@ -174,7 +174,7 @@ func (w *Watcher) heard(card wire.Card, gauges cluster.EtcdGauges) {
 
 // hungUp calls a supervisor again as soon as its connection ends. A wiped
 // founder may listen only briefly, which must not fall between two probes.
-func (w *Watcher) hungUp(address string) {
+func (w *Monitor) hungUp(address string) {
 	w.mu.Lock()
 	if p := w.probes["https://"+address]; p != nil && p.last.Answered() {
 		p.hurry()
@@ -183,7 +183,7 @@ func (w *Watcher) hungUp(address string) {
 	w.relaunch()
 }
 
-func (w *Watcher) relaunch() {
+func (w *Monitor) relaunch() {
 	select {
 	case w.wake <- struct{}{}:
 	default:

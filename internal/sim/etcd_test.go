@@ -14,9 +14,9 @@ var errTimeout = errors.New("etcdserver: request timed out")
 
 // state is the replicated state after some entry. It is never modified.
 type state struct {
-	members cluster.Roster
+	members cluster.Members
 	spent   []cluster.ID
-	records []cluster.NodeRecord
+	records []cluster.MemberRecord
 }
 
 // raftGroup is one etcd cluster. Its log holds committed entries only; a disk
@@ -67,7 +67,7 @@ func (e *etcd) running() bool { return e != nil && e.p.etcd == e && !e.p.dead }
 func (e *etcd) knows(other *etcd) bool {
 	m, listed := e.d.state().members.Find(other.d.memberID)
 	url := other.p.endpoints.PeerURL
-	return listed && (m.PeerURL == url || e.p.Neighbours().Moved(e.d.group.id, cluster.Roster{m})[m.ID] == url)
+	return listed && (m.PeerURL == url || e.p.PeerView().Moved(e.d.group.id, cluster.Members{m})[m.ID] == url)
 }
 
 // linked is true if either side can dial: a moved member dials out.
@@ -76,7 +76,7 @@ func (w *world) linked(a, b *etcd) bool {
 }
 
 // around returns the running etcds of a list's members that e can talk to.
-func (w *world) around(e *etcd, members cluster.Roster) (reached []*etcd) {
+func (w *world) around(e *etcd, members cluster.Members) (reached []*etcd) {
 	for _, m := range w.machines {
 		if other := m.etcd(); other != nil && members.Has(other.d.memberID) && w.linked(e, other) {
 			reached = append(reached, other)
@@ -258,7 +258,7 @@ func (w *world) apply(g *raftGroup, c cluster.Change) error {
 }
 
 // withRecords joins the members with their records, as the child does.
-func withRecords(s state, records []cluster.NodeRecord) *state {
+func withRecords(s state, records []cluster.MemberRecord) *state {
 	s.records, s.members = records, slices.Clone(s.members)
 	for i := range s.members {
 		m := &s.members[i]
@@ -273,8 +273,8 @@ func withRecords(s state, records []cluster.NodeRecord) *state {
 }
 
 // visibleRecords returns those that the child looks up.
-func (s *state) visibleRecords(about cluster.ID) []cluster.NodeRecord {
-	return slices.DeleteFunc(slices.Clone(s.records), func(r cluster.NodeRecord) bool {
+func (s *state) visibleRecords(about cluster.ID) []cluster.MemberRecord {
+	return slices.DeleteFunc(slices.Clone(s.records), func(r cluster.MemberRecord) bool {
 		return r.MemberID != about && !s.members.Has(r.MemberID) && !slices.Contains(s.spent, r.MemberID)
 	})
 }
@@ -375,7 +375,7 @@ func (p *process) Change(_ context.Context, c cluster.Change) (err error) {
 		w.checkChange(g, c)
 		switch {
 		case c.Kind == cluster.ChangeHandOver:
-			for _, heir := range w.around(g.leader, cluster.Roster{c.Member}) {
+			for _, heir := range w.around(g.leader, cluster.Members{c.Member}) {
 				heir.catchUp()
 				g.leader, g.term, err = heir, g.term+1, nil
 			}
@@ -394,13 +394,13 @@ func (p *process) Change(_ context.Context, c cluster.Change) (err error) {
 	return cmp.Or(crashed, err)
 }
 
-func (p *process) Record(_ context.Context, r cluster.NodeRecord) error {
+func (p *process) Record(_ context.Context, r cluster.MemberRecord) error {
 	return p.rewriteRecord(r.MemberID, r)
 }
 
 func (p *process) Forget(_ context.Context, id cluster.ID) error { return p.rewriteRecord(id) }
 
-func (p *process) rewriteRecord(id cluster.ID, with ...cluster.NodeRecord) (err error) {
+func (p *process) rewriteRecord(id cluster.ID, with ...cluster.MemberRecord) (err error) {
 	crashed := p.durably(false, func() {
 		g, _ := p.current()
 		if g != nil {
@@ -409,7 +409,7 @@ func (p *process) rewriteRecord(id cluster.ID, with ...cluster.NodeRecord) (err 
 		if g, err = p.current(); err == nil && g.noSpace && len(with) > 0 {
 			err = errors.New("mvcc: database space exceeded")
 		} else if err == nil {
-			records := slices.DeleteFunc(slices.Clone(g.now().records), func(r cluster.NodeRecord) bool { return r.MemberID == id })
+			records := slices.DeleteFunc(slices.Clone(g.now().records), func(r cluster.MemberRecord) bool { return r.MemberID == id })
 			p.w.commit(g, withRecords(*g.now(), append(records, with...)))
 			p.etcd.catchUp()
 		}

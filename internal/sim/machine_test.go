@@ -24,7 +24,7 @@ var (
 )
 
 type disk struct {
-	record *joinflow.Record
+	record *joinflow.StateFile
 	// trust names the CA.
 	trust cluster.Trust
 	data  *data
@@ -94,7 +94,7 @@ type process struct {
 	exit      *cluster.Exit
 	dead      bool
 	claims    []wire.Claim
-	near      wire.Neighbours
+	near      wire.PeerView
 	verdict   <-chan joinflow.Verdict
 	told      problem.Reason
 }
@@ -105,18 +105,18 @@ func (w *world) start(m *machine) {
 	}
 	p := &process{w: w, m: m, endpoints: m.endpoints, settings: m.settings}
 	m.p = p
-	var record joinflow.Record
+	var record joinflow.StateFile
 	if m.disk.record != nil {
 		record = *m.disk.record
 	} else {
-		traces := joinflow.Traces{Used: m.disk.trust != nil || m.disk.setAside, Members: p.StoredRoster()}
+		traces := joinflow.Traces{Used: m.disk.trust != nil || m.disk.setAside, Members: p.StoredMembers()}
 		traces.Data, _ = p.Inspect()
 		record = joinflow.Derive(cluster.NodeID(w.newID().String()), m.name, traces)
 	}
 	now := func() time.Time { return w.now }
 	p.flow = joinflow.New(joinflow.Config{
-		Record: record, Stored: m.disk.record != nil, Settings: m.settings, NodeIP: m.ip,
-		Card: wire.Card{Instance: cluster.Instance(w.newID().String()), Endpoints: m.endpoints},
+		File: record, Stored: m.disk.record != nil, Settings: m.settings, NodeIP: m.ip,
+		Card: wire.NodeStatus{Instance: cluster.Instance(w.newID().String()), Endpoints: m.endpoints},
 		Disk: p, Etcd: p, Peers: p, Now: now, NewID: w.newID, Changed: func() {}, Log: zerolog.Nop(),
 	})
 	p.leader = membership.New(membership.Config{
@@ -153,7 +153,7 @@ func (p *process) durably(needsRoom bool, do func()) error {
 	return nil
 }
 
-func (p *process) Save(r joinflow.Record) error {
+func (p *process) Save(r joinflow.StateFile) error {
 	return p.durably(true, func() {
 		// Only the first record of a recovery makes it the latest. Another node may
 		// have recovered again before this one has finished.
@@ -181,7 +181,7 @@ func (p *process) Inspect() (cluster.Data, error) {
 	return cluster.Data{Present: true, ClusterID: d.group.id, MemberID: d.memberID, Committed: d.index > 0}, nil
 }
 
-func (p *process) StoredRoster() cluster.Roster {
+func (p *process) StoredMembers() cluster.Members {
 	if d := p.m.disk.data; d != nil {
 		return d.state().members
 	}
@@ -264,7 +264,7 @@ func (p *process) narrate(d joinflow.Decision) {
 			p.told = d.Problem.Reason
 			p.w.tell(p.m, "waits: %s", describe("", d.Problem))
 		}
-	case joinflow.ActNone, joinflow.ActGreet, joinflow.ActAsk:
+	case joinflow.ActNone, joinflow.ActHandshake, joinflow.ActAsk:
 	default:
 		p.w.tell(p.m, "%s", d.Act)
 	}

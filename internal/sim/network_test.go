@@ -29,19 +29,19 @@ func (p *process) trusts(other *process) bool {
 
 var refused = problem.New(problem.ServerUnreachable, "connection refused")
 
-func (p *process) hello(url string, h wire.Hello) wire.Sighting {
-	s := wire.Sighting{URL: url, At: p.w.now}
+func (p *process) ping(url string, h wire.Ping) wire.ProbeResult {
+	s := wire.ProbeResult{URL: url, At: p.w.now}
 	other := p.reach(url)
 	if !p.trusts(other) {
 		s.Fault = refused
 		return s
 	}
 	self := other.flow.Self()
-	s.Kin = self.Kin(self.Lineage)
-	if s.Fault = p.flow.Self().Estranged(s.Kin); s.Fault != nil {
+	s.Peer = self.WithHistory(self.History)
+	if s.Fault = p.flow.Self().OtherCluster(s.Peer); s.Fault != nil {
 		return s
 	}
-	if s.Card, s.Members = self.Card, self.Members; h.Confirm && self.Phase.IsMember() {
+	if s.Node, s.Members = self.NodeStatus, self.Members; h.Confirm && self.Phase.IsMember() {
 		_, err := other.current()
 		s.Confirmed = err == nil && other.etcd.ready
 	}
@@ -82,14 +82,14 @@ func (p *process) calls() (urls []string) {
 		return urls
 	}
 	for _, caller := range p.near.Callers {
-		add(caller.Card.SupervisorURL)
+		add(caller.Node.SupervisorURL)
 	}
 	for _, claim := range p.claims {
 		add(claim.From)
 	}
-	for _, s := range p.near.Sightings {
-		for _, h := range s.Heard {
-			add(h.Card.SupervisorURL)
+	for _, s := range p.near.Probes {
+		for _, h := range s.Seen {
+			add(h.Node.SupervisorURL)
 		}
 	}
 	return urls
@@ -105,7 +105,7 @@ func (w *world) probe() {
 	}
 	for _, m := range w.machines {
 		if m.p != nil {
-			m.p.near = wire.Neighbours{Claims: m.p.claims, Sightings: m.p.near.Sightings[:0], Callers: m.p.near.Callers[:0]}
+			m.p.near = wire.PeerView{Claims: m.p.claims, Probes: m.p.near.Probes[:0], Callers: m.p.near.Callers[:0]}
 		}
 	}
 	for i, m := range w.machines {
@@ -113,29 +113,29 @@ func (w *world) probe() {
 			continue
 		}
 		p, self := m.p, m.p.flow.Self()
-		p.near.Surveyed, p.near.AllTried = true, true
+		p.near.HeardEnough, p.near.AllTried = true, true
 		for _, url := range calls[i] {
-			s := p.hello(url, wire.Hello{})
-			if other := p.reach(url); len(self.Lineage)+len(s.Kin.Lineage) > 0 && p.trusts(other) {
-				p.near.Kin, other.near.Kin = append(p.near.Kin, s.Kin), append(other.near.Kin, self.Kin(self.Lineage))
+			s := p.ping(url, wire.Ping{})
+			if other := p.reach(url); len(self.History)+len(s.Peer.History) > 0 && p.trusts(other) {
+				p.near.Histories, other.near.Histories = append(p.near.Histories, s.Peer), append(other.near.Histories, self.WithHistory(self.History))
 			}
-			if p.near.Sightings = append(p.near.Sightings, s); s.Answered() {
+			if p.near.Probes = append(p.near.Probes, s); s.Answered() {
 				other := p.reach(url)
-				other.near.Callers = append(other.near.Callers, wire.Heard{Card: self.Card})
+				other.near.Callers = append(other.near.Callers, wire.LastSeen{Node: self.NodeStatus})
 			}
 		}
 		w.claim(p, self)
 	}
 	for _, m := range w.machines {
-		for i := 0; m.p != nil && i < len(m.p.near.Sightings); i++ {
-			if s := &m.p.near.Sightings[i]; s.Answered() && (m.p.etcd == nil || m.p.etcd.follows == nil) {
-				s.Heard = slices.Clone(m.p.reach(s.URL).near.Callers)
+		for i := 0; m.p != nil && i < len(m.p.near.Probes); i++ {
+			if s := &m.p.near.Probes[i]; s.Answered() && (m.p.etcd == nil || m.p.etcd.follows == nil) {
+				s.Seen = slices.Clone(m.p.reach(s.URL).near.Callers)
 			}
 		}
 	}
 }
 
-func (w *world) claim(p *process, self wire.Self) {
+func (w *world) claim(p *process, self wire.LocalNode) {
 	claim := wire.Claim{ClusterID: self.ClusterID, From: self.SupervisorURL}
 	for _, m := range w.machines {
 		url := m.endpoints.SupervisorURL
@@ -150,16 +150,16 @@ func (w *world) claim(p *process, self wire.Self) {
 	}
 }
 
-func (p *process) Neighbours() wire.Neighbours { return p.near }
+func (p *process) PeerView() wire.PeerView { return p.near }
 
-func (p *process) Greet(_ context.Context, urls []string) (greetings []wire.Greeting) {
+func (p *process) Handshake(_ context.Context, urls []string) (greetings []wire.HandshakeResult) {
 	for _, url := range urls {
-		g := wire.Greeting{URL: url, Fault: refused}
+		g := wire.HandshakeResult{URL: url, Fault: refused}
 		if other := p.reach(url); other == p {
 			g.Fault, g.Self = nil, true
 		} else if other != nil && !p.w.fault(0.05) {
 			self := other.flow.Self()
-			g.Fault, g.Card, g.Lineage, g.InitialServers = nil, self.Card, self.Lineage, other.settings.InitialServers
+			g.Fault, g.Node, g.History, g.InitialServers = nil, self.NodeStatus, self.History, other.settings.InitialServers
 			if g.MayFound = self.MayFound && len(other.claims) == 0; self.Phase.IsMember() || self.Phase == cluster.PhaseJoining {
 				g.Trust, g.Members = other.m.disk.trust, self.Members
 			}
@@ -169,10 +169,10 @@ func (p *process) Greet(_ context.Context, urls []string) (greetings []wire.Gree
 	return greetings
 }
 
-func (p *process) Survey(_ context.Context, hellos map[string]wire.Hello) map[string]wire.Sighting {
-	sightings := make(map[string]wire.Sighting, len(hellos))
+func (p *process) PingAll(_ context.Context, hellos map[string]wire.Ping) map[string]wire.ProbeResult {
+	sightings := make(map[string]wire.ProbeResult, len(hellos))
 	for url, h := range hellos {
-		sightings[url] = p.hello(url, h)
+		sightings[url] = p.ping(url, h)
 	}
 	return sightings
 }

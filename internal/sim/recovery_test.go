@@ -29,14 +29,14 @@ func (p *process) Install(string) error {
 	})
 }
 
-func (p *process) survivor() wire.Survivor {
+func (p *process) survivor() wire.RecoveryStatus {
 	self := p.flow.Self()
-	s := wire.Survivor{URL: self.SupervisorURL, Card: self.Card, Lineage: self.Lineage}
+	s := wire.RecoveryStatus{URL: self.SupervisorURL, Node: self.NodeStatus, History: self.History}
 	g, err := p.current()
 	if err == nil {
 		s.Members = g.now().members
 	}
-	if s.Card.Etcd.Quorum = err == nil; p.m.disk.data != nil && p.m.disk.data.memberID == self.MemberID {
+	if s.Node.Etcd.Quorum = err == nil; p.m.disk.data != nil && p.m.disk.data.memberID == self.MemberID {
 		s.Log = &cluster.LogEnd{Index: uint64(p.m.disk.data.index), Revision: int64(p.m.disk.data.index)}
 	}
 	return s
@@ -50,7 +50,7 @@ func (w *world) recoverOn(m *machine, restore bool) {
 	}
 	own := p.survivor()
 	s := backup.Situation{Self: p.flow.Self(), Log: own.Log}
-	s.Self.Etcd = own.Card.Etcd
+	s.Self.Etcd = own.Node.Etcd
 	old := w.groups[slices.IndexFunc(w.groups, func(g *raftGroup) bool { return g.id == s.Self.ClusterID })]
 	// What the operator may fairly be told of, found without the plan's help.
 	accepted, successor := 0, false
@@ -59,12 +59,12 @@ func (w *world) recoverOn(m *machine, restore bool) {
 			continue
 		}
 		if other != m {
-			s.Survivors = append(s.Survivors, other.p.survivor())
+			s.Others = append(s.Others, other.p.survivor())
 		}
 		if d := other.disk.data; d != nil && d.group == old && (other == m || other.p.flow.Self().Phase.IsMember()) {
 			accepted = max(accepted, d.index)
 		}
-		successor = successor || other.disk.record != nil && old != w.live() && other.p.flow.Self().ClusterID == w.live().id && len(other.disk.record.Lineage) > 0
+		successor = successor || other.disk.record != nil && old != w.live() && other.p.flow.Self().ClusterID == w.live().id && len(other.disk.record.History) > 0
 	}
 	plan, refusal := backup.PlanForce(s)
 	if restore {
@@ -91,12 +91,12 @@ func (w *world) recoverOn(m *machine, restore bool) {
 		w.undecidable("a restore without the CAs of the cluster that it replaces")
 	}
 	self := cluster.Member{ID: w.newID(), Name: m.name, Endpoints: cluster.Endpoints{PeerURL: m.endpoints.PeerURL}}
-	g := &raftGroup{id: w.newID(), log: []*state{{}, {members: cluster.Roster{self}}}, logs: map[cluster.ID]int{}, replaces: old, accepted: accepted}
+	g := &raftGroup{id: w.newID(), log: []*state{{}, {members: cluster.Members{self}}}, logs: map[cluster.ID]int{}, replaces: old, accepted: accepted}
 	w.groups, w.births = append(w.groups, g), w.births+1
 	m.disk.built, m.forced = &data{group: g, memberID: self.ID, birth: w.births, index: 1}, m.disk.data
 	w.tell(m, "is told to recover")
 	p.verdict, _ = p.flow.Submit(joinflow.Command{Intent: joinflow.IntentRecover, Actor: "operator", Recovery: joinflow.Recovery{
-		Succession: cluster.Succession{Of: plan.Replaces, By: g.id, Accepted: plan.Accepted, At: w.now}, Was: old.id, MemberID: self.ID, Folder: "built",
+		Replacement: cluster.Replacement{Of: plan.Replaces, By: g.id, Accepted: plan.Accepted, At: w.now}, Was: old.id, MemberID: self.ID, Folder: "built",
 	}})
 	p.step(1 + w.rand.IntN(8))
 	if w.recovered != g { // The command has not taken effect, and does not later.

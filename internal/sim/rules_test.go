@@ -62,7 +62,7 @@ func (w *world) found(p *process) {
 		return
 	}
 	self := cluster.Member{ID: m.disk.data.memberID, Name: m.name, Endpoints: cluster.Endpoints{PeerURL: p.endpoints.PeerURL}}
-	g.log, m.disk.data.index = append(g.log, &state{members: cluster.Roster{self}}), 1
+	g.log, m.disk.data.index = append(g.log, &state{members: cluster.Members{self}}), 1
 }
 
 // checkStart checks S4.
@@ -77,7 +77,7 @@ func (w *world) checkStart(p *process) {
 		w.broken("S4: %s runs a member ID on another log than its first", p.m.name)
 	}
 	d.group.logs[d.memberID] = d.birth
-	if r := p.m.disk.record; r != nil && r.Lineage.Replaces(d.group.id) {
+	if r := p.m.disk.record; r != nil && r.History.Replaces(d.group.id) {
 		w.broken("%s starts etcd for a cluster that it knows to be replaced", p.m.name)
 	}
 	if r := p.m.disk.record; r != nil && r.RolledBack != "" || p.exit != nil && p.exit.Kind == cluster.ExitRolledBack {
@@ -112,7 +112,7 @@ func (w *world) checkGivenUp(p *process) {
 // checkChange checks S3, and that nobody is dropped or let in against the rules.
 func (w *world) checkChange(g *raftGroup, c cluster.Change) {
 	members := g.now().members
-	target := w.around(g.leader, cluster.Roster{c.Member})
+	target := w.around(g.leader, cluster.Members{c.Member})
 	switch c.Kind {
 	case cluster.ChangeAdd:
 		for _, m := range w.machines {
@@ -144,7 +144,7 @@ func (w *world) checkChange(g *raftGroup, c cluster.Change) {
 			w.broken("%s is removed by a command that ended before it joined", c.Member.Name)
 		}
 		if original := w.copied; original != nil && req != nil && req.From.Endpoints == original.endpoints && req.From.MemberID == c.Member.ID {
-			if original = original.copyOf; original.p != nil && !w.cut(g.leader.p.m, original) && original.p.flow.Self().Is(g.id, c.Member.ID) {
+			if original = original.copyOf; original.p != nil && !w.cut(g.leader.p.m, original) && original.p.flow.Self().SpeaksFor(g.id, c.Member.ID) {
 				w.broken("a copy displaces %s, which answers the leader", original.name)
 			}
 		}

@@ -30,7 +30,7 @@ type world struct {
 	late    []wire.Request
 	serving *wire.Request
 	// removable is, by actor, who was listed when a `member remove` ran.
-	removable map[string]cluster.Roster
+	removable map[string]cluster.Members
 
 	addresses, births int
 	// recordsLost means that a removal may fairly count as an eviction.
@@ -50,7 +50,7 @@ type world struct {
 }
 
 func newWorld(seed uint64, telling bool) *world {
-	return &world{rand: rand.New(rand.NewPCG(seed, 0)), now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), removable: map[string]cluster.Roster{}, telling: telling}
+	return &world{rand: rand.New(rand.NewPCG(seed, 0)), now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), removable: map[string]cluster.Members{}, telling: telling}
 }
 
 func (w *world) newID() cluster.ID { return cluster.ID(w.rand.Uint64() | 1) }
@@ -170,7 +170,7 @@ func (w *world) clone(m *machine) *machine {
 
 func (w *world) remove(through, m *machine) {
 	w.beginStep()
-	req := wire.Request{Op: wire.OpFind, From: through.p.flow.Self().Card, Target: m.name, Force: true, Actor: fmt.Sprint("operator ", len(w.removable))}
+	req := wire.Request{Op: wire.OpFind, From: through.p.flow.Self().NodeStatus, Target: m.name, Force: true, Actor: fmt.Sprint("operator ", len(w.removable))}
 	w.removable[req.Actor] = w.live().now().members
 	answer := w.serve(context.Background(), through.p, req)
 	if answer.Problem == nil {

@@ -61,16 +61,16 @@ func (a *Authority) CAHash() string { return a.token.caHash }
 // the token.
 func (a *Authority) Trust() cluster.Trust { return a.encoded }
 
-// Seal vouches for a succession to the members that have these CAs.
-func (a *Authority) Seal(s cluster.Succession) string {
+// MAC vouches for a succession to the members that have these CAs.
+func (a *Authority) MAC(s cluster.Replacement) string {
 	mac := hmac.New(sha256.New, a.Peer.secret)
 	_, _ = fmt.Fprintln(mac, "succession", s.Of, s.By, s.Accepted.Revision, s.Accepted.Term)
 	return hex.EncodeToString(mac.Sum(nil))
 }
 
-// Sealed reports whether a holder of these CAs sealed the succession.
-func (a *Authority) Sealed(s cluster.Succession) bool {
-	return hmac.Equal([]byte(s.Seal), []byte(a.Seal(s)))
+// HasValidMAC reports whether a holder of these CAs sealed the succession.
+func (a *Authority) HasValidMAC(s cluster.Replacement) bool {
+	return hmac.Equal([]byte(s.MAC), []byte(a.MAC(s)))
 }
 
 type storedCA struct {

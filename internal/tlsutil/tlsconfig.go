@@ -66,9 +66,9 @@ func (k *Keyring) MemberConfig() *tls.Config {
 	return cfg
 }
 
-// GreetingConfig makes first contact. A full token lets the handshake finish
+// HandshakeConfig makes first contact. A full token lets the handshake finish
 // only with a holder of the pinned CA. With a bare one, the proofs do that job.
-func (k *Keyring) GreetingConfig() *tls.Config {
+func (k *Keyring) HandshakeConfig() *tls.Config {
 	return unverified(func(leaf *x509.Certificate, conn *tls.ConnectionState) error {
 		c := k.current.Load()
 		switch {

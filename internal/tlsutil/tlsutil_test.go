@@ -56,8 +56,8 @@ func handshake(t *testing.T, client, server *tls.Config) (clientSide, serverSide
 
 func TestProofsAreBound(t *testing.T) {
 	server, joiner := founded(t), keyring(t, "hunter2")
-	here, there, err := handshake(t, joiner.GreetingConfig(), server.APIConfig())
-	elsewhere, _, err2 := handshake(t, joiner.GreetingConfig(), server.APIConfig())
+	here, there, err := handshake(t, joiner.HandshakeConfig(), server.APIConfig())
+	elsewhere, _, err2 := handshake(t, joiner.HandshakeConfig(), server.APIConfig())
 	if err != nil || err2 != nil {
 		t.Fatal(err, err2)
 	}
@@ -80,10 +80,10 @@ func TestProofsAreBound(t *testing.T) {
 func TestPinNeedsTheCAsKey(t *testing.T) {
 	genuine, impostor := founded(t), founded(t)
 	pinned := keyring(t, genuine.Token().Reveal())
-	if _, _, err := handshake(t, pinned.GreetingConfig(), genuine.APIConfig()); err != nil {
+	if _, _, err := handshake(t, pinned.HandshakeConfig(), genuine.APIConfig()); err != nil {
 		t.Fatal(err)
 	}
-	if _, _, err := handshake(t, pinned.GreetingConfig(), impostor.APIConfig()); !errors.Is(err, ErrForeignCA) {
+	if _, _, err := handshake(t, pinned.HandshakeConfig(), impostor.APIConfig()); !errors.Is(err, ErrForeignCA) {
 		t.Fatalf("another CA: %v", err)
 	}
 	// Anyone can show the right CA. Nor may an application pose as a member.
@@ -93,7 +93,7 @@ func TestPinNeedsTheCAsKey(t *testing.T) {
 	application := must(tls.LoadX509KeyPair(files.Cert, files.Key))
 	application.Certificate = append(application.Certificate, genuine.Authority().Serving.cert.Raw)
 	for _, cert := range []tls.Certificate{forged, application} {
-		for _, client := range []*tls.Config{pinned.GreetingConfig(), genuine.MemberConfig()} {
+		for _, client := range []*tls.Config{pinned.HandshakeConfig(), genuine.MemberConfig()} {
 			if _, _, err := handshake(t, client, &tls.Config{Certificates: []tls.Certificate{cert}}); err == nil {
 				t.Fatalf("%s is accepted as a server", cert.Leaf.Subject)
 			}

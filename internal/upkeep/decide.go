@@ -125,7 +125,7 @@ func (o Observation) defragment(why string, needs func(cluster.EtcdGauges) bool)
 }
 
 // unhealthy returns the voters that do not serve.
-func (o Observation) unhealthy() cluster.Roster {
+func (o Observation) unhealthy() cluster.Members {
 	return o.Etcd.Members.Voters().Where(func(m cluster.Member) bool { return !o.serves(m) })
 }
 

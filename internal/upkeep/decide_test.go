@@ -43,7 +43,7 @@ func TestDecide(t *testing.T) {
 		"a removed member's alarm":     {gauges{tidy, tidy, tidy}, []cluster.Alarm{{Kind: cluster.AlarmCorrupt, Member: 9}}, 0, "clear-alarm 9"},
 	} {
 		o := Observation{Gauges: map[cluster.ID]cluster.EtcdGauges{}, Expired: c.expired}
-		o.Etcd.MemberID, o.Etcd.Members, o.Etcd.Alarms = 1, cluster.Roster{{ID: 1}, {ID: 2}, {ID: 3}}, c.alarms
+		o.Etcd.MemberID, o.Etcd.Members, o.Etcd.Alarms = 1, cluster.Members{{ID: 1}, {ID: 2}, {ID: 3}}, c.alarms
 		for i, g := range c.gauges {
 			o.Gauges[cluster.ID(i+1)] = g
 		}

@@ -30,7 +30,7 @@ func (s *Store) DefragmentAll(ctx context.Context, actor string, report func(api
 }
 
 func (s *Store) defragmentEach(
-	ctx context.Context, members cluster.Roster, leader cluster.ID, actor string, report func(api.Progress),
+	ctx context.Context, members cluster.Members, leader cluster.ID, actor string, report func(api.Progress),
 ) ([]wire.Defragmented, error) {
 	inOrder := members.Without(leader)
 	if last, listed := members.Find(leader); listed {

@@ -30,9 +30,9 @@ type Etcd interface {
 // Store looks after the database's space and etcd's alarms. Only the leader's
 // acts, so that one member at a time is defragmented.
 type Store struct {
-	Self      func() wire.Self
+	Self      func() wire.LocalNode
 	Etcd      Etcd
-	Peers     *peer.Watcher
+	Peers     *peer.Monitor
 	Retention time.Duration
 	// ElectionPatience is how long a command waits for a leader that will take it on.
 	ElectionPatience time.Duration
@@ -70,7 +70,7 @@ func (s *Store) Run(ctx context.Context) {
 			past.note(now, status.Revision)
 		}
 		// The prober's figures say whether a survey is worth its while.
-		cached := Observation{Etcd: status, Gauges: s.Peers.Neighbours().Gauges(status), Expired: past.expired(now)}
+		cached := Observation{Etcd: status, Gauges: s.Peers.PeerView().Gauges(status), Expired: past.expired(now)}
 		if !status.Leading() || !status.Serving() || Decide(cached).Chore == Rest {
 			chores = health.Retry{}
 		} else {
@@ -104,7 +104,7 @@ func (s *Store) Problems() []problem.Problem {
 // the right one. It makes the alarm nobody's, for the hashes to assign or to clear.
 func (s *Store) BeforeRemoval(ctx context.Context) {
 	status := s.Etcd.Status()
-	if !status.Alarmed(cluster.AlarmCorrupt) || cluster.Compare(status.Members, s.Peers.Neighbours().Gauges(status)).Alike ||
+	if !status.Alarmed(cluster.AlarmCorrupt) || cluster.Compare(status.Members, s.Peers.PeerView().Gauges(status)).Alike ||
 		s.Etcd.SetAlarm(ctx, cluster.Alarm{Kind: cluster.AlarmCorrupt}, true) != nil {
 		return
 	}
@@ -165,18 +165,18 @@ func (s *Store) observe(ctx context.Context) (o Observation, _ error) {
 		return o, problem.New(problem.NoQuorum, "%s has no quorum", s.Self().Name).Because(err.Error()).
 			Hintf("`supervisor status` says why")
 	}
-	view.Members = s.Peers.Neighbours().Fill(view.Members, view.ClusterID, s.Self().Members)
-	hellos := map[string]wire.Hello{}
+	view.Members = s.Peers.PeerView().Fill(view.Members, view.ClusterID, s.Self().Members)
+	hellos := map[string]wire.Ping{}
 	for _, m := range view.Members.Without(view.MemberID) {
-		hellos[m.SupervisorURL] = wire.Hello{Confirm: true}
+		hellos[m.SupervisorURL] = wire.Ping{Confirm: true}
 	}
-	var near wire.Neighbours
-	for _, sighting := range s.Peers.Survey(ctx, hellos) {
-		if sighting.Answered() && sighting.Card.Etcd.Defragmenting {
-			return o, busyError{sighting.Card.Name}
+	var near wire.PeerView
+	for _, sighting := range s.Peers.PingAll(ctx, hellos) {
+		if sighting.Answered() && sighting.Node.Etcd.Defragmenting {
+			return o, busyError{sighting.Node.Name}
 		} else if sighting.Confirmed {
-			sighting.Card.Etcd.Quorum = true
-			near.Sightings = append(near.Sightings, sighting)
+			sighting.Node.Etcd.Quorum = true
+			near.Probes = append(near.Probes, sighting)
 		}
 	}
 	return Observation{Etcd: view.EtcdStatus, Gauges: near.Gauges(view.EtcdStatus)}, nil

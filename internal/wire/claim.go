@@ -16,5 +16,5 @@ type Claim struct {
 // can vouch for.
 type Notice struct {
 	Claim
-	Sealed cluster.Lineage `json:"sealed,omitempty"`
+	Signed cluster.History `json:"sealed,omitempty"`
 }

@@ -8,13 +8,13 @@ import (
 
 // Nodes of different releases exchange these.
 func TestJSONBetweenSupervisors(t *testing.T) {
-	golden.JSON[Hello](t, "ping")
-	golden.JSON[HelloReply](t, "ping-reply")
+	golden.JSON[Ping](t, "ping")
+	golden.JSON[PingReply](t, "ping-reply")
 	golden.JSON[Notice](t, "notice")
 	golden.JSON[Request](t, "request")
 	golden.JSON[Answer](t, "answer")
-	golden.JSON[Introduction](t, "handshake-reply")
-	golden.JSON[Survivor](t, "recovery-status")
+	golden.JSON[HandshakeReply](t, "handshake-reply")
+	golden.JSON[RecoveryStatus](t, "recovery-status")
 	golden.JSON[DefragmentRequest](t, "defragment-request")
 	golden.JSON[Defragmented](t, "defragmented")
 }

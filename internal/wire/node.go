@@ -7,8 +7,8 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
-// Card is how a supervisor introduces itself to another.
-type Card struct {
+// NodeStatus is how a supervisor introduces itself to another.
+type NodeStatus struct {
 	NodeID    cluster.NodeID   `json:"nodeID"`
 	Instance  cluster.Instance `json:"instance"`
 	Name      string           `json:"name"`
@@ -16,9 +16,9 @@ type Card struct {
 	ClusterID cluster.ID       `json:"clusterID,omitempty"`
 	MemberID  cluster.ID       `json:"memberID,omitempty"`
 	cluster.Endpoints
-	// Unsettled marks a disk that may be a copy: it woke at a new address, and
+	// AddressChanged marks a disk that may be a copy: it woke at a new address, and
 	// does not speak for its member ID until that is resolved.
-	Unsettled bool `json:"unsettled,omitempty"`
+	AddressChanged bool `json:"unsettled,omitempty"`
 	// Leaving is set while the node pursues an operator's `leave`.
 	Leaving  bool                   `json:"leaving,omitempty"`
 	Versions Versions               `json:"versions"`
@@ -26,28 +26,28 @@ type Card struct {
 	Etcd     cluster.EtcdSummary    `json:"etcd"`
 }
 
-// Is reports whether the card's owner speaks for the given member.
-func (c Card) Is(clusterID, memberID cluster.ID) bool {
-	return c.ClusterID == clusterID && c.MemberID == memberID && memberID != 0 && !c.Unsettled && c.Phase != cluster.PhaseRemoved
+// SpeaksFor reports whether the card's owner speaks for the given member.
+func (c NodeStatus) SpeaksFor(clusterID, memberID cluster.ID) bool {
+	return c.ClusterID == clusterID && c.MemberID == memberID && memberID != 0 && !c.AddressChanged && c.Phase != cluster.PhaseRemoved
 }
 
 // Member returns the entry that the card's owner has, or wants.
-func (c Card) Member() cluster.Member {
+func (c NodeStatus) Member() cluster.Member {
 	return cluster.Member{ID: c.MemberID, Name: c.Name, NodeID: c.NodeID, Learner: c.Phase != cluster.PhaseVoter, Endpoints: c.Endpoints}
 }
 
-// Self is what a node's join loop publishes for the rest of its process.
-type Self struct {
-	Card
+// LocalNode is what a node's join loop publishes for the rest of its process.
+type LocalNode struct {
+	NodeStatus
 	// Members is the last known list, read at ObservedAt.
-	Members    cluster.Roster
+	Members    cluster.Members
 	ObservedAt time.Time
-	// Lineage leads to this node's cluster or, if that was replaced, beyond it.
-	Lineage cluster.Lineage
+	// History leads to this node's cluster or, if that was replaced, beyond it.
+	History cluster.History
 	// Contacts are URLs to keep calling although no member is listed there.
 	Contacts []string
-	// Untold may not know that this node has replaced their cluster.
-	Untold []cluster.Untold
+	// Uninformed may not know that this node has replaced their cluster.
+	Uninformed []cluster.Uninformed
 	// VoterSince is when the node last became a voter, if it knows.
 	VoterSince time.Time
 	// MayFound means that nothing on this node speaks of an existing cluster.
@@ -58,27 +58,27 @@ type Self struct {
 	Pending *problem.Problem
 }
 
-// Kin returns what the card's owner says with this lineage.
-func (c Card) Kin(l cluster.Lineage) Kin {
-	return Kin{URL: c.SupervisorURL, ClusterID: c.ClusterID, Lineage: l, Serving: c.Etcd.Serving()}
+// WithHistory returns what the card's owner says with this lineage.
+func (c NodeStatus) WithHistory(l cluster.History) PeerHistory {
+	return PeerHistory{URL: c.SupervisorURL, ClusterID: c.ClusterID, History: l, Serving: c.Etcd.Serving()}
 }
 
-// Estranged says why a node does not count as one of this node's cluster, if so.
-func (s Self) Estranged(k Kin) *problem.Problem {
+// OtherCluster says why a node does not count as one of this node's cluster, if so.
+func (s LocalNode) OtherCluster(k PeerHistory) *problem.Problem {
 	cause := "its cluster ID is " + k.ClusterID.String()
 	switch {
 	case s.ClusterID == 0 || k.ClusterID == 0 || s.ClusterID == k.ClusterID:
 		return nil
-	case s.Lineage.Replaces(k.ClusterID):
+	case s.History.Replaces(k.ClusterID):
 		return problem.New(problem.Superseded, "it still belongs to the cluster that this one replaced").Because(cause)
-	case k.Lineage.Replaces(s.ClusterID):
+	case k.History.Replaces(s.ClusterID):
 		return problem.New(problem.Superseded, "it belongs to the cluster that replaced this one").Because(cause)
 	}
 	return problem.New(problem.ClusterMismatch, "it belongs to another cluster").Because(cause)
 }
 
 // CloneProblem reports that a node's identity is in use at another URL.
-func CloneProblem(original Card) *problem.Problem {
+func CloneProblem(original NodeStatus) *problem.Problem {
 	return problem.New(problem.Cloned, "this data directory is a copy of that of %s, which is running at %s", original.Name, original.SupervisorURL).
 		Hintf("to move %s here, stop it there and restart this service; to make this machine a new member, give it its own node-name and run `supervisor rejoin --force`", original.Name)
 }

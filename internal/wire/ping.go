@@ -7,11 +7,11 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
-// Hello is the one question that supervisors with a common CA ask each other.
-type Hello struct {
-	From    Card               `json:"from"`
+// Ping is the one question that supervisors with a common CA ask each other.
+type Ping struct {
+	From    NodeStatus         `json:"from"`
 	Gauges  cluster.EtcdGauges `json:"gauges"`
-	Lineage cluster.Lineage    `json:"lineage,omitempty"`
+	History cluster.History    `json:"lineage,omitempty"`
 	// Pause asks the receiver to hold its clients' requests for a hand-over.
 	Pause bool `json:"pause,omitempty"`
 	// Confirm asks for a linearizable read before the reply.
@@ -20,24 +20,24 @@ type Hello struct {
 	Dial []string `json:"dial,omitempty"`
 }
 
-// HelloReply answers a Hello.
-type HelloReply struct {
-	Card    Card               `json:"card"`
+// PingReply answers a Hello.
+type PingReply struct {
+	Node    NodeStatus         `json:"card"`
 	Gauges  cluster.EtcdGauges `json:"gauges"`
 	Time    time.Time          `json:"time"`
-	Members cluster.Roster     `json:"members,omitempty"`
-	Lineage cluster.Lineage    `json:"lineage,omitempty"`
-	// Heard are the nodes that the receiver is in touch with.
-	Heard []Heard `json:"heard,omitempty"`
+	Members cluster.Members    `json:"members,omitempty"`
+	History cluster.History    `json:"lineage,omitempty"`
+	// Seen are the nodes that the receiver is in touch with.
+	Seen []LastSeen `json:"heard,omitempty"`
 	// Confirmed means that the member is serving and, after the Hello arrived,
 	// had applied all that the leader had committed.
 	Confirmed bool            `json:"confirmed,omitempty"`
 	Dialled   map[string]Dial `json:"dialled,omitempty"`
 }
 
-// Heard is a card and how long ago it was last seen.
-type Heard struct {
-	Card Card          `json:"card"`
+// LastSeen is a card and how long ago it was last seen.
+type LastSeen struct {
+	Node NodeStatus    `json:"card"`
 	Age  time.Duration `json:"age"`
 }
 
@@ -48,17 +48,17 @@ type Dial struct {
 	Instance cluster.Instance `json:"instance,omitempty"`
 }
 
-// Sighting is the result of one Hello.
-type Sighting struct {
+// ProbeResult is the result of one Hello.
+type ProbeResult struct {
 	URL string
 	// At is when the call began.
 	At time.Time
 	// Fault is why there was no reply. Its message is a few words, such as
 	// "connection refused".
 	Fault *problem.Problem
-	HelloReply
-	// Kin is set for a reply from any cluster, even one that is a Fault.
-	Kin Kin
+	PingReply
+	// Peer is set for a reply from any cluster, even one that is a Fault.
+	Peer PeerHistory
 	// Skew is by how much the other clock is surely ahead of ours.
 	Skew time.Duration
 	// PeerFault is why the peer port of the member at this URL did not answer.
@@ -66,10 +66,10 @@ type Sighting struct {
 }
 
 // Answered reports whether the Hello got a reply.
-func (s Sighting) Answered() bool { return s.Fault == nil && s.Card.Instance != "" }
+func (s ProbeResult) Answered() bool { return s.Fault == nil && s.Node.Instance != "" }
 
 // Unreached reports whether the Hello failed before the other side could learn
 // anything. A stranger that is refused for its certificate was reached.
-func (s Sighting) Unreached() bool {
+func (s ProbeResult) Unreached() bool {
 	return s.Fault != nil && (s.Fault.Reason == problem.ServerUnreachable || s.Fault.Reason == problem.ClockSkew)
 }

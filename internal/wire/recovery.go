@@ -5,25 +5,25 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
-// Kin is what another node knows of recoveries.
-type Kin struct {
+// PeerHistory is what another node knows of recoveries.
+type PeerHistory struct {
 	URL       string
 	ClusterID cluster.ID
-	// Lineage leads to ClusterID or, if that was replaced, beyond it.
-	Lineage cluster.Lineage
+	// History leads to ClusterID or, if that was replaced, beyond it.
+	History cluster.History
 	Serving bool
 }
 
-// Survivor is one node's answer to the survey before a recovery.
-type Survivor struct {
+// RecoveryStatus is one node's answer to the survey before a recovery.
+type RecoveryStatus struct {
 	URL   string           `json:"-"`
 	Fault *problem.Problem `json:"-"`
 	// Self means that the URL leads to the node that asks.
 	Self    bool            `json:"-"`
-	Card    Card            `json:"card"`
-	Lineage cluster.Lineage `json:"lineage,omitempty"`
+	Node    NodeStatus      `json:"card"`
+	History cluster.History `json:"lineage,omitempty"`
 	// Members is the list, if a quorum has just confirmed it.
-	Members cluster.Roster `json:"members,omitempty"`
+	Members cluster.Members `json:"members,omitempty"`
 	// Recovering means that a recovery is being carried out there.
 	Recovering bool `json:"recovering,omitempty"`
 	// Log is nil if the node has none, or cannot read it.

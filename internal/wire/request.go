@@ -40,8 +40,8 @@ func (op Op) Known() bool {
 
 // Request asks the leader for one thing. Any member forwards it.
 type Request struct {
-	Op   Op   `json:"op"`
-	From Card `json:"from"`
+	Op   Op         `json:"op"`
+	From NodeStatus `json:"from"`
 	// Former is the sender's previous member ID, which may still be listed.
 	Former cluster.ID `json:"former,omitempty"`
 	// Target is the name or hexadecimal ID that an operator gave.
@@ -76,7 +76,7 @@ type Answer struct {
 	Outcome   Outcome          `json:"outcome"`
 	ClusterID cluster.ID       `json:"clusterID,omitempty"`
 	Member    cluster.Member   `json:"member,omitzero"`
-	Members   cluster.Roster   `json:"members,omitempty"`
+	Members   cluster.Members  `json:"members,omitempty"`
 	Problem   *problem.Problem `json:"problem,omitempty"`
 }
 

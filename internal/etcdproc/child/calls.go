@@ -182,7 +182,7 @@ func (m *member) bestFollower() (best cluster.ID) {
 	return best
 }
 
-func (m *member) record(ctx context.Context, r cluster.NodeRecord) (None, error) {
+func (m *member) record(ctx context.Context, r cluster.MemberRecord) (None, error) {
 	key := dbfile.RecordKey(r.MemberID)
 	value, err := json.Marshal(r)
 	if err != nil {

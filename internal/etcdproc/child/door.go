@@ -11,19 +11,19 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// door guards the client port, the JSON gateway included. Its interceptors run
+// clientGuard guards the client port, the JSON gateway included. Its interceptors run
 // before etcd's own.
-type door struct {
+type clientGuard struct {
 	server atomic.Pointer[etcdserver.EtcdServer]
 	out    *reporter
-	turnstile
+	requestGate
 }
 
-func (d *door) options() []grpc.ServerOption {
+func (d *clientGuard) options() []grpc.ServerOption {
 	return []grpc.ServerOption{grpc.UnaryInterceptor(d.unary), grpc.StreamInterceptor(d.stream)}
 }
 
-func (d *door) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+func (d *clientGuard) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
 	if instead := membershipCommand(info.FullMethod); instead != "" {
 		return nil, status.Error(codes.FailedPrecondition, "etcd-supervisor manages this cluster's members: "+instead)
 	}
@@ -58,7 +58,7 @@ func membershipCommand(method string) string {
 
 // stream turns a learner's refusal into one that clients retry. They take
 // etcd's own for final, and end a watch that another endpoint could serve.
-func (d *door) stream(srv any, ss grpc.ServerStream, info *grpc.StreamServerInfo, next grpc.StreamHandler) error {
+func (d *clientGuard) stream(srv any, ss grpc.ServerStream, info *grpc.StreamServerInfo, next grpc.StreamHandler) error {
 	server := d.server.Load()
 	if server != nil && info.FullMethod != pb.Maintenance_Snapshot_FullMethodName {
 		// Server.IsLearner panics on a member that has applied its own removal.

@@ -10,7 +10,7 @@ import (
 )
 
 func TestAClientsDefragmentationIsReported(t *testing.T) {
-	gate := door{out: newReporter(io.Discard)}
+	gate := clientGuard{out: newReporter(io.Discard)}
 	call := func(method string, during func()) {
 		_, err := gate.unary(t.Context(), nil, &grpc.UnaryServerInfo{FullMethod: method}, func(context.Context, any) (any, error) {
 			during()

@@ -19,7 +19,7 @@ import (
 
 // records returns the records of the present and the former members. The caller
 // holds m.sampling.
-func (m *member) records(members []*membership.Member) []cluster.NodeRecord {
+func (m *member) records(members []*membership.Member) []cluster.MemberRecord {
 	var listed []cluster.ID
 	for _, e := range members {
 		listed = append(listed, cluster.ID(e.ID))
@@ -44,11 +44,11 @@ func (m *member) readRemoved() {
 
 // withRecordOf adds the record of an ID that etcd never listed. There is one if a
 // node has left before it was admitted.
-func (m *member) withRecordOf(id cluster.ID, records []cluster.NodeRecord) []cluster.NodeRecord {
-	if id == 0 || slices.ContainsFunc(records, func(r cluster.NodeRecord) bool { return r.MemberID == id }) {
+func (m *member) withRecordOf(id cluster.ID, records []cluster.MemberRecord) []cluster.MemberRecord {
+	if id == 0 || slices.ContainsFunc(records, func(r cluster.MemberRecord) bool { return r.MemberID == id }) {
 		return records
 	}
-	var extra []cluster.NodeRecord
+	var extra []cluster.MemberRecord
 	m.useBackend(func() { extra = new(recordCache).read(m.server.KV(), []cluster.ID{id}) })
 	return slices.Concat(records, extra)
 }
@@ -57,7 +57,7 @@ func (m *member) withRecordOf(id cluster.ID, records []cluster.NodeRecord) []clu
 // restrict. It reads a value only when that has changed, since it may be huge.
 type recordCache struct {
 	// records is the last result. It holds for these IDs at this revision of the store.
-	records  []cluster.NodeRecord
+	records  []cluster.MemberRecord
 	ids      []cluster.ID
 	revision int64
 
@@ -67,16 +67,16 @@ type recordCache struct {
 // cachedValue is what one key held when it was last written.
 type cachedValue struct {
 	modRevision int64
-	record      cluster.NodeRecord
+	record      cluster.MemberRecord
 	valid       bool
 }
 
-func (c *recordCache) read(store mvcc.KV, ids []cluster.ID) []cluster.NodeRecord {
+func (c *recordCache) read(store mvcc.KV, ids []cluster.ID) []cluster.MemberRecord {
 	revision := store.Rev()
 	if revision == c.revision && slices.Equal(ids, c.ids) {
 		return c.records
 	}
-	var records []cluster.NodeRecord
+	var records []cluster.MemberRecord
 	values := make(map[cluster.ID]cachedValue, len(ids))
 	for _, id := range ids {
 		value := c.current(store, id)
@@ -113,8 +113,8 @@ func get(store mvcc.KV, key []byte, options mvcc.RangeOptions) *mvccpb.KeyValue 
 }
 
 // RosterOf joins etcd's members, which are ordered by ID, with their records.
-func RosterOf(members []*membership.Member, records []cluster.NodeRecord) cluster.Roster {
-	var roster cluster.Roster
+func RosterOf(members []*membership.Member, records []cluster.MemberRecord) cluster.Members {
+	var roster cluster.Members
 	for _, e := range members {
 		m := cluster.Member{ID: cluster.ID(e.ID), Name: e.Name, Learner: e.IsLearner}
 		if len(e.PeerURLs) > 0 {
@@ -123,7 +123,7 @@ func RosterOf(members []*membership.Member, records []cluster.NodeRecord) cluste
 		if len(e.ClientURLs) > 0 {
 			m.ClientURL = e.ClientURLs[0]
 		}
-		if i := slices.IndexFunc(records, func(r cluster.NodeRecord) bool { return r.MemberID == m.ID }); i >= 0 {
+		if i := slices.IndexFunc(records, func(r cluster.MemberRecord) bool { return r.MemberID == m.ID }); i >= 0 {
 			m.NodeID, m.SupervisorURL = records[i].NodeID, records[i].SupervisorURL
 		}
 		roster = append(roster, m)

@@ -25,7 +25,7 @@ type member struct {
 	internals
 	out    *reporter
 	router *router
-	gate   *turnstile
+	gate   *requestGate
 	// sampling guards the next three: whose records are read, and what they held.
 	sampling        sync.Mutex
 	listed, removed []cluster.ID
@@ -76,7 +76,7 @@ func run(ctx context.Context, spec Spec, out *reporter) (cluster.ExitKind, error
 		return cluster.ExitEnvironment, err
 	}
 	defer func() { _ = socket.Close() }()
-	gate := door{out: out}
+	gate := clientGuard{out: out}
 	cfg.GRPCAdditionalServerOptions = gate.options()
 
 	etcd, kind, err := load(ctx, spec.Dir, cfg)
@@ -84,7 +84,7 @@ func run(ctx context.Context, spec Spec, out *reporter) (cluster.ExitKind, error
 		return kind, err
 	}
 	gate.server.Store(etcd.Server)
-	m := &member{server: etcd.Server, out: out, gate: &gate.turnstile}
+	m := &member{server: etcd.Server, out: out, gate: &gate.requestGate}
 	if m.internals, err = reach(etcd.Server); err != nil {
 		return cluster.ExitEnvironment, err
 	}

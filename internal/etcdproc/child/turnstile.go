@@ -12,15 +12,15 @@ const (
 	drainLimit = 100 * time.Millisecond
 )
 
-// turnstile holds clients' requests back for a moment. While it hands over, a
+// requestGate holds clients' requests back for a moment. While it hands over, a
 // leader drops every proposal, and those from other members silently: their
 // clients would wait seven seconds for an error.
-type turnstile struct {
+type requestGate struct {
 	closed atomic.Pointer[chan struct{}]
 	inside atomic.Int64
 }
 
-func (t *turnstile) enter(ctx context.Context) error {
+func (t *requestGate) enter(ctx context.Context) error {
 	for {
 		t.inside.Add(1)
 		closed := t.closed.Load()
@@ -36,10 +36,10 @@ func (t *turnstile) enter(ctx context.Context) error {
 	}
 }
 
-func (t *turnstile) leave() { t.inside.Add(-1) }
+func (t *requestGate) leave() { t.inside.Add(-1) }
 
 // close holds new requests until this or a later close's open is called.
-func (t *turnstile) close() (open func()) {
+func (t *requestGate) close() (open func()) {
 	closed := make(chan struct{})
 	t.closed.Store(&closed)
 	return func() {
@@ -49,7 +49,7 @@ func (t *turnstile) close() (open func()) {
 }
 
 // drain waits briefly for the requests that are inside.
-func (t *turnstile) drain(ctx context.Context) {
+func (t *requestGate) drain(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, drainLimit)
 	defer cancel()
 	for t.inside.Load() > 0 {

@@ -32,7 +32,7 @@ func (m *member) watch(ctx context.Context) {
 	ready := m.server.ReadyNotify()
 	tick := time.NewTicker(sampleEvery)
 	defer tick.Stop()
-	var members cluster.Roster
+	var members cluster.Members
 	for changedAt := time.Now(); ; {
 		applied, leaderChanged := m.server.ApplyWait(m.server.AppliedIndex()+1), m.server.LeaderChangedNotify()
 		m.router.apply()

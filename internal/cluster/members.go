@@ -16,11 +16,11 @@ type Member struct {
 	Endpoints
 }
 
-// Roster is a member list, ordered by ID.
-type Roster []Member
+// Members is a member list, ordered by ID.
+type Members []Member
 
 // Find returns the member with this ID.
-func (r Roster) Find(id ID) (Member, bool) {
+func (r Members) Find(id ID) (Member, bool) {
 	for _, m := range r {
 		if m.ID == id {
 			return m, true
@@ -30,14 +30,14 @@ func (r Roster) Find(id ID) (Member, bool) {
 }
 
 // Has reports whether the ID is listed.
-func (r Roster) Has(id ID) bool {
+func (r Members) Has(id ID) bool {
 	_, ok := r.Find(id)
 	return ok
 }
 
 // Where returns the members that keep accepts.
-func (r Roster) Where(keep func(Member) bool) Roster {
-	var kept Roster
+func (r Members) Where(keep func(Member) bool) Members {
+	var kept Members
 	for _, m := range r {
 		if keep(m) {
 			kept = append(kept, m)
@@ -47,14 +47,14 @@ func (r Roster) Where(keep func(Member) bool) Roster {
 }
 
 // Voters returns the members that count towards quorum.
-func (r Roster) Voters() Roster { return r.Where(func(m Member) bool { return !m.Learner }) }
+func (r Members) Voters() Members { return r.Where(func(m Member) bool { return !m.Learner }) }
 
 // Without returns the list less one member.
-func (r Roster) Without(id ID) Roster { return r.Where(func(m Member) bool { return m.ID != id }) }
+func (r Members) Without(id ID) Members { return r.Where(func(m Member) bool { return m.ID != id }) }
 
 // SameInRaft reports whether two lists agree on all that a membership change
 // can alter.
-func (r Roster) SameInRaft(other Roster) bool {
+func (r Members) SameInRaft(other Members) bool {
 	return slices.EqualFunc(r, other, func(a, b Member) bool {
 		return a.ID == b.ID && a.Learner == b.Learner && a.PeerURL == b.PeerURL
 	})
@@ -81,9 +81,9 @@ const (
 // RecordPrefix is the only part of the keyspace that the supervisor writes.
 const RecordPrefix = "/etcd-supervisor/"
 
-// NodeRecord is what etcd stores about the node behind a member ID. Any client
+// MemberRecord is what etcd stores about the node behind a member ID. Any client
 // may delete it, so its absence is never a ground for anything.
-type NodeRecord struct {
+type MemberRecord struct {
 	MemberID      ID        `json:"memberID"`
 	NodeID        NodeID    `json:"nodeID,omitempty"`
 	Name          string    `json:"name"`
@@ -92,6 +92,6 @@ type NodeRecord struct {
 }
 
 // Record returns the member's record, with the given departure or none.
-func (m Member) Record(departure Departure) NodeRecord {
-	return NodeRecord{MemberID: m.ID, NodeID: m.NodeID, Name: m.Name, SupervisorURL: m.SupervisorURL, Departure: departure}
+func (m Member) Record(departure Departure) MemberRecord {
+	return MemberRecord{MemberID: m.ID, NodeID: m.NodeID, Name: m.Name, SupervisorURL: m.SupervisorURL, Departure: departure}
 }

@@ -15,15 +15,15 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
 )
 
-// Visit stands in for a daemon that is not running, for as long as use does. It
+// RunOffline stands in for a daemon that is not running, for as long as use does. It
 // serves recoveries on the socket for commands and does nothing else: it starts no
 // etcd and writes nothing unasked. It opens the API's port only if told to listen.
-func Visit(ctx context.Context, s *config.Settings, version string, log zerolog.Logger, listen bool, use func() error) error {
+func RunOffline(ctx context.Context, s *config.Settings, version string, log zerolog.Logger, listen bool, use func() error) error {
 	// A daemon that waits for its disk holds no lock, and may know more than the system.
 	if failure := httpapi.AskStandby(ctx, s.DataDir); failure != nil {
 		return failure
 	}
-	n, err := open(ctx, options{settings: s, version: version, log: log, board: health.NewBoard(log, s.FoundingWait), offline: true})
+	n, err := open(ctx, options{settings: s, version: version, log: log, board: health.NewTracker(log, s.FoundingWait), offline: true})
 	if err != nil {
 		return err
 	}

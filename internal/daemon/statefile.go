@@ -16,36 +16,36 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/joinflow"
 )
 
-// ReadRecord reads state.json, for the daemon or for a command.
-func ReadRecord(dir datadir.Dir) (joinflow.Record, error) {
+// ReadStateFile reads state.json, for the daemon or for a command.
+func ReadStateFile(dir datadir.Dir) (joinflow.StateFile, error) {
 	text, err := os.ReadFile(dir.State())
 	if err != nil {
-		return joinflow.Record{}, datadir.ReadableError(err)
+		return joinflow.StateFile{}, datadir.ReadableError(err)
 	}
-	record, err := joinflow.ParseRecord(text)
+	record, err := joinflow.ParseStateFile(text)
 	if err != nil {
-		return joinflow.Record{}, fmt.Errorf("%s: %w", datadir.Readable(dir.State()), err)
+		return joinflow.StateFile{}, fmt.Errorf("%s: %w", datadir.Readable(dir.State()), err)
 	}
 	return record, nil
 }
 
-// loadRecord returns the record to start from, and whether it is on disk as such.
-func loadRecord(s *config.Settings, log zerolog.Logger, offline bool) (record joinflow.Record, stored bool, err error) {
-	record, err = ReadRecord(s.DataDir)
+// loadStateFile returns the record to start from, and whether it is on disk as such.
+func loadStateFile(s *config.Settings, log zerolog.Logger, offline bool) (record joinflow.StateFile, stored bool, err error) {
+	record, err = ReadStateFile(s.DataDir)
 	_, unreadable := errors.AsType[*fs.PathError](err)
 	if errors.Is(err, joinflow.ErrNewerFormat) || unreadable && !errors.Is(err, fs.ErrNotExist) {
 		return record, false, err
 	}
 	if stored = err == nil; !stored {
 		fault := err
-		if record, err = deriveRecord(s); err != nil {
+		if record, err = deriveStateFile(s); err != nil {
 			return record, false, err
 		}
-		if record.NeverFound {
+		if record.MustNotFound {
 			log.Warn().Err(fault).Str("phase", string(record.Phase)).Msg("state.json is missing or damaged; derived it again from the rest of the data directory")
 		}
 	}
-	if record.Phase == cluster.PhaseDiscovering && !record.NeverFound && !offline {
+	if record.Phase == cluster.PhaseDiscovering && !record.MustNotFound && !offline {
 		if err := s.CheckNew(); err != nil {
 			return record, false, err
 		}
@@ -60,14 +60,14 @@ func loadRecord(s *config.Settings, log zerolog.Logger, offline bool) (record jo
 	return record, stored, nil
 }
 
-func deriveRecord(s *config.Settings) (joinflow.Record, error) {
+func deriveStateFile(s *config.Settings) (joinflow.StateFile, error) {
 	data, err := etcdproc.Inspect(s.DataDir)
 	if err != nil {
-		return joinflow.Record{}, err
+		return joinflow.StateFile{}, err
 	}
 	traces := joinflow.Traces{Used: s.DataDir.WasUsed(), Data: data}
 	if data.MemberID != 0 {
-		traces.Members = etcdproc.StoredRoster(s.DataDir)
+		traces.Members = etcdproc.StoredMembers(s.DataDir)
 	}
 	record := joinflow.Derive(cluster.NodeID(rand.Text()), configuredName(s), traces)
 	if err := cluster.CheckName(record.Name); err != nil {

@@ -43,8 +43,8 @@ func (e LogEnd) After(other LogEnd) bool {
 // Position covers every write in the log.
 func (e LogEnd) Position() Position { return Position{Revision: e.Revision, Term: e.Term} }
 
-// Succession records one `snapshot restore` or `force-quorum`.
-type Succession struct {
+// Replacement records one `snapshot restore` or `force-quorum`.
+type Replacement struct {
 	// Of is the cluster that was replaced, if any, and By the one that was made.
 	Of ID `json:"of,omitempty"`
 	By ID `json:"by"`
@@ -58,19 +58,19 @@ type Succession struct {
 	Origin   ID        `json:"origin,omitempty"`
 	Node     string    `json:"node,omitempty"`
 	At       time.Time `json:"at,omitzero"`
-	// Seal is set if the new cluster has other CAs. It is made with the old ones,
+	// MAC is set if the new cluster has other CAs. It is made with the old ones,
 	// whose holders would believe nothing else from it.
-	Seal string `json:"seal,omitempty"`
+	MAC string `json:"seal,omitempty"`
 }
 
-// Lineage is a chain of successions, oldest first.
-type Lineage []Succession
+// History is a chain of successions, oldest first.
+type History []Replacement
 
-// keptSuccessions bounds a lineage, which travels in every hello.
-const keptSuccessions = 32
+// keptReplacements bounds a lineage, which travels in every hello.
+const keptReplacements = 32
 
 // Head is the newest cluster of the chain, or zero.
-func (l Lineage) Head() ID {
+func (l History) Head() ID {
 	if len(l) == 0 {
 		return 0
 	}
@@ -79,37 +79,37 @@ func (l Lineage) Head() ID {
 
 // From returns the chain from the replacement of a cluster on. It is empty if
 // that cluster was not replaced.
-func (l Lineage) From(id ID) Lineage {
-	if i := slices.IndexFunc(l, func(s Succession) bool { return s.Of == id }); i >= 0 && id != 0 {
+func (l History) From(id ID) History {
+	if i := slices.IndexFunc(l, func(s Replacement) bool { return s.Of == id }); i >= 0 && id != 0 {
 		return l[i:]
 	}
 	return nil
 }
 
 // Replaces reports whether the cluster was replaced.
-func (l Lineage) Replaces(id ID) bool { return len(l.From(id)) > 0 }
+func (l History) Replaces(id ID) bool { return len(l.From(id)) > 0 }
 
 // Then returns the chain that leads to a new succession.
-func (l Lineage) Then(s Succession) Lineage {
+func (l History) Then(s Replacement) History {
 	before := l[:len(l)-len(l.From(s.Of))]
 	if before.Head() != s.Of {
 		before = nil
 	}
-	return append(slices.Clone(before[max(0, len(before)-keptSuccessions+1):]), s)
+	return append(slices.Clone(before[max(0, len(before)-keptReplacements+1):]), s)
 }
 
-// Sealed returns the least that a member with former CAs must be told.
-func (l Lineage) Sealed() (sealed Lineage) {
+// Signed returns the least that a member with former CAs must be told.
+func (l History) Signed() (sealed History) {
 	for _, s := range l {
-		if s.Seal != "" {
-			sealed = append(sealed, Succession{Of: s.Of, By: s.By, Accepted: s.Accepted, Seal: s.Seal})
+		if s.MAC != "" {
+			sealed = append(sealed, Replacement{Of: s.Of, By: s.By, Accepted: s.Accepted, MAC: s.MAC})
 		}
 	}
 	return sealed
 }
 
 // Rivals returns a cluster that both chains replace, in different ways, or zero.
-func (l Lineage) Rivals(other Lineage) ID {
+func (l History) Rivals(other History) ID {
 	for _, s := range l {
 		if theirs := other.From(s.Of); len(theirs) > 0 && theirs[0].By != s.By {
 			return s.Of
@@ -118,8 +118,8 @@ func (l Lineage) Rivals(other Lineage) ID {
 	return 0
 }
 
-// Untold is a member of a replaced cluster that has not been reached since.
-type Untold struct {
+// Uninformed is a member of a replaced cluster that has not been reached since.
+type Uninformed struct {
 	Name string `json:"name"`
 	URL  string `json:"url"`
 }
