@@ -17,7 +17,7 @@ import (
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/dbfile"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdfile"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc/child"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
@@ -40,8 +40,8 @@ func main() {
 	if len(os.Args) == 2 && os.Args[1] == child.Command {
 		os.Exit(child.Main())
 	}
-	if len(os.Args) == 2 && os.Args[1] == dbfile.Command {
-		os.Exit(dbfile.Main())
+	if len(os.Args) == 2 && os.Args[1] == etcdfile.Command {
+		os.Exit(etcdfile.Main())
 	}
 	os.Exit(run())
 }

@@ -15,8 +15,8 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/damage"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdfile"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
@@ -133,7 +133,7 @@ func badPacking(kind packing, err error) error {
 		return problem.New(problem.BadRequest, "the snapshot is compressed with a window above the limit of %d MiB", maxWindow>>20).
 			Hintf("unpack it with `zstd -d --long=31` first")
 	}
-	return judge(damage.FromReader(err), fmt.Sprintf("it is a truncated or damaged %s file", kind))
+	return judge(etcdfile.DamageFromReader(err), fmt.Sprintf("it is a truncated or damaged %s file", kind))
 }
 
 // copyUnpacked is copyWithin for a stream whose size shows only at its end.

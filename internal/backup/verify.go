@@ -12,16 +12,15 @@ import (
 	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/damage"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/dbfile"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdfile"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
 // Verified describes a sound snapshot.
 type Verified struct {
-	dbfile.Contents
+	etcdfile.Contents
 	Size     int64  `json:"size"`
 	Checksum string `json:"checksum"`
 	// ClusterID comes from the side file, and is absent unless that was opened.
@@ -38,7 +37,7 @@ func unsound(format string, args ...any) *problem.Problem {
 // judge explains a failed check. Only a finding speaks against the snapshot: an
 // operator who is told that it is unsound may delete it, or restore an older one.
 func judge(err error, whatIsWrong string) *problem.Problem {
-	if damage.Is(err) {
+	if etcdfile.IsDamage(err) {
 		return unsound("%s", whatIsWrong).Because(err.Error())
 	}
 	if trouble, explained := errors.AsType[*problem.Problem](err); explained {
@@ -117,7 +116,7 @@ func verifyFile(ctx context.Context, path string, raw bool, report Report) (v Ve
 	}
 	v.Checksum = hex.EncodeToString(hash.Sum(nil))
 	report.say("checking the database")
-	v.Contents, err = dbfile.Check(ctx, path)
+	v.Contents, err = etcdfile.Check(ctx, path)
 	if err != nil && ctx.Err() == nil {
 		return v, judge(err, "its database does not pass etcd's checks")
 	}

@@ -4,13 +4,13 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/damage"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdfile"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 func TestOnlyAFindingSpeaksAgainstASnapshot(t *testing.T) {
 	for want, err := range map[problem.Reason]error{
-		problem.DataDamaged: damage.Found("page 7 is bad"),
+		problem.DataDamaged: etcdfile.Damage("page 7 is bad"),
 		problem.EtcdFailed:  errors.New("signal: killed"),
 		problem.DiskFull:    problem.OfFullDisk("no space left on device"),
 	} {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/dbfile"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdfile"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
@@ -53,16 +53,16 @@ func (w *Staging) Receive(ctx context.Context, source Source, token tlsutil.Toke
 func (w *Staging) Replay(ctx context.Context) (cluster.Position, error) {
 	defer testhook.Point("replay", "after")
 	w.database = w.path("replayed")
-	at, err := dbfile.Replay(ctx, w.Dir, w.database)
+	at, err := etcdfile.Replay(ctx, w.Dir, w.database)
 	if err == nil {
-		_, err = dbfile.Check(ctx, w.database)
+		_, err = etcdfile.Check(ctx, w.database)
 	}
 	return at, err
 }
 
 // Measure finds the position of this node's own data. etcd is stopped.
 func (w *Staging) Measure(ctx context.Context) (cluster.Position, error) {
-	return dbfile.Measure(ctx, w.Dir, w.path("replayed"))
+	return etcdfile.Measure(ctx, w.Dir, w.path("replayed"))
 }
 
 // Build makes a cluster of this one node, and returns its IDs.
@@ -79,10 +79,10 @@ func (w *Staging) Build(ctx context.Context, self wire.NodeStatus, revision int6
 		self.PeerURL = "https://restored.invalid:2380" // The daemon corrects it, as for a move.
 	}
 	built := datadir.Dir(w.path(""))
-	seed := dbfile.Seed{
+	seed := etcdfile.Seed{
 		Database: w.database, Dir: built.Etcd(), Name: self.Name, PeerURL: self.PeerURL, Revision: revision, DropLeases: w.dropLeases,
 	}
-	if err := dbfile.Build(ctx, seed); err != nil {
+	if err := etcdfile.Build(ctx, seed); err != nil {
 		return cluster.Data{}, err
 	}
 	if trust != nil {

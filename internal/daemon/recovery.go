@@ -15,9 +15,8 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/damage"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/dbfile"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdfile"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/joinflow"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
@@ -70,7 +69,7 @@ func (r *recoveries) status(ctx context.Context) (_ wire.RecoveryStatus, unread 
 	if err != nil || data.MemberID != self.MemberID || data.MemberID == 0 {
 		return s, err
 	}
-	end, err := dbfile.End(ctx, r.settings.DataDir, status)
+	end, err := etcdfile.End(ctx, r.settings.DataDir, status)
 	if err == nil {
 		s.Log = &end
 	}
@@ -115,7 +114,7 @@ func (r *recoveries) draft(ctx context.Context, rec *recovery) (plan api.Recover
 	} else {
 		plan, p = backup.PlanForce(s)
 	}
-	if p != nil && p.Reason == problem.DataDamaged && unread != nil && !damage.Is(unread) {
+	if p != nil && p.Reason == problem.DataDamaged && unread != nil && !etcdfile.IsDamage(unread) {
 		p = replayProblem(unread) // The plan takes a log that it was not given for a lost one.
 	}
 	if p != nil {
@@ -329,7 +328,7 @@ func replayProblem(err error) *problem.Problem {
 	if p, ok := errors.AsType[*problem.Problem](err); ok {
 		return p
 	}
-	if !damage.Is(err) {
+	if !etcdfile.IsDamage(err) {
 		return problem.New(problem.EtcdFailed, "this node's data could not be read to its end, so it may well be sound").
 			Because(datadir.Readable(err.Error())).
 			Hintf("fix what the cause names, and try again; a helper process that was killed usually lacked memory")

@@ -15,10 +15,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/damage"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdfile"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/walfile"
 )
 
 // growthStep is by how much a database's file may be longer than the database.
@@ -40,17 +39,17 @@ func Inspect(dir datadir.Dir) (cluster.Data, error) {
 		// bbolt grows its file in steps, and the quota counts only the part in use.
 		data.DBSize = max(0, database.Size()-growthStep)
 	}
-	segments, err := walfile.Segments(dir)
+	segments, err := etcdfile.Segments(dir)
 	if err != nil || len(segments) == 0 {
 		return data, err
 	}
-	first, err := walfile.Open(segments[0])
+	first, err := etcdfile.OpenWAL(segments[0])
 	if err != nil {
 		return data, err
 	}
 	defer first.Close()
-	err = damage.FromReader(readHead(first, &data))
-	if err != nil && !damage.Is(err) {
+	err = etcdfile.DamageFromReader(readHead(first, &data))
+	if err != nil && !etcdfile.IsDamage(err) {
 		return data, err
 	}
 	if err != nil {
@@ -64,7 +63,7 @@ func Inspect(dir datadir.Dir) (cluster.Data, error) {
 }
 
 // readHead reads a WAL segment up to the first sign of a committed entry.
-func readHead(segment *walfile.Log, data *cluster.Data) error {
+func readHead(segment *etcdfile.WAL, data *cluster.Data) error {
 	for record, err := range segment.Records() {
 		if err != nil {
 			return err

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/damage"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdfile"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 )
@@ -109,7 +109,7 @@ func (m *Manager) account(end ending) *cluster.Exit {
 
 // examiner has the files of a crashing etcd examined. One goroutine uses it at a time.
 type examiner struct {
-	// check is dbfile.Examine on the node's directory.
+	// check is etcdfile.Examine on the node's directory.
 	check     func(context.Context) error
 	restUntil time.Time
 }
@@ -129,7 +129,7 @@ func (e *examiner) examine(ctx context.Context, previous *cluster.Exit) *cluster
 	switch {
 	case err == nil:
 		return &cluster.Examination{Verdict: cluster.FilesSound}
-	case damage.Is(err):
+	case etcdfile.IsDamage(err):
 		return &cluster.Examination{Verdict: cluster.FilesDamaged, Detail: err.Error()}
 	}
 	obstacle := problem.Of(err, problem.EtcdFailed)

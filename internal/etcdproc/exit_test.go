@@ -9,8 +9,8 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/damage"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdfile"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc/child"
 )
 
@@ -31,7 +31,7 @@ func TestCrashesAreDamageOnlyWithAFinding(t *testing.T) {
 	for want, result := range map[cluster.FilesVerdict]error{
 		cluster.FilesSound:     nil,
 		cluster.FilesUnchecked: errors.New("signal: killed"),
-		cluster.FilesDamaged:   damage.Found("page 7 is bad"),
+		cluster.FilesDamaged:   etcdfile.Damage("page 7 is bad"),
 	} {
 		m := managerThatChecks(t, func(context.Context) error { return result })
 		if exit := crash(t, m, crashesToExamine-1); exit.Files != nil {
@@ -58,7 +58,7 @@ func TestEtcdIsNotStoppedUntilItsFilesAreExamined(t *testing.T) {
 }
 
 func TestSoundFilesGetARestButAFindingIsNeverCarriedOver(t *testing.T) {
-	result := damage.Found("page 7 is bad")
+	result := etcdfile.Damage("page 7 is bad")
 	m := managerThatChecks(t, func(context.Context) error { return result })
 	crash(t, m, crashesToExamine)
 
@@ -68,7 +68,7 @@ func TestSoundFilesGetARestButAFindingIsNeverCarriedOver(t *testing.T) {
 		t.Fatal("files that were replaced still count as damaged")
 	}
 
-	result = damage.Found("page 8 is bad")
+	result = etcdfile.Damage("page 8 is bad")
 	m.examiner.restUntil = time.Now().Add(time.Hour)
 	if crash(t, m, 1).Damaged() {
 		t.Fatal("sound files were examined again at once")
@@ -80,7 +80,7 @@ func TestSoundFilesGetARestButAFindingIsNeverCarriedOver(t *testing.T) {
 }
 
 func TestTheFilesThatAFounderLacksAreNoDamage(t *testing.T) {
-	m := managerThatChecks(t, func(context.Context) error { return damage.Found("the database is missing") })
+	m := managerThatChecks(t, func(context.Context) error { return etcdfile.Damage("the database is missing") })
 	for range crashesToExamine {
 		m.finish(t.Context(), &process{founding: true}, ending{cluster.ExitCrashed, "panic: something new"})
 	}

@@ -20,7 +20,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/dbfile"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdfile"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc/child"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
@@ -61,7 +61,7 @@ type Manager struct {
 func New(cfg Config) *Manager {
 	m := &Manager{cfg: cfg, client: socketClient(cfg.Spec.Dir), relay: newLogRelay(cfg.Log)}
 	m.status.State = cluster.EtcdStopped
-	m.examiner.check = func(ctx context.Context) error { return dbfile.Examine(ctx, cfg.Spec.Dir) }
+	m.examiner.check = func(ctx context.Context) error { return etcdfile.Examine(ctx, cfg.Spec.Dir) }
 	m.pause = backoff.NewExponentialBackOff(backoff.WithInitialInterval(200*time.Millisecond), backoff.WithMultiplier(2),
 		backoff.WithRandomizationFactor(0.2), backoff.WithMaxInterval(4*time.Second), backoff.WithMaxElapsedTime(0))
 	return m

@@ -15,7 +15,7 @@ import (
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/dbfile"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdfile"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc/child"
 )
 
@@ -41,7 +41,7 @@ func StoredMembers(dir datadir.Dir) (roster cluster.Members) {
 		})
 		// Keys are stored by revision, so the latest record comes last.
 		return tx.Bucket(schema.Key.Name()).ForEach(func(_, value []byte) error {
-			record, ok := dbfile.StoredRecord(value)
+			record, ok := etcdfile.StoredRecord(value)
 			isItsMember := func(m *membership.Member) bool { return cluster.ID(m.ID) == record.MemberID }
 			if ok && slices.ContainsFunc(members, isItsMember) {
 				records[record.MemberID] = record

@@ -18,7 +18,7 @@ import (
 	"go.etcd.io/etcd/server/v3/etcdserver/api/membership"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/dbfile"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdfile"
 )
 
 // serve answers the parent. A call ends when the parent hangs up.
@@ -183,13 +183,13 @@ func (m *member) bestFollower() (best cluster.ID) {
 }
 
 func (m *member) record(ctx context.Context, r cluster.MemberRecord) (None, error) {
-	key := dbfile.RecordKey(r.MemberID)
+	key := etcdfile.RecordKey(r.MemberID)
 	value, err := json.Marshal(r)
 	if err != nil {
 		return None{}, err
 	}
 	// The leader would find such a record missing, and write it again without end.
-	if _, readable := dbfile.ParseRecord(key, value); !readable {
+	if _, readable := etcdfile.ParseRecord(key, value); !readable {
 		return None{}, fmt.Errorf("the record of member %s is not valid", r.MemberID)
 	}
 	_, err = m.server.Put(m.root(ctx), &pb.PutRequest{Key: key, Value: value})
@@ -200,6 +200,6 @@ func (m *member) forget(ctx context.Context, id cluster.ID) (None, error) {
 	if id == 0 {
 		return None{}, errors.New("the call names no member")
 	}
-	_, err := m.server.DeleteRange(m.root(ctx), &pb.DeleteRangeRequest{Key: dbfile.RecordKey(id)})
+	_, err := m.server.DeleteRange(m.root(ctx), &pb.DeleteRangeRequest{Key: etcdfile.RecordKey(id)})
 	return None{}, err
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/dbfile"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdfile"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 )
 
@@ -29,7 +29,7 @@ func load(ctx context.Context, dir datadir.Dir, cfg *embed.Config) (*embed.Etcd,
 		return nil, cluster.ExitLocked, lock
 	}
 	testhook.DelayLoad()
-	if err := dbfile.CheckLog(dir); err != nil {
+	if err := etcdfile.CheckLog(dir); err != nil {
 		return nil, cluster.ExitCrashed, err
 	}
 	removeLeftovers(dir, cfg.GetLogger())
@@ -37,7 +37,7 @@ func load(ctx context.Context, dir datadir.Dir, cfg *embed.Config) (*embed.Etcd,
 	if err == nil {
 		return etcd, "", nil
 	}
-	if _, locked := errors.AsType[*dbfile.Lock](err); locked {
+	if _, locked := errors.AsType[*etcdfile.Lock](err); locked {
 		return nil, cluster.ExitLocked, err
 	}
 	if _, network := errors.AsType[*net.OpError](err); network {
@@ -47,11 +47,11 @@ func load(ctx context.Context, dir datadir.Dir, cfg *embed.Config) (*embed.Etcd,
 }
 
 // awaitFreeFiles returns the lock that is still there after a short wait, or nil.
-func awaitFreeFiles(ctx context.Context, dir datadir.Dir) *dbfile.Lock {
+func awaitFreeFiles(ctx context.Context, dir datadir.Dir) *etcdfile.Lock {
 	ctx, cancel := context.WithTimeout(ctx, lockPatience)
 	defer cancel()
 	for {
-		lock := dbfile.FindLock(dir)
+		lock := etcdfile.FindLock(dir)
 		if lock == nil || !sleep(ctx, lockPoll) {
 			return lock
 		}
@@ -76,7 +76,7 @@ func startUnlessLocked(dir datadir.Dir, cfg *embed.Config) (*embed.Etcd, error) 
 			return r.etcd, r.err
 		case <-time.After(lockPatience):
 		}
-		if lock := dbfile.FindRival(dir); lock != nil {
+		if lock := etcdfile.FindRival(dir); lock != nil {
 			return nil, lock
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"go.etcd.io/etcd/server/v3/storage/schema"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/dbfile"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdfile"
 )
 
 // Any client can write anything under the records' prefix, so it is never scanned.
@@ -90,7 +90,7 @@ func (c *recordCache) read(store mvcc.KV, ids []cluster.ID) []cluster.MemberReco
 }
 
 func (c *recordCache) current(store mvcc.KV, id cluster.ID) cachedValue {
-	key := dbfile.RecordKey(id)
+	key := etcdfile.RecordKey(id)
 	indexed := get(store, key, mvcc.RangeOptions{FastKeysOnly: true}) // This reads only etcd's index, in memory.
 	if indexed == nil {
 		return cachedValue{}
@@ -99,7 +99,7 @@ func (c *recordCache) current(store mvcc.KV, id cluster.ID) cachedValue {
 		return known
 	}
 	stored := get(store, key, mvcc.RangeOptions{})
-	record, valid := dbfile.ParseRecord(key, stored.GetValue())
+	record, valid := etcdfile.ParseRecord(key, stored.GetValue())
 	return cachedValue{modRevision: stored.GetModRevision(), record: record, valid: valid}
 }
 

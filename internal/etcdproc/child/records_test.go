@@ -14,7 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/dbfile"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdfile"
 )
 
 // countingStore counts the values that are read from the database.
@@ -37,7 +37,7 @@ func TestOnlyTheWantedRecordsAreReadAndEachOnlyOnce(t *testing.T) {
 	store := &countingStore{KV: mvcc.NewStore(zap.NewNop(), database, &lease.FakeLessor{}, mvcc.StoreConfig{})}
 	defer store.Close()
 	put := func(id cluster.ID, name string) {
-		store.Put(dbfile.RecordKey(id), fmt.Appendf(nil, `{"memberID":"%s","name":"%s"}`, id, name), lease.NoLease)
+		store.Put(etcdfile.RecordKey(id), fmt.Appendf(nil, `{"memberID":"%s","name":"%s"}`, id, name), lease.NoLease)
 	}
 	const named, huge, missing cluster.ID = 0xf1_0000, 0xf2_0000, 0xf3_0000
 	var cache recordCache
@@ -65,6 +65,6 @@ func TestOnlyTheWantedRecordsAreReadAndEachOnlyOnce(t *testing.T) {
 	put(named, "b")
 	want(3, "b")
 
-	store.DeleteRange(dbfile.RecordKey(named), nil)
+	store.DeleteRange(etcdfile.RecordKey(named), nil)
 	want(3)
 }

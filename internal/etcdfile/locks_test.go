@@ -1,4 +1,4 @@
-package dbfile
+package etcdfile
 
 import (
 	"fmt"
@@ -10,7 +10,6 @@ import (
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/damage"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
@@ -49,7 +48,7 @@ func TestEveryJobNamesAWriterAndFindsNoDamage(t *testing.T) {
 	_, replayErr := Replay(t.Context(), f.dir, f.database+".copy")
 	want := fmt.Sprintf("%s is locked by process %d", f.database, os.Getpid())
 	for _, err := range []error{checkErr, endErr, replayErr, Examine(t.Context(), f.dir)} {
-		if err == nil || damage.Is(err) || !strings.Contains(problem.Of(err, "").Cause, want) {
+		if err == nil || IsDamage(err) || !strings.Contains(problem.Of(err, "").Cause, want) {
 			t.Errorf("got %#v, want %q", err, want)
 		}
 	}

@@ -1,4 +1,4 @@
-package dbfile
+package etcdfile
 
 import (
 	"errors"
@@ -13,7 +13,6 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/walfile"
 )
 
 // Lock is another program's lock on one of etcd's files.
@@ -96,7 +95,7 @@ func databaseLocked(path string, how int) bool {
 // findLogLock asks about the kind of lock that etcd takes on its WAL. Whoever
 // writes to the WAL has its last segment.
 func findLogLock(dir datadir.Dir) *Lock {
-	segments, _ := walfile.Segments(dir)
+	segments, _ := Segments(dir)
 	if len(segments) == 0 {
 		return nil
 	}

@@ -1,4 +1,4 @@
-package dbfile
+package etcdfile
 
 import (
 	"cmp"
@@ -27,7 +27,6 @@ import (
 	"golang.org/x/crypto/bcrypt"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/damage"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 )
 
@@ -40,7 +39,7 @@ func Replay(ctx context.Context, dir datadir.Dir, to string) (cluster.Position, 
 		return at, err
 	}
 	// A replay also writes, so etcd's code may have given up for any reason.
-	if verdict := Examine(ctx, dir); damage.Is(verdict) {
+	if verdict := Examine(ctx, dir); IsDamage(verdict) {
 		return at, verdict
 	}
 	return at, err
@@ -72,11 +71,11 @@ func (j replayJob) run() (at cluster.Position, err error) {
 	tail := o.after(h)
 	for i, l := range tail {
 		if l.index != h.index+1+uint64(i) {
-			return at, damage.Found("the database ends at entry %d, and the WAL lacks entry %d", h.index, h.index+1+uint64(i))
+			return at, Damage("the database ends at entry %d, and the WAL lacks entry %d", h.index, h.index+1+uint64(i))
 		}
 	}
 	if last := h.index + uint64(len(tail)); last < o.snapshot.index {
-		return at, damage.Found("the database ends at entry %d, but it once had entry %d", last, o.snapshot.index)
+		return at, Damage("the database ends at entry %d, but it once had entry %d", last, o.snapshot.index)
 	}
 	at.Term = o.received.term
 	for _, l := range o.entries {

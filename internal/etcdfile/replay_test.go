@@ -1,4 +1,4 @@
-package dbfile
+package etcdfile
 
 import (
 	"os"
@@ -17,7 +17,6 @@ import (
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/walfile"
 )
 
 func must[T any](value T, err error) T {
@@ -50,7 +49,7 @@ func logged(t *testing.T) (dir datadir.Dir, segments []string) {
 		must(0, log.Save(&raftpb.HardState{Term: &e.term, Commit: new(uint64(1))}, []*raftpb.Entry{entry}))
 	}
 	must(0, log.Close())
-	if segments = must(walfile.Segments(dir)); len(segments) != 3 {
+	if segments = must(Segments(dir)); len(segments) != 3 {
 		t.Fatal("the segments are", segments)
 	}
 	return dir, segments

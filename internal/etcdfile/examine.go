@@ -1,4 +1,4 @@
-package dbfile
+package etcdfile
 
 import (
 	"cmp"
@@ -24,13 +24,12 @@ import (
 	"go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/damage"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 )
 
 // Examine reads all of a stopped member's WAL and database, and looks for anything
 // in them on which etcd cannot run. It returns nil if they are sound. An error for
-// which damage.Is is false means that it could not tell.
+// which IsDamage is false means that it could not tell.
 //
 // What a crash or a power cut leaves is sound, since etcd recovers from it.
 func Examine(ctx context.Context, dir datadir.Dir) error {
@@ -59,7 +58,7 @@ func examine(dir datadir.Dir) error {
 	received := filepath.Join(etcddir.ToSnapDir(dir.Etcd()), fmt.Sprintf("%016x.snap.db", snapshotIndex))
 	_, err = os.Stat(received)
 	if errors.Is(err, fs.ErrNotExist) {
-		return damage.Found("the database ends at entry %d, but it once had entry %d", applied, snapshotIndex)
+		return Damage("the database ends at entry %d, but it once had entry %d", applied, snapshotIndex)
 	}
 	if err != nil {
 		return err
@@ -76,7 +75,7 @@ func examineLog(dir datadir.Dir) (snapshotIndex uint64, _ error) {
 	}
 	snapshotIndex, err := loadLog(etcddir.ToWALDir(dir.Etcd()))
 	if err != nil {
-		return 0, fmt.Errorf("read the WAL: %w", damage.FromReader(err))
+		return 0, fmt.Errorf("read the WAL: %w", DamageFromReader(err))
 	}
 	return snapshotIndex, nil
 }
@@ -141,7 +140,7 @@ func firstBadPage(tx *bbolt.Tx) (first error) {
 	for err := range tx.Check() { // The check must end before its transaction does.
 		first = cmp.Or(first, err)
 	}
-	return damage.FromReader(first)
+	return DamageFromReader(first)
 }
 
 // decodeBuckets decodes what etcd loads at its start, besides the clients' keys.
@@ -165,7 +164,7 @@ func decodeBuckets(tx *bbolt.Tx) error {
 			continue
 		}
 		if err := bucket.ForEach(b.decode); err != nil {
-			return damage.Found("an entry of its bucket %q is unreadable: %w", b.name, err)
+			return Damage("an entry of its bucket %q is unreadable: %w", b.name, err)
 		}
 	}
 	return nil

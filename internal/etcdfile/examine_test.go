@@ -1,4 +1,4 @@
-package dbfile
+package etcdfile
 
 import (
 	"bytes"
@@ -16,7 +16,6 @@ import (
 	"go.etcd.io/raft/v3/raftpb"
 	"go.uber.org/zap"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/damage"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
@@ -26,6 +25,7 @@ func TestMain(m *testing.M) {
 	if len(os.Args) == 2 && os.Args[1] == Command {
 		os.Exit(Main())
 	}
+	wal.SegmentSizeBytes = 64 << 10 // The real 64 MB would make every sample slow to write.
 	os.Exit(m.Run())
 }
 
@@ -125,7 +125,7 @@ func TestWhatEtcdDiesOnIsFound(t *testing.T) {
 	} {
 		f := newFiles(t)
 		harm(f)
-		if err := Examine(t.Context(), f.dir); !damage.Is(err) {
+		if err := Examine(t.Context(), f.dir); !IsDamage(err) {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}
@@ -144,7 +144,7 @@ func TestWhatCannotBeReadIsNoDamage(t *testing.T) {
 	} {
 		f := newFiles(t)
 		change(f)
-		if err := Examine(t.Context(), f.dir); err == nil || damage.Is(err) {
+		if err := Examine(t.Context(), f.dir); err == nil || IsDamage(err) {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}
@@ -168,7 +168,7 @@ func TestOnlyACrashWhileDecodingIsAFinding(t *testing.T) {
 		{reading, "panic: a bug of our own\n\ngoroutine 1 [running]:\nmain.main()\n", false},
 		{writing, "panic: failed to open database" + stack, false},
 	} {
-		if err := c.job.explainEnd(c.stderr, errors.New("signal: killed")); damage.Is(err) != c.want {
+		if err := c.job.explainEnd(c.stderr, errors.New("signal: killed")); IsDamage(err) != c.want {
 			t.Errorf("%q gives %v", c.stderr, err)
 		}
 	}

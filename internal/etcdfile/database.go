@@ -1,4 +1,4 @@
-package dbfile
+package etcdfile
 
 import (
 	"cmp"
@@ -22,7 +22,6 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/damage"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
@@ -59,7 +58,7 @@ func walkPages(path string) (snapshot.Status, error) {
 		if lines := strings.SplitN(err.Error(), "\n", 3); len(lines) > 1 {
 			err = fmt.Errorf("%s The first: %s", lines[0], lines[1])
 		}
-		return status, damage.FromReader(err)
+		return status, DamageFromReader(err)
 	}
 	theirs, err := semver.NewVersion(status.Version)
 	if err == nil && semver.New(version.Version).LessThan(*theirs) {
@@ -85,7 +84,7 @@ func readThrough(path string) error {
 // openToRead opens a database without changing it.
 func openToRead(path string) (*bbolt.DB, error) {
 	if info, err := os.Stat(path); err == nil && info.Size() == 0 {
-		return nil, damage.Found("the file is empty") // bbolt would try to make a database of it.
+		return nil, Damage("the file is empty") // bbolt would try to make a database of it.
 	}
 	db, err := bbolt.Open(path, 0o400, &bbolt.Options{ReadOnly: true, Timeout: 2 * time.Second})
 	if err == nil {
@@ -95,7 +94,7 @@ func openToRead(path string) (*bbolt.DB, error) {
 		lock := &Lock{Path: path, PID: holderOf(path)}
 		return nil, lock.problem()
 	}
-	return nil, cmp.Or(readThrough(path), damage.FromReader(err))
+	return nil, cmp.Or(readThrough(path), DamageFromReader(err))
 }
 
 // logger is silent until etcd gives up, and then says why.
@@ -120,7 +119,7 @@ func readHead(path string) (h head, err error) {
 	err = db.View(func(tx *bbolt.Tx) error {
 		meta, keys := tx.Bucket(schema.Meta.Name()), tx.Bucket(schema.Key.Name())
 		if meta == nil || keys == nil {
-			return damage.Found("it is not one of etcd's databases")
+			return Damage("it is not one of etcd's databases")
 		}
 		h = head{
 			index:    metaNumber(tx, schema.MetaConsistentIndexKeyName),

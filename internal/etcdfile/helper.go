@@ -1,14 +1,14 @@
-// Package dbfile reads and rewrites etcd's files while no server has them open:
+// Package etcdfile reads and rewrites etcd's files while no server has them open:
 // it checks a snapshot, examines a member's data, reads and replays a log, and
 // builds a new cluster's directory. It never changes a member's own directory.
 //
-// An error speaks against the files only if damage.Is says so. Any other means
+// An error speaks against the files only if IsDamage says so. Any other means
 // that the job could not be done, for lack of memory, room or permission perhaps.
 //
 // Each job runs in a helper process. etcd's storage code maps whole databases
 // into memory and meets damage with panics, and the supervisor must stay small
 // and outlive those.
-package dbfile
+package etcdfile
 
 import (
 	"bytes"
@@ -25,7 +25,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/damage"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
@@ -98,7 +97,7 @@ func reply[T any](value T, err error) (exitCode int) {
 	if err != nil {
 		out.Problem, _ = errors.AsType[*problem.Problem](err)
 		out.Error = err.Error()
-		out.Damage = damage.Is(err)
+		out.Damage = IsDamage(err)
 	}
 	if json.NewEncoder(os.Stdout).Encode(out) != nil {
 		return 1
@@ -129,7 +128,7 @@ func run[T any](ctx context.Context, j job) (none T, _ error) {
 		out.Problem.Hint = datadir.Readable(out.Problem.Hint)
 		return none, out.Problem
 	case out.Damage:
-		return none, damage.Found("%s", datadir.Readable(out.Error))
+		return none, Damage("%s", datadir.Readable(out.Error))
 	case !out.Done:
 		text := cmp.Or(out.Error, "the helper process gave no result")
 		return none, orDiskFull(errors.New(datadir.Readable(text)))
@@ -154,7 +153,7 @@ func (j job) explainEnd(stderr string, waitErr error) error {
 	inDecoder := strings.Contains(stderr, "go.etcd.io/bbolt.") || strings.Contains(stderr, "/storage/wal.")
 	crash := crashLine.FindString(stderr)
 	if onlyReads && inDecoder && crash != "" && !strings.Contains(crash, syscall.ENOMEM.Error()) {
-		return damage.Found("etcd's storage code cannot make sense of the data: %s", crash)
+		return Damage("etcd's storage code cannot make sense of the data: %s", crash)
 	}
 	firstLine, _, _ := strings.Cut(stderr, "\n")
 	return orDiskFull(fmt.Errorf("%w: %s", errHelperEnded, cmp.Or(firstLine, fmt.Sprint(waitErr))))

@@ -1,4 +1,4 @@
-package walfile
+package etcdfile
 
 import (
 	"bytes"
@@ -18,13 +18,6 @@ import (
 )
 
 const sector = 512
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // sample is a segment that etcd's own code wrote.
 type sample struct {
@@ -67,7 +60,7 @@ func write(t *testing.T, random *rand.Rand) sample {
 
 // etcdReads says how far etcd gets, and whether it would run on from there.
 func (s sample) etcdReads() (end int, runs bool) {
-	log := must(Open(s.path))
+	log := must(OpenWAL(s.path))
 	defer log.Close()
 	var err error
 	for err == nil {
@@ -84,11 +77,6 @@ func (s sample) check(harm func(segment []byte)) error {
 	must(file.Write(harmed))
 	_, err := CheckTail(s.dir)
 	return err
-}
-
-func TestMain(m *testing.M) {
-	wal.SegmentSizeBytes = 64 << 10
-	os.Exit(m.Run())
 }
 
 func TestDamageBeforeTheLastWritesIsFound(t *testing.T) {

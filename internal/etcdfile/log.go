@@ -1,4 +1,4 @@
-package dbfile
+package etcdfile
 
 import (
 	"cmp"
@@ -18,21 +18,19 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/damage"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/walfile"
 )
 
 // walk visits the WAL's entries and snapshot marks as they were written.
 func walk(dir datadir.Dir, entry func(*raftpb.Entry), snapshot func(*walpb.Snapshot)) error {
-	paths, err := walfile.Segments(dir)
+	paths, err := Segments(dir)
 	if err != nil {
 		return err
 	}
 	if len(paths) == 0 {
-		return damage.Found("the etcd directory has no WAL")
+		return Damage("the etcd directory has no WAL")
 	}
-	log, err := walfile.Open(paths...)
+	log, err := OpenWAL(paths...)
 	if err != nil {
 		return err
 	}
@@ -47,13 +45,13 @@ func walk(dir datadir.Dir, entry func(*raftpb.Entry), snapshot func(*walpb.Snaps
 		case wal.EntryType:
 			e := new(raftpb.Entry)
 			if err := proto.Unmarshal(record.GetData(), e); err != nil {
-				return damage.Found("read the WAL: %w", err)
+				return Damage("read the WAL: %w", err)
 			}
 			entry(e)
 		case wal.SnapshotType:
 			mark := new(walpb.Snapshot)
 			if err := proto.Unmarshal(record.GetData(), mark); err != nil {
-				return damage.Found("read the WAL: %w", err)
+				return Damage("read the WAL: %w", err)
 			}
 			snapshot(mark)
 		}
@@ -129,7 +127,7 @@ func newestDatabase(dir datadir.Dir) (path string, h head, err error) {
 	for _, name := range received {
 		other := filepath.Join(folder, name)
 		theirs, otherErr := readHead(other)
-		if otherErr != nil && !damage.Is(otherErr) {
+		if otherErr != nil && !IsDamage(otherErr) {
 			return other, h, otherErr // It may be the newest, so no other can stand in.
 		}
 		if otherErr == nil && theirs.index > h.index {
@@ -142,14 +140,14 @@ func newestDatabase(dir datadir.Dir) (path string, h head, err error) {
 // CheckLog fails if a stopped member's WAL has lost records, where etcd would not
 // notice and a crash cannot be the cause. It runs in the caller's process.
 func CheckLog(dir datadir.Dir) error {
-	tail, err := walfile.CheckTail(dir)
+	tail, err := CheckTail(dir)
 	if err != nil || !tail.Full {
 		return err
 	}
 	// In general a follower's database may be ahead of its log, since it applies a
 	// write while saving it. But the write that filled a segment is in that segment.
 	if h, err := readHead(etcddir.ToBackendFileName(dir.Etcd())); err == nil && h.index > tail.Index {
-		return damage.Found("the WAL lacks its last file: it ends at entry %d, and the database at %d", tail.Index, h.index)
+		return Damage("the WAL lacks its last file: it ends at entry %d, and the database at %d", tail.Index, h.index)
 	}
 	return nil
 }

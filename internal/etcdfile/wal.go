@@ -1,6 +1,7 @@
-// Package walfile reads etcd's write-ahead log record by record, without holding
+package etcdfile
+
+// This file reads etcd's write-ahead log record by record, without holding
 // it in memory as etcd's own reader does. It changes no file.
-package walfile
 
 import (
 	"errors"
@@ -16,7 +17,6 @@ import (
 	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.etcd.io/etcd/server/v3/storage/wal/walpb"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/damage"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 )
 
@@ -39,17 +39,17 @@ func Segments(dir datadir.Dir) (paths []string, err error) {
 	return paths, err
 }
 
-// Log reads consecutive segments, once.
-type Log struct {
+// WAL reads consecutive segments, once.
+type WAL struct {
 	files   []*os.File
 	decoder wal.Decoder
 	// entered counts the segments whose first record has been read.
 	entered int
 }
 
-// Open opens segments for reading.
-func Open(paths ...string) (*Log, error) {
-	l := new(Log)
+// OpenWAL opens segments for reading.
+func OpenWAL(paths ...string) (*WAL, error) {
+	l := new(WAL)
 	var readers []fileutil.FileReader
 	for _, path := range paths {
 		file, err := os.Open(path)
@@ -64,7 +64,7 @@ func Open(paths ...string) (*Log, error) {
 }
 
 // Close releases the files.
-func (l *Log) Close() {
+func (l *WAL) Close() {
 	for _, file := range l.files {
 		_ = file.Close()
 	}
@@ -72,18 +72,18 @@ func (l *Log) Close() {
 
 // Records yields the records as they were written, and ends after the first error.
 // That error is damage, unless the operating system failed to read the file.
-func (l *Log) Records() iter.Seq2[*walpb.Record, error] {
+func (l *WAL) Records() iter.Seq2[*walpb.Record, error] {
 	return func(yield func(*walpb.Record, error) bool) {
 		for {
 			record, err := l.next()
-			if errors.Is(err, io.EOF) || !yield(record, damage.FromReader(err)) || err != nil {
+			if errors.Is(err, io.EOF) || !yield(record, DamageFromReader(err)) || err != nil {
 				return
 			}
 		}
 	}
 }
 
-func (l *Log) next() (*walpb.Record, error) {
+func (l *WAL) next() (*walpb.Record, error) {
 	record := new(walpb.Record)
 	if err := l.decoder.Decode(record); err != nil || record.GetType() != wal.CrcType {
 		return record, err
@@ -99,6 +99,6 @@ func (l *Log) next() (*walpb.Record, error) {
 // Torn says whether the error that ended Records is what a crash in mid-write
 // leaves. Before the last segment, the same error is damage. CheckTail tells
 // whether the write was really the last.
-func (l *Log) Torn(err error) bool {
+func (l *WAL) Torn(err error) bool {
 	return errors.Is(err, io.ErrUnexpectedEOF) && l.entered == len(l.files)
 }

@@ -1,4 +1,4 @@
-package walfile
+package etcdfile
 
 import (
 	"encoding/binary"
@@ -14,7 +14,6 @@ import (
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/damage"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 )
 
@@ -39,7 +38,7 @@ func CheckTail(dir datadir.Dir) (tail Tail, err error) {
 	if err != nil || len(paths) == 0 {
 		return tail, err
 	}
-	log, err := Open(paths[len(paths)-1])
+	log, err := OpenWAL(paths[len(paths)-1])
 	if err != nil {
 		return tail, err
 	}
@@ -50,7 +49,7 @@ func CheckTail(dir datadir.Dir) (tail Tail, err error) {
 	headed := false
 	for record, err := range log.Records() {
 		switch {
-		case damage.Is(err): // What follows this place decides whether it is a torn write.
+		case IsDamage(err): // What follows this place decides whether it is a torn write.
 		case err != nil:
 			return tail, err
 		case record.GetType() == wal.MetadataType:
@@ -68,9 +67,9 @@ func CheckTail(dir datadir.Dir) (tail Tail, err error) {
 	case err != nil:
 		return tail, err
 	case !headed: // A segment gets its name only once its head is synced.
-		return tail, damage.Found("the WAL is unreadable at the start of %s", file.Name())
+		return tail, Damage("the WAL is unreadable at the start of %s", file.Name())
 	case showsSync(rest):
-		return tail, damage.Found("the WAL is unreadable at byte %d of %s, and goes on after that", end, file.Name())
+		return tail, Damage("the WAL is unreadable at byte %d of %s, and goes on after that", end, file.Name())
 	}
 	// etcd builds on what a killed process left in the page cache without syncing
 	// it, which after a power cut would look like damage.

@@ -1,4 +1,4 @@
-package damage
+package etcdfile
 
 import (
 	"errors"
@@ -18,18 +18,18 @@ func TestWhatTheSystemRefusesIsNoDamage(t *testing.T) {
 		&fs.PathError{Op: "read", Path: "db", Err: syscall.EIO},
 		&fs.PathError{Op: "read", Path: "db", Err: fs.ErrClosed},
 	} {
-		if Is(FromReader(err)) {
+		if IsDamage(DamageFromReader(err)) {
 			t.Errorf("%v counts as damage", err)
 		}
 	}
 }
 
 func TestOnlyAMarkedErrorIsDamage(t *testing.T) {
-	if Is(io.ErrUnexpectedEOF) {
+	if IsDamage(io.ErrUnexpectedEOF) {
 		t.Error("an error that nobody has judged counts as damage")
 	}
-	wrapped := fmt.Errorf("read the WAL: %w", FromReader(io.ErrUnexpectedEOF))
-	if !Is(wrapped) || !errors.Is(wrapped, io.ErrUnexpectedEOF) {
+	wrapped := fmt.Errorf("read the WAL: %w", DamageFromReader(io.ErrUnexpectedEOF))
+	if !IsDamage(wrapped) || !errors.Is(wrapped, io.ErrUnexpectedEOF) {
 		t.Errorf("%v has lost its mark or its cause", wrapped)
 	}
 }
