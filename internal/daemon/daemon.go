@@ -25,6 +25,7 @@ import (
 	"go.etcd.io/etcd/pkg/v3/notify"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/certs"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
@@ -33,12 +34,11 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/joinflow"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/membership"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/leader"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/peer"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/upkeep"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
@@ -72,8 +72,8 @@ type node struct {
 	etcd    *etcdproc.Manager
 	peers   *peer.Monitor
 	flow    *joinflow.Runner
-	leader  *membership.Runner
-	certs   *upkeep.Certificates
+	leader  *leader.Runner
+	certs   *certs.Certificates
 	board   *health.Tracker
 	clients *clientPort
 	// connections are those of the API.
@@ -82,7 +82,7 @@ type node struct {
 	listeningSince time.Time
 
 	disk       *disk
-	store      *upkeep.Store
+	store      *leader.Store
 	snapshots  *backup.Scheduler
 	recoveries *recoveries
 	// offline marks a command that stands in for the daemon; see RunOffline.
@@ -157,7 +157,7 @@ func build(ctx context.Context, o options, lock *datadir.Lock) (*node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n.certs = &upkeep.Certificates{Keys: n.keys, Lifetime: s.NodeCertLifetime, Dir: s.DataDir}
+	n.certs = &certs.Certificates{Keys: n.keys, Lifetime: s.NodeCertLifetime, Dir: s.DataDir}
 	n.disk, n.recoveries = &disk{dir: s.DataDir, name: record.Name, snapshotDir: s.Snapshots.Dir, keys: n.keys}, &recoveries{node: n}
 	n.etcd = etcdproc.New(etcdproc.Config{
 		HangTimeout: s.HangTimeout, Log: log, Changed: n.events.Notify,
@@ -190,11 +190,11 @@ func build(ctx context.Context, o options, lock *datadir.Lock) (*node, error) {
 		Self: n.flow.Self, Etcd: n.etcd, Keys: n.keys, Servers: s.Servers, InitialServers: s.InitialServers,
 		Unidentified: n.connections.LongestUnidentified, Changed: n.events.Notify, NextEvent: n.events.Receive,
 	})
-	n.leader = membership.New(membership.Config{
-		Policy: membership.Policy{EvictLearnerAfter: s.EvictLearnerAfter, EvictVoterAfter: s.EvictVoterAfter},
+	n.leader = leader.New(leader.Config{
+		Policy: leader.Policy{EvictLearnerAfter: s.EvictLearnerAfter, EvictVoterAfter: s.EvictVoterAfter},
 		Self:   n.flow.Self, Etcd: leaderEtcd{n.etcd, n}, Peers: n.peers, Now: testhook.Now, Log: log,
 	})
-	n.store = &upkeep.Store{
+	n.store = &leader.Store{
 		Self: n.flow.Self, Etcd: leaderEtcd{n.etcd, n}, Peers: n.peers, Log: log,
 		Retention: s.CompactionRetention, ElectionPatience: 2 * n.electionPatience(),
 	}

@@ -13,7 +13,7 @@ import (
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/joinflow"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/membership"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/leader"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
@@ -89,7 +89,7 @@ type process struct {
 	endpoints cluster.Endpoints
 	settings  joinflow.Settings
 	flow      *joinflow.Runner
-	leader    *membership.Runner
+	leader    *leader.Runner
 	etcd      *etcd
 	exit      *cluster.Exit
 	dead      bool
@@ -119,8 +119,8 @@ func (w *world) start(m *machine) {
 		Card: wire.NodeStatus{Instance: cluster.Instance(w.newID().String()), Endpoints: m.endpoints},
 		Disk: p, Etcd: p, Peers: p, Now: now, NewID: w.newID, Changed: func() {}, Log: zerolog.Nop(),
 	})
-	p.leader = membership.New(membership.Config{
-		Policy: membership.Policy{EvictLearnerAfter: 2 * time.Second, EvictVoterAfter: 4 * time.Second},
+	p.leader = leader.New(leader.Config{
+		Policy: leader.Policy{EvictLearnerAfter: 2 * time.Second, EvictVoterAfter: 4 * time.Second},
 		Self:   p.flow.Self, Etcd: p, Peers: p, Now: now, Log: zerolog.Nop(),
 	})
 	w.tell(m, "starts")

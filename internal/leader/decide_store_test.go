@@ -1,4 +1,4 @@
-package upkeep
+package leader
 
 import (
 	"fmt"
@@ -8,7 +8,7 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 )
 
-func TestDecide(t *testing.T) {
+func TestDecideStore(t *testing.T) {
 	const quota = 2000e6
 	size := func(file, inUse float64) cluster.EtcdGauges {
 		return cluster.EtcdGauges{DBSize: int64(file), DBInUse: int64(inUse), Quota: quota}
@@ -42,12 +42,12 @@ func TestDecide(t *testing.T) {
 		"too few to tell":              {gauges{hash(1), hash(2)}, corrupt, 0, " 0"},
 		"a removed member's alarm":     {gauges{tidy, tidy, tidy}, []cluster.Alarm{{Kind: cluster.AlarmCorrupt, Member: 9}}, 0, "clear-alarm 9"},
 	} {
-		o := Observation{Gauges: map[cluster.ID]cluster.EtcdGauges{}, Expired: c.expired}
+		o := StoreObservation{Gauges: map[cluster.ID]cluster.EtcdGauges{}, Expired: c.expired}
 		o.Etcd.MemberID, o.Etcd.Members, o.Etcd.Alarms = 1, cluster.Members{{ID: 1}, {ID: 2}, {ID: 3}}, c.alarms
 		for i, g := range c.gauges {
 			o.Gauges[cluster.ID(i+1)] = g
 		}
-		if d := Decide(o); fmt.Sprint(d.Chore, " ", d.Member.ID+d.Alarm.Member) != c.want {
+		if d := DecideStore(o); fmt.Sprint(d.Chore, " ", d.Member.ID+d.Alarm.Member) != c.want {
 			t.Errorf("%s: got %+v, want %q", name, d, c.want)
 		}
 	}

@@ -1,4 +1,4 @@
-package upkeep
+package leader
 
 import (
 	"context"
@@ -17,8 +17,8 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
-// Etcd is the child. After any error the outcome is unknown.
-type Etcd interface {
+// StoreEtcd is the child. After any error the outcome is unknown.
+type StoreEtcd interface {
 	Status() cluster.EtcdStatus
 	View(ctx context.Context, about cluster.ID) (cluster.View, error)
 	Change(context.Context, cluster.Change) error
@@ -31,7 +31,7 @@ type Etcd interface {
 // acts, so that one member at a time is defragmented.
 type Store struct {
 	Self      func() wire.LocalNode
-	Etcd      Etcd
+	Etcd      StoreEtcd
 	Peers     *peer.Monitor
 	Retention time.Duration
 	// ElectionPatience is how long a command waits for a leader that will take it on.
@@ -70,8 +70,8 @@ func (s *Store) Run(ctx context.Context) {
 			past.note(now, status.Revision)
 		}
 		// The prober's figures say whether a survey is worth its while.
-		cached := Observation{Etcd: status, Gauges: s.Peers.PeerView().Gauges(status), Expired: past.expired(now)}
-		if !status.Leading() || !status.Serving() || Decide(cached).Chore == Rest {
+		cached := StoreObservation{Etcd: status, Gauges: s.Peers.PeerView().Gauges(status), Expired: past.expired(now)}
+		if !status.Leading() || !status.Serving() || DecideStore(cached).Chore == Rest {
 			chores = health.Retry{}
 		} else {
 			chores.Try(retryLimit, func() *problem.Problem { return s.work(ctx, cached.Expired) })
@@ -125,7 +125,7 @@ func (s *Store) work(ctx context.Context, expired int64) *problem.Problem {
 			return nil
 		}
 		o.Expired = expired
-		d := Decide(o)
+		d := DecideStore(o)
 		switch d.Chore {
 		case Rest:
 			return nil
@@ -159,7 +159,7 @@ func (e busyError) Unwrap() error {
 
 // observe has every member prove that it serves, and give its figures. One that
 // is being defragmented for an earlier leader puts off all chores.
-func (s *Store) observe(ctx context.Context) (o Observation, _ error) {
+func (s *Store) observe(ctx context.Context) (o StoreObservation, _ error) {
 	view, err := s.Etcd.View(ctx, 0)
 	if err != nil {
 		return o, problem.New(problem.NoQuorum, "%s has no quorum", s.Self().Name).Because(err.Error()).
@@ -179,9 +179,9 @@ func (s *Store) observe(ctx context.Context) (o Observation, _ error) {
 			near.Probes = append(near.Probes, sighting)
 		}
 	}
-	return Observation{Etcd: view.EtcdStatus, Gauges: near.Gauges(view.EtcdStatus)}, nil
+	return StoreObservation{Etcd: view.EtcdStatus, Gauges: near.Gauges(view.EtcdStatus)}, nil
 }
 
-func (s *Store) audit(d Decision, actor, target string, err error) *zerolog.Event {
+func (s *Store) audit(d StoreDecision, actor, target string, err error) *zerolog.Event {
 	return logging.Audit(s.Log, string(d.Chore), actor, target, logging.OutcomeOf(err)).Str("why", d.Why).Err(err)
 }

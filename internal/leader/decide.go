@@ -1,4 +1,4 @@
-// Package membership answers one question, on the etcd leader's node: which one
+// Package leader answers one question, on the etcd leader's node: which one
 // change may the cluster make now?
 //
 // Each round reads a member list that a quorum has confirmed, decides, and makes
@@ -16,7 +16,7 @@
 //
 // This package alone writes the node records in etcd. No change waits for such a
 // write to succeed, since a full database refuses it.
-package membership
+package leader
 
 import (
 	"fmt"

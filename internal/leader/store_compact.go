@@ -1,4 +1,4 @@
-package upkeep
+package leader
 
 import (
 	"context"
@@ -25,7 +25,7 @@ func (s *Store) CompactAll(ctx context.Context, actor string, report func(api.Pr
 	revision := o.Etcd.Revision
 	report(api.Progress{Doing: fmt.Sprintf("dropping the history before revision %d", revision)})
 	err = s.Etcd.Compact(ctx, revision)
-	s.audit(Decision{Chore: Compact, Why: "an operator asked"}, actor, "history", err).
+	s.audit(StoreDecision{Chore: Compact, Why: "an operator asked"}, actor, "history", err).
 		Int64("revision", revision).Msg("compacted the history")
 	if err != nil {
 		return api.Compacted{}, prefixed("the compaction is not confirmed, and may still take effect", err)
@@ -66,7 +66,7 @@ func (s *Store) CompactAll(ctx context.Context, actor string, report func(api.Pr
 
 // observeAtRest waits until no member is being defragmented. The leader defragments a
 // full database by itself, so `compact` often comes in the middle of that.
-func (s *Store) observeAtRest(ctx context.Context, report func(api.Progress)) (Observation, error) {
+func (s *Store) observeAtRest(ctx context.Context, report func(api.Progress)) (StoreObservation, error) {
 	var announced busyError
 	for {
 		o, err := s.observe(ctx)

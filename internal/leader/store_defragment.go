@@ -1,4 +1,4 @@
-package upkeep
+package leader
 
 import (
 	"context"
@@ -102,12 +102,12 @@ func (s *Store) Serve(ctx context.Context, req wire.DefragmentRequest) (wire.Def
 	if i < 0 {
 		return wire.Defragmented{}, problem.New(problem.NotFound, "member %s has been removed meanwhile", req.Member)
 	}
-	return s.arrange(ctx, o, Decision{Chore: Defragment, Member: o.Etcd.Members[i], Why: "an operator asked"}, req.Actor)
+	return s.arrange(ctx, o, StoreDecision{Chore: Defragment, Member: o.Etcd.Members[i], Why: "an operator asked"}, req.Actor)
 }
 
 // arrange has one member defragmented. A leader hands over instead, and leaves
 // the job to its heir.
-func (s *Store) arrange(ctx context.Context, o Observation, d Decision, actor string) (done wire.Defragmented, err error) {
+func (s *Store) arrange(ctx context.Context, o StoreObservation, d StoreDecision, actor string) (done wire.Defragmented, err error) {
 	order := wire.DefragmentRequest{Member: d.Member.ID, Ordered: true}
 	heir, replaceable := o.heir()
 	switch {
@@ -115,7 +115,7 @@ func (s *Store) arrange(ctx context.Context, o Observation, d Decision, actor st
 		done, err = s.Peers.Defragment(ctx, d.Member.SupervisorURL, order)
 	case replaceable:
 		err = s.Etcd.Change(ctx, cluster.Change{Kind: cluster.ChangeHandOver, Member: heir, Term: o.Etcd.Term, Basis: o.Etcd.Members})
-		s.audit(Decision{Chore: "member-hand-over", Why: "the leader is to be defragmented"}, actor, heir.Name, err).Msg("handed over leadership")
+		s.audit(StoreDecision{Chore: "member-hand-over", Why: "the leader is to be defragmented"}, actor, heir.Name, err).Msg("handed over leadership")
 		return wire.Defragmented{AskAgain: true}, err
 	default:
 		done, err = s.obey(ctx, order)

@@ -1,8 +1,9 @@
+// Package certs renews this node's certificates, and warns before any certificate ends.
 // Package upkeep does the chores that keep a cluster fit while it runs. Every
 // node renews its own certificates. The leader alone frees space and tends the
 // alarms, one chore at a time, each decided on figures that the members have just
 // given.
-package upkeep
+package certs
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package upkeep
+package leader
 
 import (
 	"slices"
@@ -15,8 +15,8 @@ const (
 	worthwhile = 100e6
 )
 
-// Observation is everything that the leader's next chore may rest on.
-type Observation struct {
+// StoreObservation is everything that the leader's next chore may rest on.
+type StoreObservation struct {
 	Etcd cluster.EtcdStatus
 	// Gauges has the members that serve.
 	Gauges map[cluster.ID]cluster.EtcdGauges
@@ -36,20 +36,20 @@ const (
 	ClearAlarm Chore = "clear-alarm"
 )
 
-// Decision is one chore, with the member or alarm that it is about.
-type Decision struct {
+// StoreDecision is one chore, with the member or alarm that it is about.
+type StoreDecision struct {
 	Chore  Chore
 	Member cluster.Member
 	Alarm  cluster.Alarm
 	Why    string
 }
 
-// Decide returns the leader's next chore.
-func Decide(o Observation) Decision {
+// DecideStore returns the leader's next chore.
+func DecideStore(o StoreObservation) StoreDecision {
 	for _, a := range o.Etcd.Alarms {
 		// etcd keeps it, and with CORRUPT refuses every request for ever.
 		if a.Member != 0 && !o.Etcd.Members.Has(a.Member) {
-			return Decision{Chore: ClearAlarm, Alarm: a, Why: "its member has been removed"}
+			return StoreDecision{Chore: ClearAlarm, Alarm: a, Why: "its member has been removed"}
 		}
 	}
 	switch {
@@ -58,7 +58,7 @@ func Decide(o Observation) Decision {
 	case o.Etcd.Alarmed(cluster.AlarmNoSpace):
 		return makeRoom(o)
 	case o.unhealthy() != nil:
-		return Decision{}
+		return StoreDecision{}
 	}
 	return o.defragment("it is fragmented", func(g cluster.EtcdGauges) bool {
 		gain, least := g.DBSize-g.DBInUse, int64(worthwhile)
@@ -71,7 +71,7 @@ func Decide(o Observation) Decision {
 
 // blame moves the CORRUPT alarm onto the members that are really odd, so that it
 // ends with their removal and no other.
-func blame(o Observation) Decision {
+func blame(o StoreObservation) StoreDecision {
 	c := cluster.Compare(o.Etcd.Members, o.Gauges)
 	var due []cluster.Alarm
 	for _, m := range c.Odd {
@@ -82,7 +82,7 @@ func blame(o Observation) Decision {
 	}
 	for _, a := range due {
 		if !slices.Contains(o.Etcd.Alarms, a) {
-			return Decision{Chore: RaiseAlarm, Alarm: a, Why: "the members' hashes say so"}
+			return StoreDecision{Chore: RaiseAlarm, Alarm: a, Why: "the members' hashes say so"}
 		}
 	}
 	for _, a := range o.Etcd.Alarms {
@@ -90,33 +90,33 @@ func blame(o Observation) Decision {
 		switch {
 		case a.Kind != cluster.AlarmCorrupt || slices.Contains(due, a):
 		case len(due) > 0 && compared:
-			return Decision{Chore: ClearAlarm, Alarm: a, Why: "another alarm names the odd member better"}
+			return StoreDecision{Chore: ClearAlarm, Alarm: a, Why: "another alarm names the odd member better"}
 		case a.Member == 0 && c.Alike:
-			return Decision{Chore: ClearAlarm, Alarm: a, Why: "all voters have the same hash"}
+			return StoreDecision{Chore: ClearAlarm, Alarm: a, Why: "all voters have the same hash"}
 		}
 	}
-	return Decision{}
+	return StoreDecision{}
 }
 
 // makeRoom does not wait for every voter, since no write is served anyway.
-func makeRoom(o Observation) Decision {
+func makeRoom(o StoreObservation) StoreDecision {
 	full := func(g cluster.EtcdGauges) bool { return g.Fullness() >= roomAt }
 	if !slices.ContainsFunc(o.Etcd.Members, func(m cluster.Member) bool { return full(o.Gauges[m.ID]) }) {
 		i := slices.IndexFunc(o.Etcd.Alarms, func(a cluster.Alarm) bool { return a.Kind == cluster.AlarmNoSpace })
-		return Decision{Chore: ClearAlarm, Alarm: o.Etcd.Alarms[i], Why: "there is room again"}
+		return StoreDecision{Chore: ClearAlarm, Alarm: o.Etcd.Alarms[i], Why: "there is room again"}
 	}
 	if o.Expired > o.Etcd.Compacted {
-		return Decision{Chore: Compact, Why: "the database is full"}
+		return StoreDecision{Chore: Compact, Why: "the database is full"}
 	}
 	return o.defragment("the database is full", full)
 }
 
 // defragment picks the next member that needs it, the leader last. One that is
 // already packed would gain nothing, whatever its figures suggest.
-func (o Observation) defragment(why string, needs func(cluster.EtcdGauges) bool) (d Decision) {
+func (o StoreObservation) defragment(why string, needs func(cluster.EtcdGauges) bool) (d StoreDecision) {
 	for _, m := range o.Etcd.Members {
 		if g, serves := o.Gauges[m.ID]; serves && !g.Packed && needs(g) {
-			if d = (Decision{Chore: Defragment, Member: m, Why: why}); m.ID != o.Etcd.MemberID {
+			if d = (StoreDecision{Chore: Defragment, Member: m, Why: why}); m.ID != o.Etcd.MemberID {
 				break
 			}
 		}
@@ -125,18 +125,18 @@ func (o Observation) defragment(why string, needs func(cluster.EtcdGauges) bool)
 }
 
 // unhealthy returns the voters that do not serve.
-func (o Observation) unhealthy() cluster.Members {
+func (o StoreObservation) unhealthy() cluster.Members {
 	return o.Etcd.Members.Voters().Where(func(m cluster.Member) bool { return !o.serves(m) })
 }
 
-func (o Observation) serves(m cluster.Member) bool {
+func (o StoreObservation) serves(m cluster.Member) bool {
 	_, serves := o.Gauges[m.ID]
 	return serves
 }
 
 // heir returns the serving voter that is best to lead in this member's place, if
 // there is any: one that will not have to hand over again.
-func (o Observation) heir() (heir cluster.Member, found bool) {
+func (o StoreObservation) heir() (heir cluster.Member, found bool) {
 	for _, m := range o.Etcd.Members.Voters().Without(o.Etcd.MemberID) {
 		if g, serves := o.Gauges[m.ID]; serves && (!found || g.Packed) {
 			heir, found = m, true
