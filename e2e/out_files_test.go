@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/snapshot"
 )
 
 func TestCertIssueSparesForeignFiles(t *testing.T) {
@@ -39,10 +39,10 @@ func TestSnapshotSaveSparesForeignFiles(t *testing.T) {
 	s.write(out, "")
 	s.want(a.cli("snapshot", "save", "--out", out), 0)
 	s.want(a.cli("snapshot", "save", "--out", out), 0)
-	side := s.read(out + backup.KeysSuffix)
+	side := s.read(out + snapshot.KeysSuffix)
 
 	a.wipe().start().waitVoter()
-	kept := out + backup.KeysSuffix + ".replaced-1"
+	kept := out + snapshot.KeysSuffix + ".replaced-1"
 	s.want(a.cli("snapshot", "save", "--out", out), 0, kept)
 	if s.read(kept) != side {
 		t.Error("the former cluster's CAs are lost")

@@ -12,10 +12,10 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/snapshot"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
@@ -210,9 +210,9 @@ func (n *node) recoverOnce(old cluster.ID, path string) {
 		if n.record().ClusterID != old {
 			return nil
 		}
-		var source *backup.Source
+		var source *snapshot.Source
 		if path != "" {
-			source = new(must(backup.OpenFile(path, true)))
+			source = new(must(snapshot.OpenFile(path, true)))
 			defer source.Close()
 		}
 		plan, err := client.Plan(n.Context(), source, tlsutil.Token{}, nil)

@@ -10,8 +10,8 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/snapshot"
 )
 
 // bootstrap runs the line of a script that restores before the service starts.
@@ -76,7 +76,7 @@ func TestRestoreTellsOfAgeLeasesAndQuota(t *testing.T) {
 		t.Errorf("it has the leases %v and the keys %v", leases, left)
 	}
 	wantKeys(10, a)
-	if verified := decode[backup.Verified](s, s.want(a.cli("snapshot", "verify", path, "--output", "json"), 0).stdout); verified.Leases != 1 {
+	if verified := decode[snapshot.Verified](s, s.want(a.cli("snapshot", "verify", path, "--output", "json"), 0).stdout); verified.Leases != 1 {
 		t.Errorf("verify says %+v", verified)
 	}
 }

@@ -14,8 +14,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/snapshot"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
@@ -235,11 +235,11 @@ func TestBadSnapshotsChangeNothing(t *testing.T) {
 	a := s.alone().fill(20)
 	path := a.save()
 	a.fill(21)
-	text, side := s.read(path), s.read(path+backup.KeysSuffix)
+	text, side := s.read(path), s.read(path+snapshot.KeysSuffix)
 	variant := func(name, text, side string) string {
 		path := s.write(filepath.Join(s.root, name), text)
 		if side != "" {
-			s.write(path+backup.KeysSuffix, side)
+			s.write(path+snapshot.KeysSuffix, side)
 		}
 		return path
 	}

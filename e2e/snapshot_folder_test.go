@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/snapshot"
 )
 
 func TestSnapshotsWaitForTheirDisk(t *testing.T) {
@@ -33,11 +33,11 @@ func TestSnapshotsOfALongNodeName(t *testing.T) {
 	a := s.add("a", "--cluster-init", "--snapshot-schedule", "@every 1s", "--snapshot-retention", "1")
 	a.Name = strings.Repeat("n", 253)
 	a.start().waitVoter()
-	manual := decode[backup.Saved](s, s.want(a.cli("snapshot", "save", "--output", "json"), 0).stdout).Location
+	manual := decode[snapshot.Saved](s, s.want(a.cli("snapshot", "save", "--output", "json"), 0).stdout).Location
 	s.want(a.cli("snapshot", "verify", manual), 0, "the token opens its side file")
 	s.eventually("retention", func() error {
 		taken := a.countLog("saved a scheduled snapshot")
-		kept := a.snapshots(func(e backup.Entry) bool { return e.Kind == backup.Scheduled })
+		kept := a.snapshots(func(e snapshot.Entry) bool { return e.Kind == snapshot.Scheduled })
 		if taken < 2 || len(kept) != 1 {
 			return fmt.Errorf("%d of %d are kept", len(kept), taken)
 		}
@@ -53,7 +53,7 @@ func TestListOfManySnapshots(t *testing.T) {
 		s.write(filepath.Join(folder, fmt.Sprintf("manual-node-%d-ffffffffffffffff-20260101T000000.000Z.db", i)), "")
 	}
 	a := s.alone("--snapshot-dir", folder)
-	if listed := a.snapshots(func(backup.Entry) bool { return true }); len(listed) != count {
+	if listed := a.snapshots(func(snapshot.Entry) bool { return true }); len(listed) != count {
 		t.Errorf("%d of %d are listed", len(listed), count)
 	}
 }

@@ -9,14 +9,14 @@ import (
 	"strings"
 	"testing"
 
-	"go.etcd.io/etcd/etcdutl/v3/snapshot"
+	etcdsnapshot "go.etcd.io/etcd/etcdutl/v3/snapshot"
 	"go.uber.org/zap"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/snapshot"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 )
 
@@ -50,9 +50,9 @@ func (n *node) save() string {
 	return path
 }
 
-func (n *node) snapshots(keep func(backup.Entry) bool) (names []string) {
+func (n *node) snapshots(keep func(snapshot.Entry) bool) (names []string) {
 	n.Helper()
-	for _, e := range decode[backup.Listing](n.site, n.want(n.cli("snapshot", "list", "--output", "json"), 0).stdout).Snapshots {
+	for _, e := range decode[snapshot.Listing](n.site, n.want(n.cli("snapshot", "list", "--output", "json"), 0).stdout).Snapshots {
 		if keep(e) {
 			names = append(names, e.Location)
 		}
@@ -62,8 +62,8 @@ func (n *node) snapshots(keep func(backup.Entry) bool) (names []string) {
 
 func (n *node) scheduled(clusterID cluster.ID, prefix string) []string {
 	n.Helper()
-	return n.snapshots(func(e backup.Entry) bool {
-		return e.Kind == backup.Scheduled && e.Node == n.Name && e.ClusterID == clusterID && strings.HasPrefix(e.Location, prefix)
+	return n.snapshots(func(e snapshot.Entry) bool {
+		return e.Kind == snapshot.Scheduled && e.Node == n.Name && e.ClusterID == clusterID && strings.HasPrefix(e.Location, prefix)
 	})
 }
 
@@ -87,7 +87,7 @@ func TestScheduledSnapshots(t *testing.T) {
 	s := newSite(t)
 	folder := filepath.Join(s.root, "shared")
 	a := s.alone("--snapshot-schedule", "@every 1s", "--snapshot-retention", "2", "--snapshot-dir", folder).fill(20)
-	manual := decode[backup.Saved](s, s.want(a.cli("snapshot", "save", "--output", "json"), 0, `"changed": true`).stdout).Location
+	manual := decode[snapshot.Saved](s, s.want(a.cli("snapshot", "save", "--output", "json"), 0, `"changed": true`).stdout).Location
 	first := a.record().ClusterID
 	neighbour := s.write(filepath.Join(folder, "scheduled-b-"+first.String()+"-20260101T000000.000Z.db"), "another node's")
 	a.waitPruned(folder)
@@ -103,11 +103,11 @@ func TestScheduledSnapshots(t *testing.T) {
 	}
 	s.read(neighbour)
 
-	restored := snapshot.RestoreConfig{
+	restored := etcdsnapshot.RestoreConfig{
 		SnapshotPath: manual, Name: "x", OutputDataDir: filepath.Join(s.root, "etcdutl"), PeerURLs: []string{a.PeerURL()}, InitialCluster: "x=" + a.PeerURL(),
 	}
-	s.must(snapshot.NewV3(zap.NewNop()).Restore(restored))
-	if side := s.read(manual + backup.KeysSuffix); !strings.HasPrefix(side, "age-encryption.org/v1\n-> scrypt") || strings.Contains(side, secret) {
+	s.must(etcdsnapshot.NewV3(zap.NewNop()).Restore(restored))
+	if side := s.read(manual + snapshot.KeysSuffix); !strings.HasPrefix(side, "age-encryption.org/v1\n-> scrypt") || strings.Contains(side, secret) {
 		t.Error("the side file is not encrypted with age")
 	}
 }

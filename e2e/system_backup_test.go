@@ -25,8 +25,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/snapshot"
 )
 
 const s3Key, s3Secret = "test-access-key", "test-s3-secret-key"
@@ -129,8 +129,8 @@ func TestSystemS3(t *testing.T) {
 	a.stop().Args = slices.Concat(a.Args, where, []string{"--snapshot-schedule", "@every 3s", "--snapshot-retention", "2"})
 	a.startWith(s3Credentials("wrong")...).waitProblem(problem.SnapshotFailed, "s3://backups/etcd", "signature")
 	a.stop().startWith(s3Credentials(s3Secret)...).waitVoter()
-	manual := decode[backup.Saved](s, s.want(a.cli("snapshot", "save", "--output", "json"), 0).stdout).Copy
-	a.waitPruned(backup.S3Scheme)
+	manual := decode[snapshot.Saved](s, s.want(a.cli("snapshot", "save", "--output", "json"), 0).stdout).Copy
+	a.waitPruned(snapshot.S3Scheme)
 
 	// The server goes away in the middle of an upload of 20 MB.
 	server.budget.Store(12e6)
@@ -141,8 +141,8 @@ func TestSystemS3(t *testing.T) {
 		return s.execute(n.command(s3Credentials(s3Secret), append(args, "--s3-endpoint", server.EndpointURL().String(), "--token", secret)...))
 	}
 	whole := 0
-	for _, e := range decode[backup.Listing](s, s.want(direct(a, "snapshot", "list", "--s3-bucket", "backups", "--s3-folder", "etcd", "--output", "json"), 0).stdout).Snapshots {
-		if e.Node == "a" && e.ClusterID.String() == id && strings.HasPrefix(e.Location, backup.S3Scheme) {
+	for _, e := range decode[snapshot.Listing](s, s.want(direct(a, "snapshot", "list", "--s3-bucket", "backups", "--s3-folder", "etcd", "--output", "json"), 0).stdout).Snapshots {
+		if e.Node == "a" && e.ClusterID.String() == id && strings.HasPrefix(e.Location, snapshot.S3Scheme) {
 			s.want(direct(a, "snapshot", "verify", e.Location), 0, "is sound")
 			whole++
 		}
@@ -152,7 +152,7 @@ func TestSystemS3(t *testing.T) {
 	}
 	server.budget.Store(1 << 60)
 	a.waitInfo("no problem", func(info api.Info) bool { return len(info.Problems) == 0 })
-	a.waitPruned(backup.S3Scheme)
+	a.waitPruned(snapshot.S3Scheme)
 	s.want(a.cli("snapshot", "save", "--out", "s3://backups/elsewhere/named.db"), 0, "saved s3://backups/elsewhere/named.db")
 
 	// Through the daemon, the command needs no credentials.

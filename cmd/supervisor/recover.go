@@ -11,18 +11,18 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/daemon"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/snapshot"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
 // recoverFrom restores the source or, if that is nil, forces a quorum: through the
 // daemon or, if none runs, in its place.
-func (a *app) recoverFrom(ctx context.Context, settings *config.Settings, source *backup.Source, question string) error {
+func (a *app) recoverFrom(ctx context.Context, settings *config.Settings, source *snapshot.Source, question string) error {
 	client := httpapi.NewClient(settings.DataDir)
 	var result api.Recovered
 	carry := func() (err error) {
@@ -66,7 +66,7 @@ func (a *app) recoverFrom(ctx context.Context, settings *config.Settings, source
 }
 
 // planAndCarry shows the daemon's plan, and has it carried out if it is accepted.
-func (a *app) planAndCarry(ctx context.Context, client *httpapi.Client, source *backup.Source, token tlsutil.Token,
+func (a *app) planAndCarry(ctx context.Context, client *httpapi.Client, source *snapshot.Source, token tlsutil.Token,
 	question string,
 ) (api.Recovered, error) {
 	plan, err := client.Plan(ctx, source, token, a.progress.report)
@@ -90,7 +90,7 @@ func (a *app) planAndCarry(ctx context.Context, client *httpapi.Client, source *
 	return result, mayTakeEffect(ctx, err)
 }
 
-func (a *app) accept(ctx context.Context, plan api.RecoveryPlan, source *backup.Source, question string) error {
+func (a *app) accept(ctx context.Context, plan api.RecoveryPlan, source *snapshot.Source, question string) error {
 	if source != nil && (source.IfEmpty != plan.IfEmpty || source.DropLeases != plan.DropLeases) {
 		return problem.New(problem.VersionSkew, "the running daemon is too old for --if-empty and --drop-leases").
 			Hintf("restart its service, so that it runs this release")

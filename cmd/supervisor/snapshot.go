@@ -11,11 +11,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/snapshot"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
@@ -29,7 +29,7 @@ func (a *app) snapshotSave() *cobra.Command {
 		Use:   "save",
 		Short: "Take a snapshot that is never pruned",
 		Long: `Take a snapshot that is never pruned, into snapshot-dir and S3 or into --out.
-Beside it goes FILE` + backup.KeysSuffix + `, the cluster's CAs encrypted under the token.
+Beside it goes FILE` + snapshot.KeysSuffix + `, the cluster's CAs encrypted under the token.
 --out replaces an empty file or an older snapshot, and nothing else.`,
 		Example: "  supervisor snapshot save\n  supervisor snapshot save --out before-upgrade.db",
 		Args:    cobra.NoArgs,
@@ -48,34 +48,34 @@ Beside it goes FILE` + backup.KeysSuffix + `, the cluster's CAs encrypted under 
 	return cmd
 }
 
-func (a *app) save(ctx context.Context, out string) (none backup.Saved, _ error) {
+func (a *app) save(ctx context.Context, out string) (none snapshot.Saved, _ error) {
 	dir, authority, err := a.authority()
 	if err != nil {
 		return none, err
 	}
 	client := httpapi.NewClient(dir)
-	if out == "" || strings.HasPrefix(out, backup.S3Scheme) {
+	if out == "" || strings.HasPrefix(out, snapshot.S3Scheme) {
 		return client.Save(ctx, out, a.progress.report)
 	}
 	if out, err = filepath.Abs(out); err != nil {
 		return none, err
 	}
-	open := func(ctx context.Context) (backup.Live, error) {
+	open := func(ctx context.Context) (snapshot.Live, error) {
 		live, err := client.Stream(ctx, out)
 		if err != nil {
-			return backup.Live{}, err
+			return snapshot.Live{}, err
 		}
 		// The daemon is asked first, so that its audit line names who ran the command.
 		if err := dir.BecomeOwnerFor(out); err != nil {
 			_ = live.Close()
-			return backup.Live{}, err
+			return snapshot.Live{}, err
 		}
 		return live, nil
 	}
-	return backup.Export{Dir: dir, File: out, Authority: authority, Open: open, Report: a.progress.report}.Save(ctx)
+	return snapshot.Export{Dir: dir, File: out, Authority: authority, Open: open, Report: a.progress.report}.Save(ctx)
 }
 
-func contents(v backup.Verified) string {
+func contents(v snapshot.Verified) string {
 	return fmt.Sprintf("%d keys at revision %d, %s", v.Keys, v.Revision, health.Size(v.Size))
 }
 
@@ -90,8 +90,8 @@ func (a *app) snapshotList() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			listing, err := viaDaemon(a, func() (backup.Listing, error) { return httpapi.NewClient(settings.DataDir).Snapshots(cmd.Context()) },
-				func() (backup.Listing, error) { return (&backup.Scheduler{Settings: settings}).List(cmd.Context()) })
+			listing, err := viaDaemon(a, func() (snapshot.Listing, error) { return httpapi.NewClient(settings.DataDir).Snapshots(cmd.Context()) },
+				func() (snapshot.Listing, error) { return (&snapshot.Scheduler{Settings: settings}).List(cmd.Context()) })
 			if err != nil {
 				return err
 			}
@@ -135,7 +135,7 @@ func (r *reading) addFlags(cmd *cobra.Command, more ...string) {
 	config.AddCommandFlags(cmd.Flags(), append(more, "token", "s3-")...)
 }
 
-func (a *app) open(ctx context.Context, r reading, location string) (settings *config.Settings, source backup.Source, err error) {
+func (a *app) open(ctx context.Context, r reading, location string) (settings *config.Settings, source snapshot.Source, err error) {
 	if location == "" {
 		return nil, source, usageError{errors.New("the snapshot's path is empty")}
 	}
@@ -146,15 +146,15 @@ func (a *app) open(ctx context.Context, r reading, location string) (settings *c
 	if authority, err := tlsutil.LoadAuthority(settings.DataDir); err == nil && !settings.TokenOverridden {
 		settings.Token = authority.Token()
 	}
-	if strings.HasPrefix(location, backup.S3Scheme) {
-		source, err = viaDaemon(a, func() (backup.Source, error) {
+	if strings.HasPrefix(location, snapshot.S3Scheme) {
+		source, err = viaDaemon(a, func() (snapshot.Source, error) {
 			return httpapi.NewClient(settings.DataDir).Object(ctx, location, !r.withoutKeys)
 		},
-			func() (backup.Source, error) {
-				return backup.OpenS3(ctx, settings.Snapshots.S3, location, !r.withoutKeys)
+			func() (snapshot.Source, error) {
+				return snapshot.OpenS3(ctx, settings.Snapshots.S3, location, !r.withoutKeys)
 			})
 	} else {
-		source, err = backup.OpenFile(location, !r.withoutKeys)
+		source, err = snapshot.OpenFile(location, !r.withoutKeys)
 	}
 	source.Raw = r.raw
 	if r.withoutKeys {
@@ -188,7 +188,7 @@ func (a *app) snapshotVerify() *cobra.Command {
 				return err
 			}
 			defer func() { _ = os.RemoveAll(scratch) }()
-			v, err := backup.Verify(cmd.Context(), settings.DataDir, scratch, source, token, a.progress.report)
+			v, err := snapshot.Verify(cmd.Context(), settings.DataDir, scratch, source, token, a.progress.report)
 			if a.progress.clear(); err != nil {
 				return err
 			}

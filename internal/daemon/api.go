@@ -8,12 +8,12 @@ import (
 	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/joinflow"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/peer"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/snapshot"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
@@ -123,11 +123,11 @@ func (n *node) Leave(ctx context.Context, purge bool, actor string) (api.Result,
 	if err != nil || !purge {
 		return result, err
 	}
-	if kept := backup.Kept(n.settings.DataDir, n.settings.Snapshots.Dir); kept != "" {
+	if kept := snapshot.Kept(n.settings.DataDir, n.settings.Snapshots.Dir); kept != "" {
 		result.Message += "; " + kept
 	}
 	if bucket := n.settings.Snapshots.S3.Bucket; bucket != "" {
-		result.Message += "; any snapshots in " + backup.S3Scheme + bucket + " are kept"
+		result.Message += "; any snapshots in " + snapshot.S3Scheme + bucket + " are kept"
 	}
 	return result, nil
 }

@@ -24,7 +24,6 @@ import (
 	etcdversion "go.etcd.io/etcd/api/v3/version"
 	"go.etcd.io/etcd/pkg/v3/notify"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/certs"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
@@ -37,6 +36,7 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/leader"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/peer"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/snapshot"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
@@ -83,7 +83,7 @@ type node struct {
 
 	disk       *disk
 	store      *leader.Store
-	snapshots  *backup.Scheduler
+	snapshots  *snapshot.Scheduler
 	recoveries *recoveries
 	// offline marks a command that stands in for the daemon; see RunOffline.
 	offline bool
@@ -198,7 +198,7 @@ func build(ctx context.Context, o options, lock *datadir.Lock) (*node, error) {
 		Self: n.flow.Self, Etcd: leaderEtcd{n.etcd, n}, Peers: n.peers, Log: log,
 		Retention: s.CompactionRetention, ElectionPatience: 2 * n.electionPatience(),
 	}
-	n.snapshots = &backup.Scheduler{Settings: s, Self: n.flow.Self, Etcd: n.etcd, Keys: n.keys, Log: log}
+	n.snapshots = &snapshot.Scheduler{Settings: s, Self: n.flow.Self, Etcd: n.etcd, Keys: n.keys, Log: log}
 	n.flowTurned.Store(new(time.Now()))
 	n.leaderTurned.Store(new(time.Now()))
 	return n, nil

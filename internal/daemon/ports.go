@@ -5,12 +5,12 @@ import (
 	"os"
 	"sync/atomic"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/joinflow"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/snapshot"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
@@ -81,7 +81,7 @@ func (d *disk) SetAside(aside joinflow.SetAside) error {
 }
 
 func (d *disk) Purge() error {
-	if err := backup.Purge(d.dir, d.snapshotDir, d.name); err != nil {
+	if err := snapshot.Purge(d.dir, d.snapshotDir, d.name); err != nil {
 		return explain("delete the snapshots", err)
 	}
 	purge := func() error { return d.dir.Purge(tlsutil.OwnFiles(d.dir)) }
@@ -89,13 +89,13 @@ func (d *disk) Purge() error {
 }
 
 func (d *disk) Install(folder string) error {
-	return explain("put the new cluster in place", (&backup.Staging{Dir: d.dir, Folder: folder}).Install(d.keys))
+	return explain("put the new cluster in place", (&snapshot.Staging{Dir: d.dir, Folder: folder}).Install(d.keys))
 }
 
 func (d *disk) Measure(ctx context.Context) (cluster.Position, error) {
 	d.measuring.Store(true)
 	defer d.measuring.Store(false)
-	workshop, err := backup.NewStaging(d.dir)
+	workshop, err := snapshot.NewStaging(d.dir)
 	if err != nil {
 		return cluster.Position{}, err
 	}

@@ -13,13 +13,13 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdfile"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/joinflow"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/snapshot"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
@@ -43,9 +43,9 @@ type recovery struct {
 	action   string
 	plan     api.RecoveryPlan
 	was      cluster.ID
-	workshop *backup.Staging
+	workshop *snapshot.Staging
 	// origin is nil for a forced quorum. trust is set if the CAs change.
-	origin *backup.Origin
+	origin *snapshot.Origin
 	trust  cluster.Trust
 }
 
@@ -90,7 +90,7 @@ func (r *recoveries) draft(ctx context.Context, rec *recovery) (plan api.Recover
 	}
 	slices.Sort(urls)
 	urls = slices.DeleteFunc(slices.Compact(urls), func(url string) bool { return url == "" || url == self.SupervisorURL })
-	s := backup.Situation{Others: r.peers.RecoveryStatuses(ctx, urls), Offline: r.offline, Now: testhook.Now()}
+	s := snapshot.Situation{Others: r.peers.RecoveryStatuses(ctx, urls), Offline: r.offline, Now: testhook.Now()}
 	s.OnPeerPort = r.peers.OnPeerPort(ctx, self.Members.Without(self.MemberID))
 	for _, caller := range r.peers.PeerView().Callers {
 		if caller.Node.SpeaksFor(self.ClusterID, caller.Node.MemberID) {
@@ -110,9 +110,9 @@ func (r *recoveries) draft(ctx context.Context, rec *recovery) (plan api.Recover
 	s.Self.AddressChanged = s.Self.AddressChanged || r.offline && r.settings.Elsewhere(ctx, r.network.NodeIP)
 	var p *problem.Problem
 	if rec.origin != nil {
-		plan, p = backup.PlanRestore(s, *rec.origin)
+		plan, p = snapshot.PlanRestore(s, *rec.origin)
 	} else {
-		plan, p = backup.PlanForce(s)
+		plan, p = snapshot.PlanForce(s)
 	}
 	if p != nil && p.Reason == problem.DataDamaged && unread != nil && !etcdfile.IsDamage(unread) {
 		p = replayProblem(unread) // The plan takes a log that it was not given for a lost one.
@@ -137,7 +137,7 @@ func (r *recoveries) peerCA(rec *recovery) *tlsutil.CA {
 
 // Plan prepares to restore the source or, without one, to force a quorum. It
 // changes nothing but recovery/.
-func (r *recoveries) Plan(ctx context.Context, source *backup.Source, token tlsutil.Token, actor string) (_ api.RecoveryPlan, err error) {
+func (r *recoveries) Plan(ctx context.Context, source *snapshot.Source, token tlsutil.Token, actor string) (_ api.RecoveryPlan, err error) {
 	if !r.turn.TryLock() {
 		return api.RecoveryPlan{}, refusal(problem.New(problem.BadRequest, "another recovery is in progress on this node"))
 	}
@@ -154,7 +154,7 @@ func (r *recoveries) Plan(ctx context.Context, source *backup.Source, token tlsu
 			logging.Audit(r.log, rec.action, actor, r.flow.Self().Name, logging.Refused).Msg(err.Error())
 		}
 	}()
-	if rec.workshop, err = backup.NewStaging(r.settings.DataDir); err != nil {
+	if rec.workshop, err = snapshot.NewStaging(r.settings.DataDir); err != nil {
 		return rec.plan, datadir.Explain("make a folder to work in", err)
 	}
 	var notes []string
@@ -187,13 +187,13 @@ func (r *recoveries) listenForCluster(ctx context.Context) {
 }
 
 // receive verifies the snapshot and settles which CAs the new cluster has.
-func (r *recoveries) receive(ctx context.Context, rec *recovery, source backup.Source, token tlsutil.Token) (notes []string, _ error) {
+func (r *recoveries) receive(ctx context.Context, rec *recovery, source snapshot.Source, token tlsutil.Token) (notes []string, _ error) {
 	v, trust, err := rec.workshop.Receive(ctx, source, token)
 	if err != nil {
 		return nil, datadir.Explain("copy the snapshot", err)
 	}
-	rec.origin = &backup.Origin{Checksum: v.Checksum, ClusterID: v.ClusterID, Revision: v.Revision, IfEmpty: source.IfEmpty}
-	notes = backup.Describe(source, v, r.shared.QuotaBackendBytes, testhook.Now())
+	rec.origin = &snapshot.Origin{Checksum: v.Checksum, ClusterID: v.ClusterID, Revision: v.Revision, IfEmpty: source.IfEmpty}
+	notes = snapshot.Describe(source, v, r.shared.QuotaBackendBytes, testhook.Now())
 	switch current := r.keys.Authority(); {
 	case trust != nil:
 		authority, err := tlsutil.ParseAuthority(trust)
@@ -237,7 +237,7 @@ func (r *recoveries) drop() {
 }
 
 // Carry carries out the plan that an operator has accepted.
-func (r *recoveries) Carry(ctx context.Context, id, actor string, report backup.Report) (result api.Recovered, err error) {
+func (r *recoveries) Carry(ctx context.Context, id, actor string, report snapshot.Report) (result api.Recovered, err error) {
 	r.turn.Lock()
 	defer r.turn.Unlock()
 	rec := r.pending
@@ -282,7 +282,7 @@ func (r *recoveries) Carry(ctx context.Context, id, actor string, report backup.
 	}
 	report(api.Progress{Doing: "building the new cluster"})
 	s.At = testhook.Now().UTC().Truncate(time.Second)
-	s.Start = backup.FirstRevision(testhook.Now(), max(now.Served, rec.plan.Served))
+	s.Start = snapshot.FirstRevision(testhook.Now(), max(now.Served, rec.plan.Served))
 	built, err := rec.workshop.Build(ctx, r.flow.Self().NodeStatus, s.Start, rec.trust)
 	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return result, datadir.Explain("build the new cluster", err)

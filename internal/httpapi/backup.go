@@ -11,9 +11,9 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/snapshot"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
@@ -22,8 +22,8 @@ import (
 type Recoveries interface {
 	Status(context.Context) wire.RecoveryStatus
 	// Plan restores the source or, if that is nil, forces a quorum.
-	Plan(ctx context.Context, source *backup.Source, token tlsutil.Token, actor string) (api.RecoveryPlan, error)
-	Carry(ctx context.Context, id, actor string, report backup.Report) (api.Recovered, error)
+	Plan(ctx context.Context, source *snapshot.Source, token tlsutil.Token, actor string) (api.RecoveryPlan, error)
+	Carry(ctx context.Context, id, actor string, report snapshot.Report) (api.Recovered, error)
 	Withdraw(id string)
 }
 
@@ -32,12 +32,12 @@ const clusterHeader = "X-Supervisor-Cluster"
 
 // preamble is the line of JSON before a snapshot's bytes, in either direction.
 type preamble struct {
-	Source *backup.Source `json:"source,omitempty"`
-	Token  string         `json:"token,omitempty"`
+	Source *snapshot.Source `json:"source,omitempty"`
+	Token  string           `json:"token,omitempty"`
 }
 
 func readPreamble(body io.ReadCloser) (p preamble, _ error) {
-	in := bufio.NewReaderSize(body, 2*backup.MaxKeys)
+	in := bufio.NewReaderSize(body, 2*snapshot.MaxKeys)
 	if line, err := in.ReadSlice('\n'); err != nil || json.Unmarshal(line, &p) != nil {
 		return p, problem.New(problem.BadRequest, "the body does not begin with the JSON that this route takes")
 	}
@@ -69,7 +69,7 @@ func (a *API) plan(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (a *API) carry(w http.ResponseWriter, r *http.Request) error {
-	return withProgress(w, r, func(report backup.Report) (api.Recovered, error) {
+	return withProgress(w, r, func(report snapshot.Report) (api.Recovered, error) {
 		return a.Recoveries.Carry(r.Context(), chi.URLParam(r, "plan"), actorOf(r), report)
 	})
 }
@@ -82,7 +82,7 @@ func (a *API) withdraw(w http.ResponseWriter, r *http.Request) error {
 func (a *API) listSnapshots(w http.ResponseWriter, r *http.Request) error {
 	listing, err := a.Snapshots.List(r.Context())
 	if err != nil {
-		return backup.Failed("list the snapshots", err)
+		return snapshot.Failed("list the snapshots", err)
 	}
 	return writeJSON(w, http.StatusOK, listing)
 }
@@ -94,7 +94,7 @@ func (a *API) saveSnapshot(local bool) handler {
 		if local {
 			object = r.URL.Query().Get("location")
 		}
-		return withProgress(w, r, func(report backup.Report) (backup.Saved, error) {
+		return withProgress(w, r, func(report snapshot.Report) (snapshot.Saved, error) {
 			return a.Snapshots.Save(r.Context(), object, actorOf(r), report)
 		})
 	}
@@ -118,7 +118,7 @@ func (a *API) streamSnapshot(w http.ResponseWriter, r *http.Request) error {
 // streamObject lets a command use the daemon's S3 settings and credentials.
 func (a *API) streamObject(w http.ResponseWriter, r *http.Request) error {
 	query := r.URL.Query()
-	source, err := backup.OpenS3(r.Context(), a.Snapshots.Settings.Snapshots.S3, query.Get("location"), query.Get("keys") != "false")
+	source, err := snapshot.OpenS3(r.Context(), a.Snapshots.Settings.Snapshots.S3, query.Get("location"), query.Get("keys") != "false")
 	if err != nil {
 		return err
 	}
@@ -130,13 +130,13 @@ func (a *API) streamObject(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (a *API) defragmentAll(w http.ResponseWriter, r *http.Request) error {
-	return withProgress(w, r, func(report backup.Report) (api.DefragmentedAll, error) {
+	return withProgress(w, r, func(report snapshot.Report) (api.DefragmentedAll, error) {
 		return a.Store.DefragmentAll(r.Context(), actorOf(r), report)
 	})
 }
 
 func (a *API) compactAll(w http.ResponseWriter, r *http.Request) error {
-	return withProgress(w, r, func(report backup.Report) (api.Compacted, error) {
+	return withProgress(w, r, func(report snapshot.Report) (api.Compacted, error) {
 		return a.Store.CompactAll(r.Context(), actorOf(r), report)
 	})
 }

@@ -10,22 +10,22 @@ import (
 	"strconv"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/snapshot"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
 // Snapshots lists the daemon's snapshots.
-func (c *Client) Snapshots(ctx context.Context) (backup.Listing, error) {
-	return call[backup.Listing](ctx, c, http.MethodGet, PathSnapshots)
+func (c *Client) Snapshots(ctx context.Context) (snapshot.Listing, error) {
+	return call[snapshot.Listing](ctx, c, http.MethodGet, PathSnapshots)
 }
 
 // Save has the daemon take a snapshot: where it keeps them, or as the given object.
-func (c *Client) Save(ctx context.Context, object string, report backup.Report) (backup.Saved, error) {
-	return follow[backup.Saved](ctx, c, pathLocalSnapshot+"?location="+url.QueryEscape(object), report)
+func (c *Client) Save(ctx context.Context, object string, report snapshot.Report) (snapshot.Saved, error) {
+	return follow[snapshot.Saved](ctx, c, pathLocalSnapshot+"?location="+url.QueryEscape(object), report)
 }
 
 // Stream begins a snapshot that the caller will store at location.
-func (c *Client) Stream(ctx context.Context, location string) (live backup.Live, _ error) {
+func (c *Client) Stream(ctx context.Context, location string) (live snapshot.Live, _ error) {
 	resp, err := c.open(ctx, http.MethodGet, pathLocalSnapshot+"?location="+url.QueryEscape(location), "", http.NoBody) //nolint:bodyclose // The caller does.
 	if err != nil {
 		return live, err
@@ -36,22 +36,22 @@ func (c *Client) Stream(ctx context.Context, location string) (live backup.Live,
 }
 
 // Object opens a snapshot in S3 through the daemon.
-func (c *Client) Object(ctx context.Context, location string, withKeys bool) (backup.Source, error) {
+func (c *Client) Object(ctx context.Context, location string, withKeys bool) (snapshot.Source, error) {
 	query := url.Values{"location": {location}, "keys": {strconv.FormatBool(withKeys)}}
 	resp, err := c.open(ctx, http.MethodGet, pathLocalObject+"?"+query.Encode(), "", http.NoBody)
 	if err != nil {
-		return backup.Source{}, err
+		return snapshot.Source{}, err
 	}
 	p, err := readPreamble(resp.Body)
 	if err != nil {
 		_ = resp.Body.Close()
-		return backup.Source{}, err
+		return snapshot.Source{}, err
 	}
 	return *p.Source, nil
 }
 
 // Plan prepares to restore the source or, if that is nil, to force a quorum.
-func (c *Client) Plan(ctx context.Context, source *backup.Source, token tlsutil.Token, report backup.Report) (api.RecoveryPlan, error) {
+func (c *Client) Plan(ctx context.Context, source *snapshot.Source, token tlsutil.Token, report snapshot.Report) (api.RecoveryPlan, error) {
 	line, err := json.Marshal(preamble{Source: source, Token: token.Reveal()})
 	if err != nil {
 		return api.RecoveryPlan{}, err
@@ -64,7 +64,7 @@ func (c *Client) Plan(ctx context.Context, source *backup.Source, token tlsutil.
 }
 
 // Carry carries out a plan.
-func (c *Client) Carry(ctx context.Context, plan api.RecoveryPlan, report backup.Report) (api.Recovered, error) {
+func (c *Client) Carry(ctx context.Context, plan api.RecoveryPlan, report snapshot.Report) (api.Recovered, error) {
 	return follow[api.Recovered](ctx, c, pathLocalRecovery+"/"+plan.ID, report)
 }
 
@@ -74,16 +74,16 @@ func (c *Client) Withdraw(ctx context.Context, plan api.RecoveryPlan) {
 }
 
 // Defragment defragments every voter.
-func (c *Client) Defragment(ctx context.Context, report backup.Report) (api.DefragmentedAll, error) {
+func (c *Client) Defragment(ctx context.Context, report snapshot.Report) (api.DefragmentedAll, error) {
 	return follow[api.DefragmentedAll](ctx, c, PathDefrag, report)
 }
 
 // Compact drops all history, and frees the space.
-func (c *Client) Compact(ctx context.Context, report backup.Report) (api.Compacted, error) {
+func (c *Client) Compact(ctx context.Context, report snapshot.Report) (api.Compacted, error) {
 	return follow[api.Compacted](ctx, c, PathCompact, report)
 }
 
-func follow[Out any](ctx context.Context, c *Client, path string, report backup.Report) (none Out, _ error) {
+func follow[Out any](ctx context.Context, c *Client, path string, report snapshot.Report) (none Out, _ error) {
 	resp, err := c.open(ctx, http.MethodPost, path, progressType, http.NoBody)
 	if err != nil {
 		return none, err

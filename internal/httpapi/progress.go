@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/snapshot"
 )
 
 // progressType is what a caller accepts to be told how a long job is going.
@@ -21,7 +21,7 @@ type update[T any] struct {
 	Failure  *api.Failure  `json:"failure,omitempty"`
 }
 
-func withProgress[T any](w http.ResponseWriter, r *http.Request, do func(backup.Report) (T, error)) error {
+func withProgress[T any](w http.ResponseWriter, r *http.Request, do func(snapshot.Report) (T, error)) error {
 	if r.Header.Get("Accept") != progressType {
 		result, err := do(func(api.Progress) {})
 		if err != nil {
@@ -48,7 +48,7 @@ func withProgress[T any](w http.ResponseWriter, r *http.Request, do func(backup.
 	return nil
 }
 
-func readProgress[T any](body io.Reader, report backup.Report) (none T, _ error) {
+func readProgress[T any](body io.Reader, report snapshot.Report) (none T, _ error) {
 	for decoder := json.NewDecoder(body); ; {
 		var u update[T]
 		switch err := decoder.Decode(&u); {

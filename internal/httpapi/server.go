@@ -22,10 +22,10 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/peer"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/snapshot"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
@@ -89,7 +89,7 @@ type Services struct {
 	Node       Node
 	Keys       *tlsutil.Keyring
 	Peers      *peer.Monitor
-	Snapshots  *backup.Scheduler
+	Snapshots  *snapshot.Scheduler
 	Recoveries Recoveries
 	Store      Store
 	// Issued is called when the notes of issued certificates have changed.

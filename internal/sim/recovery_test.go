@@ -5,10 +5,10 @@ import (
 	"math"
 	"slices"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/backup"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/joinflow"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/snapshot"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
@@ -49,7 +49,7 @@ func (w *world) recoverOn(m *machine, restore bool) {
 		return
 	}
 	own := p.survivor()
-	s := backup.Situation{Self: p.flow.Self(), Log: own.Log}
+	s := snapshot.Situation{Self: p.flow.Self(), Log: own.Log}
 	s.Self.Etcd = own.Node.Etcd
 	old := w.groups[slices.IndexFunc(w.groups, func(g *raftGroup) bool { return g.id == s.Self.ClusterID })]
 	// What the operator may fairly be told of, found without the plan's help.
@@ -66,9 +66,9 @@ func (w *world) recoverOn(m *machine, restore bool) {
 		}
 		successor = successor || other.disk.record != nil && old != w.live() && other.p.flow.Self().ClusterID == w.live().id && len(other.disk.record.History) > 0
 	}
-	plan, refusal := backup.PlanForce(s)
+	plan, refusal := snapshot.PlanForce(s)
 	if restore {
-		plan, refusal = backup.PlanRestore(s, backup.Origin{})
+		plan, refusal = snapshot.PlanRestore(s, snapshot.Origin{})
 	}
 	switch _, err := p.current(); {
 	case refusal != nil:

@@ -1,0 +1,103 @@
+package snapshot
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/robfig/cron/v3"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
+)
+
+func TestRetentionTakesOnlyThisNodesScheduledSnapshots(t *testing.T) {
+	self, day := wire.NodeStatus{Name: "db-1", ClusterID: 0xab}, time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	on := func(n int) time.Time { return day.AddDate(0, 0, n) }
+	// The newest was taken after the clock was set back.
+	oldest, newest := nameFor(Scheduled, self, on(1)), nameFor(Scheduled, self, on(0))
+	var entries []Entry
+	for _, name := range []string{
+		nameFor(Scheduled, self, on(2)), oldest, newest, nameFor(Manual, self, on(-1)), "copy-of-" + oldest,
+		nameFor(Scheduled, wire.NodeStatus{Name: "db", ClusterID: 0xab}, on(-1)),
+		nameFor(Scheduled, wire.NodeStatus{Name: "db-1-ab", ClusterID: 0xab}, on(-1)),
+		nameFor(Scheduled, wire.NodeStatus{Name: "db-1", ClusterID: 0xabc}, on(-1)),
+	} {
+		e, ok := describe(name, name, 1, day)
+		if !ok {
+			t.Fatal("not listed:", name)
+		}
+		entries = append(entries, e)
+	}
+	if got := surplus(entries, self, newest, 2); len(got) != 1 || got[0].Name != oldest {
+		t.Errorf("pruned %v, want only %s", got, oldest)
+	}
+	if got := surplus(entries, self, newest, 1); len(got) != 2 || slices.ContainsFunc(got, func(e Entry) bool { return e.Name == newest }) {
+		t.Errorf("with a retention of 1, pruned %v", got)
+	}
+}
+
+func TestFirstRevisionNeverGoesBack(t *testing.T) {
+	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	first := FirstRevision(now, 5000)
+	const busyMinute = 60 * 100_000
+	if unasked := FirstRevision(now.Add(time.Minute), 5000); unasked <= first+busyMinute {
+		t.Error("a second restore, with no member to ask, starts at", unasked)
+	}
+	if slow := FirstRevision(now.Add(-time.Hour), first); slow <= first+busyMinute {
+		t.Error("a second restore, with a slow clock, starts at", slow)
+	}
+	if far := FirstRevision(now.AddDate(200, 0, 0), 0); far >= 1<<53 {
+		t.Error("JSON cannot hold", far)
+	}
+}
+
+func TestFailedPruningIsAProblemUntilItSucceeds(t *testing.T) {
+	folder := filepath.Join(t.TempDir(), "snapshots")
+	if err := os.WriteFile(folder, nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	k := Scheduler{Settings: new(config.Settings)}
+	k.Settings.Snapshots = config.Snapshots{Dir: folder, Schedule: cron.Every(time.Hour), Retention: 1}
+	self := wire.LocalNode{NodeStatus: wire.NodeStatus{Name: "a", ClusterID: 1}}
+	s := &schedule{clusterID: 1, newest: Entry{CreatedAt: time.Now()}, mayPrune: true}
+	k.step(t.Context(), s, self)
+	if p := k.Problems(); len(p) != 1 || p[0].Reason != problem.SnapshotFailed || !strings.Contains(p[0].Message, "prune") || !strings.Contains(p[0].Cause, "not a directory") {
+		t.Fatalf("the problems are %+v", p)
+	}
+	// By the next try the newest snapshot is gone, so the one before it must stay.
+	older := filepath.Join(folder, nameFor(Scheduled, self.NodeStatus, time.Now().Add(-time.Hour)))
+	if err := errors.Join(os.Remove(folder), os.Mkdir(folder, 0o700), os.WriteFile(older, nil, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	for giveUp := time.Now().Add(time.Minute); len(k.Problems()) > 0; time.Sleep(20 * time.Millisecond) {
+		if k.step(t.Context(), s, self); time.Now().After(giveUp) {
+			t.Fatalf("the problems stay %+v", k.Problems())
+		}
+	}
+	if _, err := os.Stat(older); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestNoRecoveryBesideAnother(t *testing.T) {
+	card := func(name string) wire.NodeStatus {
+		return wire.NodeStatus{Name: name, NodeID: cluster.NodeID(name), Instance: cluster.Instance(name), ClusterID: 1, Phase: cluster.PhaseVoter}
+	}
+	for _, busy := range []bool{false, true} {
+		s := Situation{Self: wire.LocalNode{NodeStatus: card("a")}, Log: &cluster.LogEnd{Index: 9}, Others: []wire.RecoveryStatus{{Node: card("b"), Recovering: busy}}}
+		_, force := PlanForce(s)
+		_, restore := PlanRestore(s, Origin{})
+		for _, p := range []*problem.Problem{force, restore} {
+			if (p != nil) != busy || busy && !strings.Contains(p.Message, "on b at this moment") {
+				t.Errorf("while b recovers is %t, the refusal is %+v", busy, p)
+			}
+		}
+	}
+}
