@@ -11,7 +11,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api/apiclient"
 )
 
 func (b *bench) form() {
@@ -74,7 +74,7 @@ func (s *site) joinOnce(name string) {
 	if s.side == ours {
 		s.note(name+": peak of the two supervisors", "MB", max(memory(first.PID(), "VmHWM"), memory(joiner.PID(), "VmHWM")))
 		byRunbook(func(ctx context.Context) error {
-			_, err := httpapi.NewClient(first.Dir).Remove(ctx, joiner.Name, true)
+			_, err := apiclient.New(first.Dir).Remove(ctx, joiner.Name, true)
 			return err
 		})
 	} else {

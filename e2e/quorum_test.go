@@ -12,8 +12,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api/apiclient"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/snapshot"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
@@ -205,7 +205,7 @@ func TestTwoSuccessorsMeet(t *testing.T) {
 // the command would take the place of one that is about to restart.
 func (n *node) recoverOnce(old cluster.ID, path string) {
 	n.Helper()
-	client := httpapi.NewClient(n.Dir)
+	client := apiclient.New(n.Dir)
 	n.eventually("the recovery", func() error {
 		if n.record().ClusterID != old {
 			return nil

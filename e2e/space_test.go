@@ -15,7 +15,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api/apiclient"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
@@ -64,7 +64,7 @@ func (n *node) waitFragmented() *node {
 }
 
 func (n *node) openSnapshot() io.ReadCloser {
-	return must(httpapi.NewClient(n.Dir).Stream(n.Context(), "nowhere"))
+	return must(apiclient.New(n.Dir).Stream(n.Context(), "nowhere"))
 }
 
 // wantLeaderLast checks that the leader had the others defragmented, and then

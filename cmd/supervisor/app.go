@@ -14,9 +14,9 @@ import (
 	"golang.org/x/term"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api/apiclient"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
@@ -78,7 +78,7 @@ func show[T any](a *app, value T, text string) error {
 }
 
 // act asks the question, if there is one, and has the daemon do something.
-func (a *app) act(ctx context.Context, question string, do func(*httpapi.Client) (api.Result, error)) (api.Result, error) {
+func (a *app) act(ctx context.Context, question string, do func(*apiclient.Client) (api.Result, error)) (api.Result, error) {
 	dir, err := a.dataDir()
 	if err == nil && question != "" {
 		err = a.confirm(ctx, question)
@@ -86,7 +86,7 @@ func (a *app) act(ctx context.Context, question string, do func(*httpapi.Client)
 	if err != nil {
 		return api.Result{}, err
 	}
-	result, err := do(httpapi.NewClient(dir))
+	result, err := do(apiclient.New(dir))
 	return result, mayTakeEffect(ctx, err)
 }
 
@@ -94,7 +94,7 @@ func (a *app) act(ctx context.Context, question string, do func(*httpapi.Client)
 // may have recorded it, and the operator must not take the failure for a refusal.
 func mayTakeEffect(ctx context.Context, err error) error {
 	_, answered := errors.AsType[*api.Failure](err)
-	unsent := errors.Is(err, httpapi.ErrNotRunning) || errors.Is(err, fs.ErrPermission)
+	unsent := errors.Is(err, apiclient.ErrNotRunning) || errors.Is(err, fs.ErrPermission)
 	if err == nil || answered || unsent {
 		return err
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api/apiclient"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
@@ -94,7 +94,7 @@ as Patroni does, needs --no-common-name. That certificate is no etcd user by its
 			if err := cluster.CheckName(args[0]); err != nil {
 				return usageError{err}
 			}
-			result, err := a.act(cmd.Context(), "", func(c *httpapi.Client) (api.Result, error) { return c.Forget(cmd.Context(), args[0]) })
+			result, err := a.act(cmd.Context(), "", func(c *apiclient.Client) (api.Result, error) { return c.Forget(cmd.Context(), args[0]) })
 			if err != nil {
 				return err
 			}
@@ -116,7 +116,7 @@ func (a *app) issue(ctx context.Context, leaf tlsutil.Leaf, force bool) error {
 	if p := problem.OfUnsetClock(testhook.Now()); p != nil {
 		return p
 	}
-	client := httpapi.NewClient(dir)
+	client := apiclient.New(dir)
 	leaf, remark, err := leaf.FitTo(knownMembers(ctx, client))
 	if err != nil {
 		return err
@@ -161,7 +161,7 @@ func (a *app) issue(ctx context.Context, leaf tlsutil.Leaf, force bool) error {
 
 // knownMembers returns the members as they have just answered, with or without quorum.
 // It is empty if the daemon does not answer, which the next call to it reports.
-func knownMembers(ctx context.Context, client *httpapi.Client) []api.MemberInfo {
+func knownMembers(ctx context.Context, client *apiclient.Client) []api.MemberInfo {
 	info, err := client.Survey(ctx)
 	if failure, answered := errors.AsType[*api.Failure](err); answered && failure.LastKnown != nil {
 		return failure.LastKnown.Members

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api/apiclient"
 )
 
 func (a *app) compact() *cobra.Command {
@@ -27,7 +27,7 @@ when etcd takes writes again.`,
 			if err := a.confirm(ctx, "Drop all old values and deleted keys, on every member and for good?"); err != nil {
 				return err
 			}
-			result, err := httpapi.NewClient(dir).Compact(ctx, a.progress.report)
+			result, err := apiclient.New(dir).Compact(ctx, a.progress.report)
 			a.progress.clear()
 			if err != nil {
 				return mayTakeEffect(ctx, err)

@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api/apiclient"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
@@ -22,7 +22,7 @@ much space.`,
 			if err != nil {
 				return err
 			}
-			result, err := httpapi.NewClient(dir).Defragment(cmd.Context(), a.progress.report)
+			result, err := apiclient.New(dir).Defragment(cmd.Context(), a.progress.report)
 			a.progress.clear()
 			if err != nil {
 				return err

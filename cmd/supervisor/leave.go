@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api/apiclient"
 )
 
 func (a *app) leave() *cobra.Command {
@@ -21,7 +21,7 @@ once the others have applied the change. It stays out until "supervisor rejoin".
 			if purge {
 				question = "Take this node out of its cluster, and delete its keys, token, data and, if snapshot-dir is in its data directory, its snapshots?"
 			}
-			result, err := a.act(cmd.Context(), question, func(c *httpapi.Client) (api.Result, error) { return c.Leave(cmd.Context(), purge) })
+			result, err := a.act(cmd.Context(), question, func(c *apiclient.Client) (api.Result, error) { return c.Leave(cmd.Context(), purge) })
 			if err != nil {
 				return err
 			}

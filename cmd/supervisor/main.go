@@ -15,6 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api/apiclient"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdfile"
@@ -88,7 +89,7 @@ func advise(err error) error {
 		return err
 	case errors.Is(err, fs.ErrPermission) && os.Geteuid() != 0:
 		return p.Hintf("run this command with sudo, or as the daemon's user")
-	case errors.Is(err, httpapi.ErrNotRunning):
+	case errors.Is(err, apiclient.ErrNotRunning):
 		p.Reason = problem.ServerUnreachable
 		return p.Hintf("start it with `systemctl start etcd-supervisor`, or give its --data-dir")
 	case errors.Is(err, datadir.ErrLocked):

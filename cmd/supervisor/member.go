@@ -6,8 +6,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api/apiclient"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
 )
 
 func (a *app) member() *cobra.Command {
@@ -33,7 +33,7 @@ func (a *app) member() *cobra.Command {
 			if err := cluster.CheckName(args[0]); err != nil {
 				return usageError{err}
 			}
-			result, err := a.act(cmd.Context(), fmt.Sprintf("Remove %s from the cluster?", args[0]), func(c *httpapi.Client) (api.Result, error) {
+			result, err := a.act(cmd.Context(), fmt.Sprintf("Remove %s from the cluster?", args[0]), func(c *apiclient.Client) (api.Result, error) {
 				return c.Remove(cmd.Context(), args[0], force)
 			})
 			if err != nil {

@@ -11,9 +11,9 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api/apiclient"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/daemon"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/snapshot"
@@ -23,14 +23,14 @@ import (
 // recoverFrom restores the source or, if that is nil, forces a quorum: through the
 // daemon or, if none runs, in its place.
 func (a *app) recoverFrom(ctx context.Context, settings *config.Settings, source *snapshot.Source, question string) error {
-	client := httpapi.NewClient(settings.DataDir)
+	client := apiclient.New(settings.DataDir)
 	var result api.Recovered
 	carry := func() (err error) {
 		result, err = a.planAndCarry(ctx, client, source, settings.Token, question)
 		return err
 	}
 	err := client.Ping(ctx)
-	if errors.Is(err, httpapi.ErrNotRunning) {
+	if errors.Is(err, apiclient.ErrNotRunning) {
 		log := logging.New(os.Stderr, zerolog.WarnLevel, settings.LogFormat)
 		defer log.Flush()
 		listen := source != nil && source.IfEmpty
@@ -66,7 +66,7 @@ func (a *app) recoverFrom(ctx context.Context, settings *config.Settings, source
 }
 
 // planAndCarry shows the daemon's plan, and has it carried out if it is accepted.
-func (a *app) planAndCarry(ctx context.Context, client *httpapi.Client, source *snapshot.Source, token tlsutil.Token,
+func (a *app) planAndCarry(ctx context.Context, client *apiclient.Client, source *snapshot.Source, token tlsutil.Token,
 	question string,
 ) (api.Recovered, error) {
 	plan, err := client.Plan(ctx, source, token, a.progress.report)

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api/apiclient"
 )
 
 func (a *app) rejoin() *cobra.Command {
@@ -29,7 +29,7 @@ stands without it. The data is kept under set-aside/ either way.`,
 			if force {
 				question = "Set this node's data aside? Any write that only this node holds is then lost to the cluster."
 			}
-			result, err := a.act(cmd.Context(), question, func(c *httpapi.Client) (api.Result, error) { return c.Rejoin(cmd.Context(), force) })
+			result, err := a.act(cmd.Context(), question, func(c *apiclient.Client) (api.Result, error) { return c.Rejoin(cmd.Context(), force) })
 			if err != nil {
 				return err
 			}

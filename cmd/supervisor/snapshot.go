@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api/apiclient"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/snapshot"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
@@ -53,7 +53,7 @@ func (a *app) save(ctx context.Context, out string) (none snapshot.Saved, _ erro
 	if err != nil {
 		return none, err
 	}
-	client := httpapi.NewClient(dir)
+	client := apiclient.New(dir)
 	if out == "" || strings.HasPrefix(out, snapshot.S3Scheme) {
 		return client.Save(ctx, out, a.progress.report)
 	}
@@ -90,7 +90,7 @@ func (a *app) snapshotList() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			listing, err := viaDaemon(a, func() (snapshot.Listing, error) { return httpapi.NewClient(settings.DataDir).Snapshots(cmd.Context()) },
+			listing, err := viaDaemon(a, func() (snapshot.Listing, error) { return apiclient.New(settings.DataDir).Snapshots(cmd.Context()) },
 				func() (snapshot.Listing, error) { return (&snapshot.Scheduler{Settings: settings}).List(cmd.Context()) })
 			if err != nil {
 				return err
@@ -119,7 +119,7 @@ func (a *app) snapshotList() *cobra.Command {
 // shell lacks. Flags that say where to look are meant for this process.
 func viaDaemon[T any](a *app, daemon, direct func() (T, error)) (T, error) {
 	if !config.Given(a.flags, "snapshot-dir", "s3-") {
-		if result, err := daemon(); !errors.Is(err, httpapi.ErrNotRunning) {
+		if result, err := daemon(); !errors.Is(err, apiclient.ErrNotRunning) {
 			return result, err
 		}
 	}
@@ -148,7 +148,7 @@ func (a *app) open(ctx context.Context, r reading, location string) (settings *c
 	}
 	if strings.HasPrefix(location, snapshot.S3Scheme) {
 		source, err = viaDaemon(a, func() (snapshot.Source, error) {
-			return httpapi.NewClient(settings.DataDir).Object(ctx, location, !r.withoutKeys)
+			return apiclient.New(settings.DataDir).Object(ctx, location, !r.withoutKeys)
 		},
 			func() (snapshot.Source, error) {
 				return snapshot.OpenS3(ctx, settings.Snapshots.S3, location, !r.withoutKeys)

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api/apiclient"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/daemon"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
@@ -46,7 +47,7 @@ func (a *app) report(ctx context.Context, printInfo func(api.Info)) (api.Info, e
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	client := httpapi.NewClient(dir)
+	client := apiclient.New(dir)
 	info, err := client.Info(ctx)
 	err = client.Explain(ctx, err)
 	failure, running := errors.AsType[*api.Failure](err)

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api/apiclient"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
@@ -56,7 +57,7 @@ func (a *app) await(ctx context.Context, g goal) (api.Info, error) {
 	if err != nil {
 		return api.Info{}, err
 	}
-	client, began, shown := httpapi.NewClient(dir), time.Now(), ""
+	client, began, shown := apiclient.New(dir), time.Now(), ""
 	var failure *api.Failure
 	for {
 		info, err := g.check(ctx, client)
@@ -88,7 +89,7 @@ func afterChange(done string, err error) error {
 	return &failure
 }
 
-func (g goal) check(ctx context.Context, client *httpapi.Client) (api.Info, error) {
+func (g goal) check(ctx context.Context, client *apiclient.Client) (api.Info, error) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	if g.voters == 0 && !g.safeToStop {

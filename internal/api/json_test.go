@@ -17,3 +17,9 @@ func TestJSONForOperators(t *testing.T) {
 	golden.JSON[DefragmentedAll](t, "defragmented-all")
 	golden.JSON[Compacted](t, "compacted")
 }
+
+// A command may meet a daemon of another release, between an upgrade and the restart.
+func TestJSONBetweenCommandAndDaemon(t *testing.T) {
+	golden.JSON[Registration](t, "registration")
+	golden.JSON[Update[struct{}]](t, "update")
+}

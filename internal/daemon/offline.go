@@ -9,6 +9,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api/apiclient"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
@@ -20,7 +21,7 @@ import (
 // etcd and writes nothing unasked. It opens the API's port only if told to listen.
 func RunOffline(ctx context.Context, s *config.Settings, version string, log zerolog.Logger, listen bool, use func() error) error {
 	// A daemon that waits for its disk holds no lock, and may know more than the system.
-	if failure := httpapi.AskStandby(ctx, s.DataDir); failure != nil {
+	if failure := apiclient.AskStandby(ctx, s.DataDir); failure != nil {
 		return failure
 	}
 	n, err := open(ctx, options{settings: s, version: version, log: log, board: health.NewTracker(log, s.FoundingWait), offline: true})

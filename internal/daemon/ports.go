@@ -10,6 +10,7 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/joinflow"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/recovery"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/snapshot"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
@@ -89,13 +90,13 @@ func (d *disk) Purge() error {
 }
 
 func (d *disk) Install(folder string) error {
-	return explain("put the new cluster in place", (&snapshot.Staging{Dir: d.dir, Folder: folder}).Install(d.keys))
+	return explain("put the new cluster in place", (&recovery.Staging{Dir: d.dir, Folder: folder}).Install(d.keys))
 }
 
 func (d *disk) Measure(ctx context.Context) (cluster.Position, error) {
 	d.measuring.Store(true)
 	defer d.measuring.Store(false)
-	workshop, err := snapshot.NewStaging(d.dir)
+	workshop, err := recovery.NewStaging(d.dir)
 	if err != nil {
 		return cluster.Position{}, err
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/joinflow"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/recovery"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/snapshot"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
@@ -33,19 +34,19 @@ type recoveries struct {
 	*node
 	// turn is held while a plan is made or carried out.
 	turn    sync.Mutex
-	pending *recovery
+	pending *attempt
 	// running is told to peers, so that two nodes do not both go ahead.
 	running atomic.Bool
 }
 
-// recovery is one plan and what has been prepared for it.
-type recovery struct {
+// attempt is one plan and what has been prepared for it.
+type attempt struct {
 	action   string
 	plan     api.RecoveryPlan
 	was      cluster.ID
-	workshop *snapshot.Staging
+	workshop *recovery.Staging
 	// origin is nil for a forced quorum. trust is set if the CAs change.
-	origin *snapshot.Origin
+	origin *recovery.Origin
 	trust  cluster.Trust
 }
 
@@ -76,7 +77,7 @@ func (r *recoveries) status(ctx context.Context) (_ wire.RecoveryStatus, unread 
 	return s, err
 }
 
-func (r *recoveries) draft(ctx context.Context, rec *recovery) (plan api.RecoveryPlan, _ error) {
+func (r *recoveries) draft(ctx context.Context, rec *attempt) (plan api.RecoveryPlan, _ error) {
 	if p := problem.OfUnsetClock(testhook.Now()); p != nil {
 		return plan, p
 	}
@@ -90,7 +91,7 @@ func (r *recoveries) draft(ctx context.Context, rec *recovery) (plan api.Recover
 	}
 	slices.Sort(urls)
 	urls = slices.DeleteFunc(slices.Compact(urls), func(url string) bool { return url == "" || url == self.SupervisorURL })
-	s := snapshot.Situation{Others: r.peers.RecoveryStatuses(ctx, urls), Offline: r.offline, Now: testhook.Now()}
+	s := recovery.Situation{Others: r.peers.RecoveryStatuses(ctx, urls), Offline: r.offline, Now: testhook.Now()}
 	s.OnPeerPort = r.peers.OnPeerPort(ctx, self.Members.Without(self.MemberID))
 	for _, caller := range r.peers.PeerView().Callers {
 		if caller.Node.SpeaksFor(self.ClusterID, caller.Node.MemberID) {
@@ -110,9 +111,9 @@ func (r *recoveries) draft(ctx context.Context, rec *recovery) (plan api.Recover
 	s.Self.AddressChanged = s.Self.AddressChanged || r.offline && r.settings.Elsewhere(ctx, r.network.NodeIP)
 	var p *problem.Problem
 	if rec.origin != nil {
-		plan, p = snapshot.PlanRestore(s, *rec.origin)
+		plan, p = recovery.PlanRestore(s, *rec.origin)
 	} else {
-		plan, p = snapshot.PlanForce(s)
+		plan, p = recovery.PlanForce(s)
 	}
 	if p != nil && p.Reason == problem.DataDamaged && unread != nil && !etcdfile.IsDamage(unread) {
 		p = replayProblem(unread) // The plan takes a log that it was not given for a lost one.
@@ -124,7 +125,7 @@ func (r *recoveries) draft(ctx context.Context, rec *recovery) (plan api.Recover
 }
 
 // peerCA returns the CA that signs the members of the cluster to be, if it has one yet.
-func (r *recoveries) peerCA(rec *recovery) *tlsutil.CA {
+func (r *recoveries) peerCA(rec *attempt) *tlsutil.CA {
 	authority := r.keys.Authority()
 	if restored, err := tlsutil.ParseAuthority(rec.trust); err == nil {
 		authority = restored
@@ -143,7 +144,7 @@ func (r *recoveries) Plan(ctx context.Context, source *snapshot.Source, token tl
 	}
 	defer r.turn.Unlock()
 	r.drop()
-	rec := &recovery{action: "force-quorum", was: r.flow.Self().ClusterID}
+	rec := &attempt{action: "force-quorum", was: r.flow.Self().ClusterID}
 	if source != nil {
 		rec.action = "snapshot-restore"
 	}
@@ -154,7 +155,7 @@ func (r *recoveries) Plan(ctx context.Context, source *snapshot.Source, token tl
 			logging.Audit(r.log, rec.action, actor, r.flow.Self().Name, logging.Refused).Msg(err.Error())
 		}
 	}()
-	if rec.workshop, err = snapshot.NewStaging(r.settings.DataDir); err != nil {
+	if rec.workshop, err = recovery.NewStaging(r.settings.DataDir); err != nil {
 		return rec.plan, datadir.Explain("make a folder to work in", err)
 	}
 	var notes []string
@@ -187,13 +188,13 @@ func (r *recoveries) listenForCluster(ctx context.Context) {
 }
 
 // receive verifies the snapshot and settles which CAs the new cluster has.
-func (r *recoveries) receive(ctx context.Context, rec *recovery, source snapshot.Source, token tlsutil.Token) (notes []string, _ error) {
+func (r *recoveries) receive(ctx context.Context, rec *attempt, source snapshot.Source, token tlsutil.Token) (notes []string, _ error) {
 	v, trust, err := rec.workshop.Receive(ctx, source, token)
 	if err != nil {
 		return nil, datadir.Explain("copy the snapshot", err)
 	}
-	rec.origin = &snapshot.Origin{Checksum: v.Checksum, ClusterID: v.ClusterID, Revision: v.Revision, IfEmpty: source.IfEmpty}
-	notes = snapshot.Describe(source, v, r.shared.QuotaBackendBytes, testhook.Now())
+	rec.origin = &recovery.Origin{Checksum: v.Checksum, ClusterID: v.ClusterID, Revision: v.Revision, IfEmpty: source.IfEmpty}
+	notes = recovery.Describe(source, v, r.shared.QuotaBackendBytes, testhook.Now())
 	switch current := r.keys.Authority(); {
 	case trust != nil:
 		authority, err := tlsutil.ParseAuthority(trust)
@@ -282,7 +283,7 @@ func (r *recoveries) Carry(ctx context.Context, id, actor string, report snapsho
 	}
 	report(api.Progress{Doing: "building the new cluster"})
 	s.At = testhook.Now().UTC().Truncate(time.Second)
-	s.Start = snapshot.FirstRevision(testhook.Now(), max(now.Served, rec.plan.Served))
+	s.Start = recovery.FirstRevision(testhook.Now(), max(now.Served, rec.plan.Served))
 	built, err := rec.workshop.Build(ctx, r.flow.Self().NodeStatus, s.Start, rec.trust)
 	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return result, datadir.Explain("build the new cluster", err)

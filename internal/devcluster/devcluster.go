@@ -20,9 +20,9 @@ import (
 	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api/apiclient"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
 )
 
 // PortsPerNode is how many consecutive ports a node uses: API, client, peer.
@@ -187,7 +187,7 @@ func (n *Node) Stop() error {
 func (n *Node) Info(ctx context.Context) (api.Info, error) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	return httpapi.NewClient(n.Dir).Info(ctx)
+	return apiclient.New(n.Dir).Info(ctx)
 }
 
 // ErrExited means that a node's process has ended.

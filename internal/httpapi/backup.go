@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"bufio"
 	"context"
 	"encoding/json"
 	"io"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/snapshot"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
@@ -27,35 +25,12 @@ type Recoveries interface {
 	Withdraw(id string)
 }
 
-// clusterHeader names the cluster of a streamed snapshot.
-const clusterHeader = "X-Supervisor-Cluster"
-
-// preamble is the line of JSON before a snapshot's bytes, in either direction.
-type preamble struct {
-	Source *snapshot.Source `json:"source,omitempty"`
-	Token  string           `json:"token,omitempty"`
-}
-
-func readPreamble(body io.ReadCloser) (p preamble, _ error) {
-	in := bufio.NewReaderSize(body, 2*snapshot.MaxKeys)
-	if line, err := in.ReadSlice('\n'); err != nil || json.Unmarshal(line, &p) != nil {
-		return p, problem.New(problem.BadRequest, "the body does not begin with the JSON that this route takes")
-	}
-	if p.Source != nil {
-		p.Source.ReadCloser = struct {
-			io.Reader
-			io.Closer
-		}{in, body}
-	}
-	return p, nil
-}
-
 func (a *API) recoveryStatus(w http.ResponseWriter, r *http.Request) error {
 	return writeJSON(w, http.StatusOK, a.Recoveries.Status(r.Context()))
 }
 
 func (a *API) plan(w http.ResponseWriter, r *http.Request) error {
-	p, err := readPreamble(r.Body)
+	p, err := snapshot.ReadPreamble(r.Body)
 	if err != nil {
 		return err
 	}
@@ -108,7 +83,7 @@ func (a *API) streamSnapshot(w http.ResponseWriter, r *http.Request) error {
 	}
 	defer func() { _ = live.Close() }()
 	w.Header().Set("Content-Length", strconv.FormatInt(live.Size, 10))
-	w.Header().Set(clusterHeader, live.ClusterID.String())
+	w.Header().Set(api.ClusterHeader, live.ClusterID.String())
 	if _, err := io.Copy(w, live); err == nil {
 		logging.Audit(a.log, "snapshot-save", actorOf(r), r.URL.Query().Get("location"), logging.Done).Msg("handed a snapshot to a command")
 	}
@@ -123,7 +98,7 @@ func (a *API) streamObject(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	defer func() { _ = source.Close() }()
-	if json.NewEncoder(w).Encode(preamble{Source: &source}) == nil {
+	if json.NewEncoder(w).Encode(snapshot.Preamble{Source: &source}) == nil {
 		_, _ = io.Copy(w, source) // The reader knows the size, and so notices a break.
 	}
 	return nil

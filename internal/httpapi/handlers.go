@@ -71,13 +71,8 @@ func metrics(reporter Reporter) handler {
 	}
 }
 
-// registration is the body of a POST to PathCertificates.
-type registration struct {
-	Certificate string `json:"certificate"`
-}
-
 func (a *API) register(w http.ResponseWriter, r *http.Request) error {
-	body, err := readJSON[registration](r)
+	body, err := readJSON[api.Registration](r)
 	if err != nil {
 		return err
 	}

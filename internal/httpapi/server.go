@@ -39,25 +39,6 @@ const (
 	IdleTimeout   = time.Minute
 )
 
-// The routes that the commands use.
-const (
-	PathInfo         = "/db/info"
-	PathSurvey       = "/v1/survey"
-	PathMembers      = "/v1/members/"
-	PathLeave        = "/v1/leave"
-	PathRejoin       = "/v1/rejoin"
-	PathCertificates = "/v1/certificates"
-	PathSnapshots    = "/v1/snapshots"
-	PathDefrag       = "/v1/defrag"
-	PathCompact      = "/v1/compact"
-
-	// These move whole databases and CAs, and exist on the unix socket only.
-	pathLocal         = "/v1/local/"
-	pathLocalSnapshot = pathLocal + "snapshot"
-	pathLocalObject   = pathLocal + "object"
-	pathLocalRecovery = pathLocal + "recovery"
-)
-
 // Reporter says how a daemon is. One that has no node yet can do that too.
 type Reporter interface {
 	Live() bool
@@ -151,33 +132,30 @@ func (a *API) reportRoutes(reporter Reporter) chi.Router {
 	get(r, "/readyz", probe(reporter.Ready, problem.NoQuorum, "not ready"))
 
 	readers := r.With(a.require(tlsutil.RoleMonitor, tlsutil.RoleAdmin, tlsutil.RoleMember))
-	get(readers, PathInfo, info(reporter, false))
-	get(readers, PathSurvey, info(reporter, true))
+	get(readers, api.PathInfo, info(reporter, false))
+	get(readers, api.PathSurvey, info(reporter, true))
 	get(readers, "/metrics", metrics(reporter))
 	return r
 }
 
-// noSuchRoute is the same in every release. By it the command line knows an older daemon.
-const noSuchRoute = "there is no such route"
-
 func (a *API) routes() http.Handler {
 	r := a.reportRoutes(a.Node)
 	r.NotFound(handle(func(http.ResponseWriter, *http.Request) error {
-		return problem.New(problem.NotFound, noSuchRoute)
+		return problem.New(problem.NotFound, api.NoSuchRoute)
 	}))
 	r.Post(peer.PathClaim, handle(a.claim))
 	r.Post(peer.PathHandshake, handle(a.handshake))
 
 	admins := r.With(a.require(tlsutil.RoleAdmin, tlsutil.RoleMember))
-	admins.Delete(PathMembers+"{member}", handle(a.remove))
-	admins.Post(PathCertificates, handle(a.register))
-	admins.Delete(PathCertificates+"/{name}", handle(a.forget))
-	admins.Get(PathSnapshots, handle(a.listSnapshots))
-	admins.Post(PathSnapshots, handle(a.saveSnapshot(false)))
-	admins.Post(PathDefrag, handle(a.defragmentAll))
-	admins.Post(PathCompact, handle(a.compactAll))
-	admins.Post(PathLeave, handle(command("purge", a.Node.Leave)))
-	admins.Post(PathRejoin, handle(command("force", a.Node.Rejoin)))
+	admins.Delete(api.PathMembers+"{member}", handle(a.remove))
+	admins.Post(api.PathCertificates, handle(a.register))
+	admins.Delete(api.PathCertificates+"/{name}", handle(a.forget))
+	admins.Get(api.PathSnapshots, handle(a.listSnapshots))
+	admins.Post(api.PathSnapshots, handle(a.saveSnapshot(false)))
+	admins.Post(api.PathDefrag, handle(a.defragmentAll))
+	admins.Post(api.PathCompact, handle(a.compactAll))
+	admins.Post(api.PathLeave, handle(command("purge", a.Node.Leave)))
+	admins.Post(api.PathRejoin, handle(command("force", a.Node.Rejoin)))
 
 	members := r.With(a.require(tlsutil.RoleMember))
 	members.Post(peer.PathPing, handle(a.ping))
@@ -186,18 +164,18 @@ func (a *API) routes() http.Handler {
 	members.Post(peer.PathDefragment, handle(a.defragment))
 
 	local := admins.With(requireLocal)
-	local.Post(pathLocalSnapshot, handle(a.saveSnapshot(true)))
-	local.Get(pathLocalSnapshot, handle(a.streamSnapshot))
-	local.Get(pathLocalObject, handle(a.streamObject))
-	local.Post(pathLocalRecovery, handle(a.plan))
-	local.Post(pathLocalRecovery+"/{plan}", handle(a.carry))
-	local.Delete(pathLocalRecovery+"/{plan}", handle(a.withdraw))
+	local.Post(api.PathLocalSnapshot, handle(a.saveSnapshot(true)))
+	local.Get(api.PathLocalSnapshot, handle(a.streamSnapshot))
+	local.Get(api.PathLocalObject, handle(a.streamObject))
+	local.Post(api.PathLocalRecovery, handle(a.plan))
+	local.Post(api.PathLocalRecovery+"/{plan}", handle(a.carry))
+	local.Delete(api.PathLocalRecovery+"/{plan}", handle(a.withdraw))
 	return r
 }
 
 func limitBody(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.ContentLength != 0 && (r.TLS != nil || r.URL.Path != pathLocalRecovery) {
+		if r.ContentLength != 0 && (r.TLS != nil || r.URL.Path != api.PathLocalRecovery) {
 			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(BodyTimeout))
 			r.Body = http.MaxBytesReader(w, r.Body, MaxBody)
 		}

@@ -8,7 +8,7 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/joinflow"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/snapshot"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/recovery"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
@@ -49,7 +49,7 @@ func (w *world) recoverOn(m *machine, restore bool) {
 		return
 	}
 	own := p.survivor()
-	s := snapshot.Situation{Self: p.flow.Self(), Log: own.Log}
+	s := recovery.Situation{Self: p.flow.Self(), Log: own.Log}
 	s.Self.Etcd = own.Node.Etcd
 	old := w.groups[slices.IndexFunc(w.groups, func(g *raftGroup) bool { return g.id == s.Self.ClusterID })]
 	// What the operator may fairly be told of, found without the plan's help.
@@ -66,9 +66,9 @@ func (w *world) recoverOn(m *machine, restore bool) {
 		}
 		successor = successor || other.disk.record != nil && old != w.live() && other.p.flow.Self().ClusterID == w.live().id && len(other.disk.record.History) > 0
 	}
-	plan, refusal := snapshot.PlanForce(s)
+	plan, refusal := recovery.PlanForce(s)
 	if restore {
-		plan, refusal = snapshot.PlanRestore(s, snapshot.Origin{})
+		plan, refusal = recovery.PlanRestore(s, recovery.Origin{})
 	}
 	switch _, err := p.current(); {
 	case refusal != nil:

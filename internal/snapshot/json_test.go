@@ -13,4 +13,5 @@ func TestJSONOfSnapshots(t *testing.T) {
 	golden.JSON[Saved](t, "saved")
 	golden.JSON[Verified](t, "verified")
 	golden.JSON[Source](t, "source")
+	golden.JSON[Preamble](t, "preamble")
 }

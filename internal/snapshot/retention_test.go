@@ -11,7 +11,6 @@ import (
 
 	"github.com/robfig/cron/v3"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
@@ -43,21 +42,6 @@ func TestRetentionTakesOnlyThisNodesScheduledSnapshots(t *testing.T) {
 	}
 }
 
-func TestFirstRevisionNeverGoesBack(t *testing.T) {
-	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	first := FirstRevision(now, 5000)
-	const busyMinute = 60 * 100_000
-	if unasked := FirstRevision(now.Add(time.Minute), 5000); unasked <= first+busyMinute {
-		t.Error("a second restore, with no member to ask, starts at", unasked)
-	}
-	if slow := FirstRevision(now.Add(-time.Hour), first); slow <= first+busyMinute {
-		t.Error("a second restore, with a slow clock, starts at", slow)
-	}
-	if far := FirstRevision(now.AddDate(200, 0, 0), 0); far >= 1<<53 {
-		t.Error("JSON cannot hold", far)
-	}
-}
-
 func TestFailedPruningIsAProblemUntilItSucceeds(t *testing.T) {
 	folder := filepath.Join(t.TempDir(), "snapshots")
 	if err := os.WriteFile(folder, nil, 0o600); err != nil {
@@ -83,21 +67,5 @@ func TestFailedPruningIsAProblemUntilItSucceeds(t *testing.T) {
 	}
 	if _, err := os.Stat(older); err != nil {
 		t.Error(err)
-	}
-}
-
-func TestNoRecoveryBesideAnother(t *testing.T) {
-	card := func(name string) wire.NodeStatus {
-		return wire.NodeStatus{Name: name, NodeID: cluster.NodeID(name), Instance: cluster.Instance(name), ClusterID: 1, Phase: cluster.PhaseVoter}
-	}
-	for _, busy := range []bool{false, true} {
-		s := Situation{Self: wire.LocalNode{NodeStatus: card("a")}, Log: &cluster.LogEnd{Index: 9}, Others: []wire.RecoveryStatus{{Node: card("b"), Recovering: busy}}}
-		_, force := PlanForce(s)
-		_, restore := PlanRestore(s, Origin{})
-		for _, p := range []*problem.Problem{force, restore} {
-			if (p != nil) != busy || busy && !strings.Contains(p.Message, "on b at this moment") {
-				t.Errorf("while b recovers is %t, the refusal is %+v", busy, p)
-			}
-		}
 	}
 }

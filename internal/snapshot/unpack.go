@@ -55,8 +55,8 @@ func packingOf(path string) packing {
 	return unpacked
 }
 
-// fetch copies the source into a folder, uncompressed, and returns the file.
-func (s Source) fetch(dir datadir.Dir, folder string, report Report) (string, error) {
+// Fetch copies the source into a folder, uncompressed, and returns the file.
+func (s Source) Fetch(dir datadir.Dir, folder string, report Report) (string, error) {
 	received := filepath.Join(folder, "received")
 	err := create(received, func(to *os.File) error {
 		return copyWithin(dir, folder, to, report.Meter("copying", s, s.Size), s.Size)

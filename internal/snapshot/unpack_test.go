@@ -55,7 +55,7 @@ func TestCompressedSnapshots(t *testing.T) {
 	} {
 		folder := t.TempDir()
 		source := Source{ReadCloser: io.NopCloser(bytes.NewReader(c.file)), Size: int64(len(c.file))}
-		path, err := source.fetch(datadir.Dir(folder), folder, nil)
+		path, err := source.Fetch(datadir.Dir(folder), folder, nil)
 		if c.refusal != "" {
 			if err == nil || !strings.Contains(err.Error(), c.refusal) {
 				t.Errorf("%s: got %v", name, err)

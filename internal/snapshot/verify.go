@@ -26,8 +26,8 @@ type Verified struct {
 	// ClusterID comes from the side file, and is absent unless that was opened.
 	ClusterID cluster.ID `json:"clusterID,omitempty"`
 	// TakenAt comes from there too, if it was written with this very snapshot.
-	TakenAt time.Time `json:"takenAt,omitzero"`
-	trust   cluster.Trust
+	TakenAt time.Time     `json:"takenAt,omitzero"`
+	Trust   cluster.Trust `json:"-"`
 }
 
 func unsound(format string, args ...any) *problem.Problem {
@@ -51,16 +51,16 @@ func judge(err error, whatIsWrong string) *problem.Problem {
 // Verify checks a snapshot and, if the source has one, its side file. What is not
 // a plain file is first copied into folder.
 func Verify(ctx context.Context, dir datadir.Dir, folder string, source Source, token tlsutil.Token, report Report) (Verified, error) {
-	return source.examine(ctx, token, report, func() (string, error) {
+	return source.Examine(ctx, token, report, func() (string, error) {
 		if file, ok := source.ReadCloser.(*os.File); ok && packingOf(file.Name()) == unpacked {
 			return file.Name(), nil
 		}
-		return source.fetch(dir, folder, report)
+		return source.Fetch(dir, folder, report)
 	})
 }
 
-// examine opens the side file first, so that a wrong token costs no transfer.
-func (s Source) examine(ctx context.Context, token tlsutil.Token, report Report, file func() (string, error)) (v Verified, err error) {
+// Examine opens the side file first, so that a wrong token costs no transfer.
+func (s Source) Examine(ctx context.Context, token tlsutil.Token, report Report, file func() (string, error)) (v Verified, err error) {
 	var side keys
 	if s.Keys != nil {
 		if side, err = openKeys(s.Keys, token); err != nil {
@@ -74,7 +74,7 @@ func (s Source) examine(ctx context.Context, token tlsutil.Token, report Report,
 	if v, err = verifyFile(ctx, path, s.Raw, report); err != nil {
 		return v, err
 	}
-	v.ClusterID, v.trust = side.ClusterID, side.Trust
+	v.ClusterID, v.Trust = side.ClusterID, side.Trust
 	if side.Checksum == v.Checksum {
 		v.TakenAt = side.TakenAt
 	}

@@ -1,4 +1,4 @@
-package snapshot
+package recovery
 
 import (
 	"context"
@@ -12,6 +12,7 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdfile"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/snapshot"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
@@ -36,17 +37,17 @@ func NewStaging(dir datadir.Dir) (*Staging, error) {
 func (w *Staging) path(name string) string { return filepath.Join(w.Dir.Recovery(w.Folder), name) }
 
 // Receive copies a snapshot in and verifies it. It returns the side file's CAs.
-func (w *Staging) Receive(ctx context.Context, source Source, token tlsutil.Token) (Verified, cluster.Trust, error) {
+func (w *Staging) Receive(ctx context.Context, source snapshot.Source, token tlsutil.Token) (snapshot.Verified, cluster.Trust, error) {
 	w.dropLeases = source.DropLeases
-	v, err := source.examine(ctx, token, nil, func() (_ string, err error) {
-		w.database, err = source.fetch(w.Dir, w.path(""), nil)
+	v, err := source.Examine(ctx, token, nil, func() (_ string, err error) {
+		w.database, err = source.Fetch(w.Dir, w.path(""), nil)
 		return w.database, err
 	})
 	if err == nil && v.Size%512 == sha256.Size {
 		err = os.Truncate(w.database, v.Size-sha256.Size)
 	}
 	testhook.Point("receive", "after")
-	return v, v.trust, err
+	return v, v.Trust, err
 }
 
 // Replay takes the database from this node's own data instead. etcd is stopped.

@@ -1,4 +1,4 @@
-package snapshot
+package recovery
 
 import (
 	"cmp"
@@ -10,11 +10,12 @@ import (
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/snapshot"
 )
 
 // Describe says what an operator must know of a snapshot before it is restored.
 // quota is this node's, or zero for none.
-func Describe(source Source, v Verified, quota int64, now time.Time) []string {
+func Describe(source snapshot.Source, v snapshot.Verified, quota int64, now time.Time) []string {
 	notes := []string{
 		fmt.Sprintf("The snapshot is sound, with %d keys at revision %d. %s", v.Keys, v.Revision, describeAge(source, v, now)),
 		describeLeases(v.Leases, source.DropLeases),
@@ -31,7 +32,7 @@ func Describe(source Source, v Verified, quota int64, now time.Time) []string {
 	return notes
 }
 
-func describeAge(source Source, v Verified, now time.Time) string {
+func describeAge(source snapshot.Source, v snapshot.Verified, now time.Time) string {
 	// A second is added so that a fresh one is not "taken now".
 	ago := func(at time.Time) string {
 		return humanize.RelTime(at, now.Add(time.Second), "ago", "from now") + ", at " + at.UTC().Format(time.RFC3339)

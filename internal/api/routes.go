@@ -1,0 +1,31 @@
+package api
+
+// ClusterHeader names the cluster of a streamed snapshot.
+const ClusterHeader = "X-Supervisor-Cluster"
+
+// Registration is the body of a POST to PathCertificates.
+type Registration struct {
+	Certificate string `json:"certificate"`
+}
+
+// The routes that the commands use.
+const (
+	PathInfo         = "/db/info"
+	PathSurvey       = "/v1/survey"
+	PathMembers      = "/v1/members/"
+	PathLeave        = "/v1/leave"
+	PathRejoin       = "/v1/rejoin"
+	PathCertificates = "/v1/certificates"
+	PathSnapshots    = "/v1/snapshots"
+	PathDefrag       = "/v1/defrag"
+	PathCompact      = "/v1/compact"
+
+	// These move whole databases and CAs, and exist on the unix socket only.
+	PathLocal         = "/v1/local/"
+	PathLocalSnapshot = PathLocal + "snapshot"
+	PathLocalObject   = PathLocal + "object"
+	PathLocalRecovery = PathLocal + "recovery"
+)
+
+// NoSuchRoute is the same in every release. By it the command line knows an older daemon.
+const NoSuchRoute = "there is no such route"
