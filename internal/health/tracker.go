@@ -73,8 +73,8 @@ func (b *Tracker) Update(f Facts, problems []problem.Problem, now time.Time) {
 		if e.message != p.Message {
 			e.message, e.steady = p.Message, now
 		}
-		due := now.Sub(e.steady) >= Settle || e.logged == "" && (now.Sub(e.since) >= Settle || conclusive(p.Reason))
-		if p.Reason == problem.WaitingForServers && now.Sub(e.since) < Settle+b.foundingWait {
+		due := now.Sub(e.steady) >= Settle || e.logged == "" && (now.Sub(e.since) >= Settle || p.Reason.Delay() == problem.AtOnce)
+		if p.Reason.Delay() == problem.AfterFounding && now.Sub(e.since) < Settle+b.foundingWait {
 			due = false
 		}
 		if e.logged == p.Message || !due {
@@ -139,15 +139,4 @@ func resolution(f Facts, k key) string {
 		return "this node has quorum again"
 	}
 	return string(k.reason) + " is no longer reported"
-}
-
-// conclusive reports whether a healthy node never passes through this reason.
-func conclusive(reason problem.Reason) bool {
-	switch reason {
-	case problem.ServerUnreachable, problem.WaitingForServers, problem.ReachedSelf, problem.CatchingUp, problem.PeerUnreachable,
-		problem.EtcdStarting, problem.EtcdFailed, problem.NoQuorum, problem.MemberUnreachable, problem.DataDamaged, problem.Superseded,
-		problem.CommandPending, problem.ClientsRefused, problem.SettingsDiffer, problem.TooFewVoters:
-		return false
-	}
-	return true
 }

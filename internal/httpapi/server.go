@@ -209,20 +209,7 @@ func AsFailure(err error) *api.Failure {
 		return failure
 	}
 	p := problem.Of(datadir.ReadableError(err), problem.EtcdFailed)
-	code := http.StatusServiceUnavailable
-	switch p.Reason {
-	case problem.Unauthorized, problem.TokenRejected:
-		code = http.StatusUnauthorized
-	case problem.Forbidden:
-		code = http.StatusForbidden
-	case problem.TooManyRequests:
-		code = http.StatusTooManyRequests
-	case problem.BadRequest:
-		code = http.StatusBadRequest
-	case problem.NotFound:
-		code = http.StatusNotFound
-	}
-	return api.NewFailure(code, p)
+	return api.NewFailure(p.Reason.HTTPStatus(), p)
 }
 
 func writeJSON[T any](w http.ResponseWriter, code int, body T) error {

@@ -28,13 +28,7 @@ type Problem struct {
 
 // New makes a problem with the reason's usual severity.
 func New(reason Reason, format string, args ...any) *Problem {
-	severity := Critical
-	switch reason {
-	case WaitingForServers, CatchingUp, EtcdStarting, MemberUnreachable, QuotaLow, UpkeepFailed, SnapshotFailed, CertificateExpiring,
-		CommandPending, SettingsDiffer, TooFewVoters:
-		severity = Warning
-	}
-	return &Problem{Reason: reason, Severity: severity, Message: fmt.Sprintf(format, args...)}
+	return &Problem{Reason: reason, Severity: reason.Severity(), Message: fmt.Sprintf(format, args...)}
 }
 
 // Subject tells apart problems that have the same reason.
