@@ -14,9 +14,9 @@ import (
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api/apiclient"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/clock"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
@@ -113,7 +113,7 @@ func (a *app) issue(ctx context.Context, leaf tlsutil.Leaf, force bool) error {
 	if leaf.CertFile == tlsutil.ClientFiles(dir).Cert || folder == dir.PKI("") {
 		return usageError{errors.New("that would overwrite one of the node's own certificates")}
 	}
-	if p := problem.OfUnsetClock(testhook.Now()); p != nil {
+	if p := problem.OfUnsetClock(clock.Now()); p != nil {
 		return p
 	}
 	client := apiclient.New(dir)
@@ -121,7 +121,7 @@ func (a *app) issue(ctx context.Context, leaf tlsutil.Leaf, force bool) error {
 	if err != nil {
 		return err
 	}
-	issued, err := authority.Serving.Obtain(leaf, testhook.Now())
+	issued, err := authority.Serving.Obtain(leaf, clock.Now())
 	if err != nil {
 		return err
 	}

@@ -12,9 +12,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/clock"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
@@ -41,7 +41,7 @@ func (c *Certificates) Run(ctx context.Context) {
 		c.Review()
 		// Renewal falls due with a third of the lifetime left.
 		wait := min(c.Lifetime/20, 10*time.Second)
-		if problem.OfUnsetClock(testhook.Now()) != nil {
+		if problem.OfUnsetClock(clock.Now()) != nil {
 			wait = time.Second
 		}
 		select {
@@ -61,7 +61,7 @@ func (c *Certificates) Run(ctx context.Context) {
 func (c *Certificates) Review() {
 	var expiring []problem.Problem
 	for _, cert := range tlsutil.List(c.Dir) {
-		if p := expiryProblem(cert, testhook.Now()); p != nil {
+		if p := expiryProblem(cert, clock.Now()); p != nil {
 			expiring = append(expiring, *p)
 		}
 	}

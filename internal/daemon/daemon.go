@@ -25,6 +25,7 @@ import (
 	"go.etcd.io/etcd/pkg/v3/notify"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/certs"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/clock"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
@@ -183,7 +184,7 @@ func build(ctx context.Context, o options, lock *datadir.Lock) (*node, error) {
 			Versions: Versions(o.version), Settings: commonSettings(s, shared),
 		},
 		Disk: n.disk, Etcd: flowEtcd{n.etcd, n}, Peers: flowPeers{n},
-		Now: testhook.Now, NewID: newID, Changed: n.events.Notify, Log: log,
+		Now: clock.Now, NewID: newID, Changed: n.events.Notify, Log: log,
 	})
 	n.clients = &clientPort{etcd: n.etcd, keys: n.keys, self: n.flow.Self}
 	n.peers = peer.New(peer.Config{
@@ -192,7 +193,7 @@ func build(ctx context.Context, o options, lock *datadir.Lock) (*node, error) {
 	})
 	n.leader = leader.New(leader.Config{
 		Policy: leader.Policy{EvictLearnerAfter: s.EvictLearnerAfter, EvictVoterAfter: s.EvictVoterAfter},
-		Self:   n.flow.Self, Etcd: leaderEtcd{n.etcd, n}, Peers: n.peers, Now: testhook.Now, Log: log,
+		Self:   n.flow.Self, Etcd: leaderEtcd{n.etcd, n}, Peers: n.peers, Now: clock.Now, Log: log,
 	})
 	n.store = &leader.Store{
 		Self: n.flow.Self, Etcd: leaderEtcd{n.etcd, n}, Peers: n.peers, Log: log,
@@ -351,7 +352,7 @@ func (n *node) route(ctx context.Context) {
 func (n *node) report(s *service) {
 	facts := n.facts()
 	problems := health.Problems(facts)
-	n.board.Update(facts, problems, testhook.Now())
+	n.board.Update(facts, problems, clock.Now())
 	s.update(statusLine(facts, problems), n.Live())
 	if serving := facts.Serving(); serving && !s.served {
 		s.served = true

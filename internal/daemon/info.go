@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/clock"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
@@ -44,7 +44,7 @@ func (n *node) Info(ctx context.Context, survey bool) (*api.Info, *api.Failure) 
 		facts = n.facts()
 	}
 	facts.Peers.Probes = append(fresh, facts.Peers.Probes...)
-	return health.Document(facts, n.board.Stamp(health.Problems(facts), testhook.Now()))
+	return health.Document(facts, n.board.Stamp(health.Problems(facts), clock.Now()))
 }
 
 // confirmedFacts returns a voter's facts after a read and a try of its client port.

@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/clock"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 )
 
 const (
@@ -48,7 +48,7 @@ func (n *node) watchMachine(ctx context.Context) {
 		}
 	}
 	facts := n.facts()
-	n.board.Update(facts, health.Problems(facts), testhook.Now())
+	n.board.Update(facts, health.Problems(facts), clock.Now())
 }
 
 // watchURLs keeps looking for a URL that is meant for this node and misses it.

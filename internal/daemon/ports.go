@@ -5,6 +5,7 @@ import (
 	"os"
 	"sync/atomic"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/clock"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc"
@@ -131,7 +132,7 @@ type flowEtcd struct {
 // been damaged while the node was off.
 func (e flowEtcd) Start(found bool) error {
 	// A member whose files are still valid starts without this write.
-	if err := e.node.keys.Refresh(); err != nil && !tlsutil.Usable(e.node.settings.DataDir, testhook.Now()) {
+	if err := e.node.keys.Refresh(); err != nil && !tlsutil.Usable(e.node.settings.DataDir, clock.Now()) {
 		return explain("write this node's certificates", err)
 	}
 	return e.Manager.Start(found)

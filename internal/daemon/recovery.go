@@ -13,6 +13,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/clock"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdfile"
@@ -21,7 +22,6 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/recovery"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/snapshot"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
@@ -78,7 +78,7 @@ func (r *recoveries) status(ctx context.Context) (_ wire.RecoveryStatus, unread 
 }
 
 func (r *recoveries) draft(ctx context.Context, rec *attempt) (plan api.RecoveryPlan, _ error) {
-	if p := problem.OfUnsetClock(testhook.Now()); p != nil {
+	if p := problem.OfUnsetClock(clock.Now()); p != nil {
 		return plan, p
 	}
 	self := r.flow.Self()
@@ -91,7 +91,7 @@ func (r *recoveries) draft(ctx context.Context, rec *attempt) (plan api.Recovery
 	}
 	slices.Sort(urls)
 	urls = slices.DeleteFunc(slices.Compact(urls), func(url string) bool { return url == "" || url == self.SupervisorURL })
-	s := recovery.Situation{Others: r.peers.RecoveryStatuses(ctx, urls), Offline: r.offline, Now: testhook.Now()}
+	s := recovery.Situation{Others: r.peers.RecoveryStatuses(ctx, urls), Offline: r.offline, Now: clock.Now()}
 	s.OnPeerPort = r.peers.OnPeerPort(ctx, self.Members.Without(self.MemberID))
 	for _, caller := range r.peers.PeerView().Callers {
 		if caller.Node.SpeaksFor(self.ClusterID, caller.Node.MemberID) {
@@ -194,7 +194,7 @@ func (r *recoveries) receive(ctx context.Context, rec *attempt, source snapshot.
 		return nil, datadir.Explain("copy the snapshot", err)
 	}
 	rec.origin = &recovery.Origin{Checksum: v.Checksum, ClusterID: v.ClusterID, Revision: v.Revision, IfEmpty: source.IfEmpty}
-	notes = recovery.Describe(source, v, r.shared.QuotaBackendBytes, testhook.Now())
+	notes = recovery.Describe(source, v, r.shared.QuotaBackendBytes, clock.Now())
 	switch current := r.keys.Authority(); {
 	case trust != nil:
 		authority, err := tlsutil.ParseAuthority(trust)
@@ -282,8 +282,8 @@ func (r *recoveries) Carry(ctx context.Context, id, actor string, report snapsho
 		s.Accepted, now.Served = s.Accepted.Max(own), max(now.Served, own.Revision)
 	}
 	report(api.Progress{Doing: "building the new cluster"})
-	s.At = testhook.Now().UTC().Truncate(time.Second)
-	s.Start = recovery.FirstRevision(testhook.Now(), max(now.Served, rec.plan.Served))
+	s.At = clock.Now().UTC().Truncate(time.Second)
+	s.Start = recovery.FirstRevision(clock.Now(), max(now.Served, rec.plan.Served))
 	built, err := rec.workshop.Build(ctx, r.flow.Self().NodeStatus, s.Start, rec.trust)
 	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return result, datadir.Explain("build the new cluster", err)

@@ -11,11 +11,11 @@ import (
 	"sync/atomic"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/clock"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
@@ -88,7 +88,7 @@ func (s *standby) close() {
 func (s *standby) report(trouble *problem.Problem) health.Facts {
 	s.problem.Store(trouble)
 	facts := s.facts()
-	s.board.Update(facts, health.Problems(facts), testhook.Now())
+	s.board.Update(facts, health.Problems(facts), clock.Now())
 	return facts
 }
 
@@ -105,7 +105,7 @@ func (s *standby) Ready(context.Context) bool { return false }
 // Info implements [httpapi.Reporter].
 func (s *standby) Info(context.Context, bool) (*api.Info, *api.Failure) {
 	facts := s.facts()
-	return health.Document(facts, s.board.Stamp(health.Problems(facts), testhook.Now()))
+	return health.Document(facts, s.board.Stamp(health.Problems(facts), clock.Now()))
 }
 
 // Metrics implements [httpapi.Reporter].

@@ -8,11 +8,11 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/clock"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdfile"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 )
 
 const (
@@ -87,7 +87,7 @@ func (m *Manager) account(end ending) *cluster.Exit {
 	end.cause = datadir.Readable(end.cause)
 	free, err := m.cfg.Spec.Dir.FreeBytes()
 	diskFull := err == nil && free < nearlyFull
-	exit := &cluster.Exit{Kind: classify(end, diskFull), Cause: end.cause, Streak: 1, RetryAt: testhook.Now()}
+	exit := &cluster.Exit{Kind: classify(end, diskFull), Cause: end.cause, Streak: 1, RetryAt: clock.Now()}
 
 	m.mu.Lock()
 	defer m.mu.Unlock()

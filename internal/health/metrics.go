@@ -7,9 +7,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/common/expfmt"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/clock"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
@@ -59,7 +59,7 @@ func WriteMetrics(w io.Writer, f Facts, figures Figures) error {
 	}
 	if !figures.Snapshot.IsZero() {
 		gauge("snapshot_age_seconds", "Age of this node's newest scheduled snapshot, or before the first, how long it has been a voter.").
-			WithLabelValues().Set(testhook.Now().Sub(figures.Snapshot).Seconds())
+			WithLabelValues().Set(clock.Now().Sub(figures.Snapshot).Seconds())
 		gauge("snapshot_due_timestamp_seconds", "When the next scheduled snapshot is, or was, due.").WithLabelValues().Set(float64(figures.NextSnapshot.Unix()))
 	}
 	counter("etcd_restarts_total", "Times that etcd ended without being asked to.").Add(float64(figures.Restarts))

@@ -16,10 +16,10 @@ import (
 	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/clock"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/peer"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
@@ -144,7 +144,7 @@ func (a *API) identify(r *http.Request, wanted []tlsutil.Role) (role tlsutil.Rol
 	if header == "" {
 		return "", "", err
 	}
-	err = a.failures.attempt(host(r), testhook.Now(), func() error {
+	err = a.failures.attempt(host(r), clock.Now(), func() error {
 		if given, err := tlsutil.ParseToken(presentedToken(r)); err != nil || !a.Keys.Token().Accepts(given) {
 			return problem.New(problem.Unauthorized, "the credentials are wrong")
 		}
@@ -158,7 +158,7 @@ func (c *connection) verify(authority *tlsutil.Authority, cert *x509.Certificate
 	defer c.mu.Unlock()
 	// Members keep a connection across renewals, and the handshake vouches for
 	// it. Anyone else's certificate stops working when it expires.
-	now := testhook.Now()
+	now := clock.Now()
 	if authority != nil && c.authority == authority && (c.role == tlsutil.RoleMember || now.Before(cert.NotAfter)) {
 		return c.role, nil
 	}
@@ -200,7 +200,7 @@ func (a *API) checkProof(r *http.Request) error {
 	case key == nil:
 		return problem.New(problem.WaitingForServers, "this node has no token yet")
 	}
-	return a.failures.attempt(host(r), testhook.Now(), func() error {
+	return a.failures.attempt(host(r), clock.Now(), func() error {
 		proof, _ := base64.StdEncoding.DecodeString(encoded)
 		if want, err := key.CallerProof(r.TLS); err != nil || !hmac.Equal(want, proof) {
 			return problem.New(problem.TokenRejected, "the proof does not match this cluster's token")
@@ -213,7 +213,7 @@ func (a *API) auditTrust(r *http.Request) {
 	// A joiner that cannot use them, for its clock or its disk, keeps asking.
 	a.sharing.Lock()
 	defer a.sharing.Unlock()
-	if now := testhook.Now(); a.sharedWith != host(r) || now.Sub(a.sharedAt) > time.Minute {
+	if now := clock.Now(); a.sharedWith != host(r) || now.Sub(a.sharedAt) > time.Minute {
 		a.sharedWith, a.sharedAt = host(r), now
 		logging.Audit(a.log, "share-trust", "token from "+host(r), host(r), logging.Done).Msg("gave the CAs to a node that proved the token")
 	}

@@ -13,6 +13,7 @@ import (
 	"slices"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/clock"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
@@ -53,7 +54,7 @@ func (w *Monitor) Handshake(ctx context.Context, urls []string) []wire.Handshake
 }
 
 func (w *Monitor) handshake(ctx context.Context, url string) wire.HandshakeResult {
-	sent := testhook.Now()
+	sent := clock.Now()
 	intro, err := w.exchangeProofs(ctx, url)
 	failure, refused := errors.AsType[*api.Failure](err)
 	g := wire.HandshakeResult{URL: url}
@@ -61,7 +62,7 @@ func (w *Monitor) handshake(ctx context.Context, url string) wire.HandshakeResul
 	case errors.Is(err, tlsutil.ErrSelf), err == nil && intro.Node.Instance == w.cfg.Self().Instance:
 		g.Self = true
 	case err == nil:
-		g.HandshakeReply, g.Skew = intro, skew(intro.Time, sent, testhook.Now())
+		g.HandshakeReply, g.Skew = intro, skew(intro.Time, sent, clock.Now())
 	case errors.Is(err, tlsutil.ErrForeignCA):
 		g.Fault = problem.New(problem.CAMismatch, "%s has another CA than the one that the token pins, so nothing was sent to it", url).Because(err.Error()).
 			Hintf("check the server setting, and compare the token with `supervisor token show` on a member")
@@ -88,7 +89,7 @@ func (w *Monitor) exchangeProofs(ctx context.Context, url string) (none wire.Han
 		return none, err
 	}
 	defer func() { _ = conn.Close() }()
-	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(testhook.Now().AddDate(-100, 0, 0)) })()
+	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(clock.Now().AddDate(-100, 0, 0)) })()
 	state := conn.(*tls.Conn).ConnectionState() //nolint:forcetypeassert // tls.Dialer says so.
 	if w.cfg.Keys.IsOwn(&state) {
 		sayGoodbye(ctx, conn, url)
@@ -161,7 +162,7 @@ func (w *Monitor) AnswerHandshake(ctx context.Context, conn *tls.ConnectionState
 	self, near := w.cfg.Self(), w.PeerView()
 	caHash := ""
 	reply.HandshakeReply = wire.HandshakeReply{
-		Node: self.NodeStatus, Time: testhook.Now(), InitialServers: w.cfg.InitialServers, History: self.History,
+		Node: self.NodeStatus, Time: clock.Now(), InitialServers: w.cfg.InitialServers, History: self.History,
 		MayFound: self.MayFound && len(near.Claims) == 0, Unidentified: near.Unidentified,
 	}
 	// A founder keeps its CAs to itself until it is sure to stay one.

@@ -7,9 +7,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/clock"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
@@ -23,7 +23,7 @@ func (w *Monitor) ping(ctx context.Context, url string, h wire.Ping) wire.ProbeR
 	defer cancel()
 	self := w.cfg.Self()
 	h.From, h.Gauges, h.History = self.NodeStatus, w.cfg.Etcd.Status().EtcdGauges, self.History
-	s := wire.ProbeResult{URL: url, At: testhook.Now()}
+	s := wire.ProbeResult{URL: url, At: clock.Now()}
 	reply, err := post[wire.PingReply](ctx, w.members, url+PathPing, h)
 	if err != nil {
 		s.Fault = explain(err)
@@ -31,7 +31,7 @@ func (w *Monitor) ping(ctx context.Context, url string, h wire.Ping) wire.ProbeR
 	}
 	s.Peer = reply.Node.WithHistory(reply.History)
 	if s.Fault = w.cfg.Self().OtherCluster(s.Peer); s.Fault == nil {
-		s.PingReply, s.Skew = reply, skew(reply.Time, s.At, testhook.Now())
+		s.PingReply, s.Skew = reply, skew(reply.Time, s.At, clock.Now())
 	}
 	return s
 }
@@ -61,7 +61,7 @@ func (w *Monitor) AnswerPing(ctx context.Context, h wire.Ping) wire.PingReply {
 			reply.Dialled[h.Dial[i]] = dial
 		}
 	}
-	self, now := w.cfg.Self(), testhook.Now()
+	self, now := w.cfg.Self(), clock.Now()
 	reply.Node, reply.History, reply.Time = self.NodeStatus, self.History, now
 	// Only a node that must find the others needs this. Beside a quorum that is
 	// one that has moved, or a voter that is cut off.
@@ -85,7 +85,7 @@ func (w *Monitor) PingAll(ctx context.Context, hellos map[string]wire.Ping) map[
 		go func() {
 			if url == self.SupervisorURL {
 				h.From = self.NodeStatus
-				results <- wire.ProbeResult{URL: url, At: testhook.Now(), PingReply: w.AnswerPing(ctx, h)}
+				results <- wire.ProbeResult{URL: url, At: clock.Now(), PingReply: w.AnswerPing(ctx, h)}
 				return
 			}
 			ctx, cancel := context.WithCancel(ctx)

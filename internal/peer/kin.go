@@ -10,9 +10,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/clock"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
@@ -35,7 +35,7 @@ func (w *Monitor) heardKin(k wire.PeerHistory) {
 		return
 	}
 	w.mu.Lock()
-	now := testhook.Now()
+	now := clock.Now()
 	maps.DeleteFunc(w.kin, func(_ string, c kinCaller) bool { return now.Sub(c.at) >= inTouchFor })
 	old, known := w.kin[k.URL]
 	room := known || len(w.kin) < maxTargets

@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/clock"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
@@ -85,7 +85,7 @@ func (w *Monitor) launch(ctx context.Context, calls *sync.WaitGroup) time.Durati
 		targets, planned = w.targets(self, near), self.NodeStatus
 	}
 	w.mu.Lock()
-	now, wait := testhook.Now(), presentEvery
+	now, wait := clock.Now(), presentEvery
 	before, news := len(w.probes), w.planned != planned
 	maps.DeleteFunc(w.probes, func(url string, _ *probe) bool { return targets[url].every == 0 })
 	changed := len(w.probes) != before || w.planned.ClusterID != planned.ClusterID

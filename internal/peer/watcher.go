@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/clock"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
@@ -87,7 +87,7 @@ func (w *Monitor) PeerView() wire.PeerView {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	now := testhook.Now()
+	now := clock.Now()
 	near := wire.PeerView{AllTried: w.planned.Instance != "" && w.planned.ClusterID == self.ClusterID}
 	near.Unidentified = unidentified
 	for _, url := range slices.Sorted(maps.Keys(w.probes)) {
@@ -129,7 +129,7 @@ func (w *Monitor) AnswerClaim(notice wire.Notice) (reply wire.Notice) {
 	}
 	claim := notice.Claim
 	w.mu.Lock()
-	now := testhook.Now()
+	now := clock.Now()
 	last, known := w.claims[claim]
 	if !known && len(w.claims) >= maxClaims {
 		delete(w.claims, slices.MinFunc(slices.Collect(maps.Keys(w.claims)), func(a, b wire.Claim) int { return w.claims[a].Compare(w.claims[b]) }))
@@ -151,7 +151,7 @@ func (w *Monitor) heard(card wire.NodeStatus, gauges cluster.EtcdGauges) {
 		return
 	}
 	w.mu.Lock()
-	now := testhook.Now()
+	now := clock.Now()
 	old := w.callers[card.Instance]
 	news := old.card != card || now.Sub(old.at) >= inTouchFor
 	maps.DeleteFunc(w.callers, func(_ cluster.Instance, c caller) bool { return now.Sub(c.at) >= inTouchFor })

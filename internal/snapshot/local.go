@@ -10,9 +10,9 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/clock"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
@@ -27,7 +27,7 @@ type Live struct {
 
 // write stores a snapshot at path, with its side file, once it is verified.
 func write(ctx context.Context, dir datadir.Dir, path string, live Live, authority *tlsutil.Authority, report Report) (Saved, error) {
-	began := testhook.Now().UTC().Truncate(time.Second)
+	began := clock.Now().UTC().Truncate(time.Second)
 	folder := filepath.Dir(path)
 	if err := datadir.MakeDir(folder); err != nil {
 		return Saved{}, err

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/clock"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
@@ -68,14 +68,14 @@ func (k *Scheduler) Run(ctx context.Context) {
 		if self := k.Self(); self.Phase != cluster.PhaseVoter {
 			*s = schedule{}
 			k.status.Store(nil)
-		} else if problem.OfUnsetClock(testhook.Now()) == nil {
+		} else if problem.OfUnsetClock(clock.Now()) == nil {
 			k.step(ctx, s, self)
 		}
 	}
 }
 
 func (k *Scheduler) step(ctx context.Context, s *schedule, self wire.LocalNode) {
-	settings, now := k.Settings.Snapshots, testhook.Now()
+	settings, now := k.Settings.Snapshots, clock.Now()
 	// A time in the future is from a clock that has since been set back.
 	if s.clusterID != self.ClusterID || s.newest.CreatedAt.After(now) {
 		*s = schedule{clusterID: self.ClusterID, newest: Entry{CreatedAt: now}}

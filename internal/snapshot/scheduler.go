@@ -14,6 +14,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/clock"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
@@ -104,7 +105,7 @@ func (k *Scheduler) store(ctx context.Context, kind Kind, report Report) (Saved,
 	}
 	self := k.Self()
 	sweepFolder(k.folder(), self.NodeStatus)
-	file := filepath.Join(k.folder(), nameFor(kind, self.NodeStatus, testhook.Now()))
+	file := filepath.Join(k.folder(), nameFor(kind, self.NodeStatus, clock.Now()))
 	live, err := k.Open(ctx)
 	if err != nil {
 		return Saved{}, err

@@ -2,13 +2,8 @@
 
 package testhook
 
-import "time"
-
 // Point marks a place where a crash must be survivable.
 func Point(_, _ string) {}
-
-// Now is the process's clock.
-func Now() time.Time { return time.Now() }
 
 // EtcdVersion returns the version to report.
 func EtcdVersion(actual string) string { return actual }

@@ -52,8 +52,8 @@ func Point(name, moment string) {
 	}
 }
 
-// Now is the process's clock.
-func Now() time.Time { return time.Now().Add(duration(clock)) }
+// ClockOffset is by how much the process's clock is to be wrong.
+func ClockOffset() time.Duration { return duration(clock) }
 
 // EtcdVersion returns the version to report.
 func EtcdVersion(actual string) string { return cmp.Or(os.Getenv(EnvEtcdVersion), actual) }

@@ -19,11 +19,11 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/clock"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 )
 
 // Files names a certificate, its key and the CA to check others against.
@@ -200,7 +200,7 @@ func (k *Keyring) storeAuthority(path string, authority *Authority) error {
 		return nil
 	}
 	if other, err := ParseAuthority(found); err == nil && other.CAHash() != authority.CAHash() {
-		kept, err := k.cfg.Dir.KeepKeys(found, testhook.Now())
+		kept, err := k.cfg.Dir.KeepKeys(found, clock.Now())
 		if err != nil {
 			return err
 		}
@@ -251,7 +251,7 @@ func (k *Keyring) refresh(authority *Authority) error {
 // adopt puts an authority to use in memory, which works on a full disk too.
 // While the clock is not set it signs nothing, and returns no certificates.
 func (k *Keyring) adopt(a *Authority) ([]*Issued, error) {
-	now := testhook.Now()
+	now := clock.Now()
 	if problem.OfUnsetClock(now) != nil {
 		k.current.Store(&credentials{authority: a, serving: stored(a.Serving, ServingFiles(k.cfg.Dir)), peer: stored(a.Peer, PeerFiles(k.cfg.Dir)), token: a.token, proofKey: a.key})
 		return nil, nil //nolint:nilerr // The join loop reports the clock.

@@ -7,7 +7,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/clock"
 )
 
 // What can be wrong with the certificate of a node that was called.
@@ -60,7 +60,7 @@ func (k *Keyring) MemberConfig() *tls.Config {
 		case !authority.Serving.Signed(leaf):
 			return ErrForeignCA
 		}
-		return authority.Serving.Verify(leaf, x509.ExtKeyUsageServerAuth, testhook.Now())
+		return authority.Serving.Verify(leaf, x509.ExtKeyUsageServerAuth, clock.Now())
 	})
 	cfg.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return k.peerCertificate() }
 	return cfg
@@ -105,7 +105,7 @@ func (k *Keyring) ProbeConfig(hosts []string) (*tls.Config, error) {
 		return nil, err
 	}
 	cfg := unverified(func(served *x509.Certificate, _ *tls.ConnectionState) error {
-		return authority.Serving.Verify(served, x509.ExtKeyUsageServerAuth, testhook.Now())
+		return authority.Serving.Verify(served, x509.ExtKeyUsageServerAuth, clock.Now())
 	})
 	cfg.Certificates = []tls.Certificate{issued.Certificate}
 	return cfg, nil
@@ -123,7 +123,7 @@ func (k *Keyring) PeerConfig() (*tls.Config, error) {
 		return nil, ErrNoTrust
 	}
 	return &tls.Config{
-		MinVersion: tls.VersionTLS13, Time: testhook.Now, Certificates: []tls.Certificate{*c.peer},
+		MinVersion: tls.VersionTLS13, Time: clock.Now, Certificates: []tls.Certificate{*c.peer},
 		RootCAs: c.authority.Peer.pool, ClientCAs: c.authority.Peer.pool, ClientAuth: tls.RequireAndVerifyClientCert,
 	}, nil
 }
