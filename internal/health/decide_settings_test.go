@@ -10,7 +10,7 @@ import (
 )
 
 func TestSettingsAgainstTheCluster(t *testing.T) {
-	refused := problem.New(problem.ServerUnreachable, "connection refused")
+	refused := &wire.Fault{Kind: wire.NoAnswer, Message: "connection refused"}
 	b := func(settings cluster.CommonSettings) wire.ProbeResult {
 		s := wire.ProbeResult{URL: "https://b:1"}
 		s.Node = wire.NodeStatus{Instance: "b", Phase: cluster.PhaseVoter, ClusterID: 7, MemberID: 2, Settings: settings}
@@ -31,7 +31,7 @@ func TestSettingsAgainstTheCluster(t *testing.T) {
 		"a member under another name": {sightings: []wire.ProbeResult{old, alias}},
 		"which may be the dead one":   {sightings: []wire.ProbeResult{{URL: old.URL, Fault: refused}, {URL: other, Fault: refused}}},
 		"a node that is about to join": {
-			sightings: []wire.ProbeResult{old, {URL: other, Fault: problem.New(problem.WaitingForServers, "not joined")}},
+			sightings: []wire.ProbeResult{old, {URL: other, Fault: &wire.Fault{Kind: wire.NotJoined, Message: "not joined"}}},
 		},
 	} {
 		f := serving("a", "b")

@@ -6,6 +6,7 @@ import (
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // mismatches reports contact with another cluster, in either direction.
@@ -32,9 +33,9 @@ func mismatches(f Facts) (problems []*problem.Problem) {
 		following := s.Peer.ClusterID == 0 && slices.Contains(self.Contacts, s.URL) && len(self.History.Signed()) > 0
 		switch {
 		case s.Fault == nil || following:
-		case s.Fault.Reason == problem.ClusterMismatch:
+		case s.Fault.Kind == wire.OtherCluster:
 			problems = append(problems, problem.New(problem.ClusterMismatch, "the node at %s belongs to another cluster", s.URL).Because(s.Fault.Cause).Hintf(hint))
-		case s.Fault.Reason == problem.Superseded && self.History.Replaces(s.Peer.ClusterID):
+		case s.Fault.Kind == wire.AcrossRecovery && self.History.Replaces(s.Peer.ClusterID):
 			p := problem.New(problem.Superseded, "the node at %s still belongs to the cluster that this one replaced", s.URL).AsWarning().
 				Hintf("it follows by itself, unless `supervisor status` there says why not")
 			p.Member = cluster.HostPort(s.URL)

@@ -197,6 +197,6 @@ func foreign(r StateFile, o Observation) bool {
 	return slices.ContainsFunc(slices.Concat(o.Settings.Servers, o.Settings.InitialServers), func(url string) bool {
 		s, _ := o.Peers.At(url)
 		listed := r.Phase.IsMember() && slices.ContainsFunc(r.Members, func(m cluster.Member) bool { return m.SupervisorURL == url })
-		return s.Fault != nil && s.Fault.Reason == problem.ClusterMismatch && !listed
+		return s.Fault != nil && s.Fault.Kind == wire.OtherCluster && !listed
 	})
 }

@@ -88,7 +88,7 @@ func leads(r StateFile, o Observation) []string {
 func fault(r StateFile, g wire.HandshakeResult) *problem.Problem {
 	switch {
 	case g.Fault != nil || g.Self:
-		return g.Fault
+		return g.Fault.Problem()
 	case r.ClusterID != 0 && g.Node.ClusterID != 0 && g.Node.ClusterID != r.ClusterID && !g.History.Replaces(r.ClusterID):
 		return problem.New(problem.ClusterMismatch, "%s belongs to cluster %s, and this node to cluster %s", g.URL, g.Node.ClusterID, r.ClusterID).
 			Hintf("correct the server setting, or run `supervisor rejoin --force` to give up this node's data and join that cluster")
@@ -189,7 +189,7 @@ func nobodyHasACluster(o Observation) bool {
 		}
 		others++
 		// With a full token, the greeting ends at the other node's lack of a CA.
-		lacksCA := g.Fault != nil && g.Fault.Reason == problem.WaitingForServers
+		lacksCA := g.Fault != nil && g.Fault.Kind == wire.NotJoined
 		waits := g.Fault == nil && !g.MayFound && g.Node.Phase == cluster.PhaseDiscovering
 		if !lacksCA && !waits {
 			return false

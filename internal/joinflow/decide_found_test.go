@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
@@ -53,7 +52,7 @@ func TestAnAgreementBeginsAnewAfterARestartOrASilence(t *testing.T) {
 		t.Errorf("after a restart it has lasted %s", got)
 	}
 	silent := agreeing(at(5), "")
-	silent.Handshakes[1].Fault = problem.New(problem.ServerUnreachable, "no answer in time")
+	silent.Handshakes[1].Fault = &wire.Fault{Kind: wire.NoAnswer, Message: "no answer in time"}
 	if got := first.after(silent, at(4)).after(agreeing(at(9), "first"), at(8)).Lasted; got != 0 {
 		t.Errorf("after a silence it has lasted %s", got)
 	}

@@ -306,7 +306,7 @@ func (r *Runner) describe(members cluster.Members) wire.LocalNode {
 	rec := r.record
 	self := wire.LocalNode{
 		NodeStatus: r.card(), Members: members, ObservedAt: rec.ObservedAt, Problem: r.problem, Pending: pendingProblem(rec, r.obstacle),
-		History: rec.History, Contacts: rec.Contacts, Uninformed: rec.Uninformed, VoterSince: rec.VoterSince,
+		History: rec.History, Contacts: rec.Contacts, Uninformed: rec.Uninformed, VoterSince: rec.VoterSince, Cloned: r.cloned != nil,
 	}
 	if r.quorumAt.After(self.ObservedAt) {
 		self.ObservedAt = r.quorumAt

@@ -296,9 +296,9 @@ func refuse(p *problem.Problem) Decision {
 // undecided asks the sender to try again.
 func undecided(p *problem.Problem) Decision { return Decision{Answer: new(wire.Unknown(p))} }
 
-func unreachable(from, to, url string, fault *problem.Problem) *problem.Problem {
+func unreachable(from, to, url string, fault *wire.Fault) *problem.Problem {
 	reason := problem.PeerUnreachable
-	if fault.Reason == problem.ClockSkew {
+	if fault.Kind == wire.ClocksDiffer {
 		reason = problem.ClockSkew
 	}
 	address := cluster.HostPort(url)

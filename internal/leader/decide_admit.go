@@ -81,7 +81,7 @@ func conflicts(req wire.Request, o Observation) (replaced cluster.Members, refus
 // gave, and that raft will flow both ways between it and each live voter.
 func checkNetwork(from wire.NodeStatus, o Observation) *problem.Problem {
 	s := o.Survey.Newcomer
-	elsewhere := problem.New(problem.PeerUnreachable, "another node answers there")
+	elsewhere := &wire.Fault{Kind: wire.NoAnswer, Message: "another node answers there"}
 	switch {
 	case s.Fault != nil:
 		return unreachable(o.Self.Name, from.Name, from.SupervisorURL, s.Fault)
@@ -95,13 +95,13 @@ func checkNetwork(from wire.NodeStatus, o Observation) *problem.Problem {
 	}
 	for _, m := range o.View.Members.Voters().Where(o.confirmed) {
 		switch in := o.Survey.Members[m.ID].Dialled[from.PeerURL]; {
-		case in.Fault != nil:
-			return unreachable(m.Name, from.Name, from.PeerURL, in.Fault)
+		case in.Fault() != nil:
+			return unreachable(m.Name, from.Name, from.PeerURL, in.Fault())
 		case in.Instance != from.Instance:
 			return unreachable(m.Name, from.Name, from.PeerURL, elsewhere)
 		}
-		if out := s.Dialled[m.PeerURL]; out.Fault != nil {
-			return unreachable(from.Name, m.Name, m.PeerURL, out.Fault)
+		if out := s.Dialled[m.PeerURL]; out.Fault() != nil {
+			return unreachable(from.Name, m.Name, m.PeerURL, out.Fault())
 		}
 	}
 	if self, _ := o.View.Members.Find(o.View.MemberID); !o.confirmed(self) {

@@ -65,9 +65,9 @@ func nobodyAnswers(self wire.LocalNode, near wire.PeerView) *problem.Problem {
 		case s.Fault == nil && s.Node.Instance == self.Instance:
 		case s.Fault == nil:
 			faults = append(faults, s.URL+": in phase "+string(s.Node.Phase))
-		case s.Fault.Reason == problem.ClockSkew:
+		case s.Fault.Kind == wire.ClocksDiffer:
 			return problem.New(problem.ClockSkew, "%s: %s", s.URL, s.Fault.Message).Because(s.Fault.Cause).Hintf("%s", s.Fault.Hint)
-		case s.Fault.Reason == problem.ClusterMismatch:
+		case s.Fault.Kind == wire.OtherCluster:
 			return problem.New(problem.ClusterMismatch, "%s belongs to another cluster than the one that this node is joining", s.URL).Because(s.Fault.Cause).
 				Hintf("correct the server setting, or run `supervisor rejoin --force` to join that cluster instead")
 		default:

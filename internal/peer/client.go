@@ -23,6 +23,7 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 // The routes between supervisors.
@@ -123,15 +124,14 @@ var errNotSupervisor = errors.New("not a supervisor's API")
 
 // explain reduces an error to a few words that stay the same from one attempt to
 // the next, and keeps the whole as the cause.
-func explain(err error) *problem.Problem {
+func explain(err error) *wire.Fault {
 	if ip, found := loopbackBehindName(err); found {
-		return problem.New(problem.ServerUnreachable, "connection refused, as the name leads to %s on the caller's machine", ip).
-			Because(err.Error())
+		return &wire.Fault{Kind: wire.NoAnswer, Message: fmt.Sprintf("connection refused, as the name leads to %s on the caller's machine", ip), Cause: err.Error()}
 	}
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err
 	}
-	reason, words := problem.ServerUnreachable, "the connection failed"
+	kind, words := wire.NoAnswer, "the connection failed"
 	failure, refused := errors.AsType[*api.Failure](err)
 	invalid, badCert := errors.AsType[x509.CertificateInvalidError](err)
 	dns, badName := errors.AsType[*net.DNSError](err)
@@ -141,12 +141,14 @@ func explain(err error) *problem.Problem {
 	_, badChain := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
 	case errors.Is(err, tlsutil.ErrNotJoined):
-		reason, words = problem.WaitingForServers, err.Error()
+		kind, words = wire.NotJoined, err.Error()
 	case errors.Is(err, tlsutil.ErrForeignCA):
-		reason, words = problem.ClusterMismatch, err.Error()
+		kind, words = wire.OtherCluster, err.Error()
 	case badCert && invalid.Reason == x509.Expired, refused && failure.Reason == problem.ClockSkew:
-		return problem.New(problem.ClockSkew, "one side's certificate is not valid by the other's clock").Because(err.Error()).
-			Hintf("set the clocks of both machines, for example with `timedatectl set-ntp true`")
+		return &wire.Fault{
+			Kind: wire.ClocksDiffer, Message: "one side's certificate is not valid by the other's clock", Cause: err.Error(),
+			Hint: "set the clocks of both machines, for example with `timedatectl set-ntp true`",
+		}
 	case refused:
 		words = "it answers " + string(failure.Reason)
 	case badName:
@@ -162,7 +164,7 @@ func explain(err error) *problem.Problem {
 	case system, errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		words = "the connection was closed"
 	}
-	return problem.New(reason, "%s", words).Because(err.Error())
+	return &wire.Fault{Kind: kind, Message: words, Cause: err.Error()}
 }
 
 // loopbackBehindName recognises a call to a host name that /etc/hosts gives an

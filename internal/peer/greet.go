@@ -64,14 +64,20 @@ func (w *Monitor) handshake(ctx context.Context, url string) wire.HandshakeResul
 	case err == nil:
 		g.HandshakeReply, g.Skew = intro, skew(intro.Time, sent, clock.Now())
 	case errors.Is(err, tlsutil.ErrForeignCA):
-		g.Fault = problem.New(problem.CAMismatch, "%s has another CA than the one that the token pins, so nothing was sent to it", url).Because(err.Error()).
-			Hintf("check the server setting, and compare the token with `supervisor token show` on a member")
+		g.Fault = &wire.Fault{
+			Kind: wire.OtherCA, Message: url + " has another CA than the one that the token pins, so nothing was sent to it", Cause: err.Error(),
+			Hint: "check the server setting, and compare the token with `supervisor token show` on a member",
+		}
 	case errors.Is(err, errImpostor), refused && failure.Reason == problem.TokenRejected:
-		g.Fault = problem.New(problem.TokenRejected, "%s does not have the same token as this node", url).Because(err.Error()).
-			Hintf("set token to the output of `supervisor token show` on a member, and restart. A proxy in between must pass TLS through")
+		g.Fault = &wire.Fault{
+			Kind: wire.WrongToken, Message: url + " does not have the same token as this node", Cause: err.Error(),
+			Hint: "set token to the output of `supervisor token show` on a member, and restart. A proxy in between must pass TLS through",
+		}
 	case refused && failure.Reason == problem.TooManyRequests:
-		g.Fault = problem.New(problem.TooManyRequests, "%s has had too many wrong credentials from this address", url).
-			Hintf("check the token; this node keeps trying")
+		g.Fault = &wire.Fault{
+			Kind: wire.RateLimited, Message: url + " has had too many wrong credentials from this address",
+			Hint: "check the token; this node keeps trying",
+		}
 	case refused && failure.Reason == problem.WaitingForServers:
 		g.Fault = explain(tlsutil.ErrNotJoined)
 	default:

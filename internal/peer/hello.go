@@ -30,7 +30,7 @@ func (w *Monitor) ping(ctx context.Context, url string, h wire.Ping) wire.ProbeR
 		return s
 	}
 	s.Peer = reply.Node.WithHistory(reply.History)
-	if s.Fault = w.cfg.Self().OtherCluster(s.Peer); s.Fault == nil {
+	if s.Fault = w.cfg.Self().Stranger(s.Peer); s.Fault == nil {
 		s.PingReply, s.Skew = reply, skew(reply.Time, s.At, clock.Now())
 	}
 	return s
@@ -123,7 +123,7 @@ func (w *Monitor) Look(ctx context.Context, members cluster.Members) []wire.Prob
 	for i, s := range sightings {
 		// A member that has moved is not at its listed peer URL.
 		if !s.Answered() || s.Node.PeerURL == members[i].PeerURL {
-			sightings[i].PeerFault = dials[i].Fault
+			sightings[i].PeerFault = dials[i].Fault()
 		}
 	}
 	return sightings
@@ -172,15 +172,15 @@ func (w *Monitor) dialPeer(ctx context.Context, peerURL string) wire.Dial {
 	defer cancel()
 	config, err := w.cfg.Keys.PeerConfig()
 	if err != nil {
-		return wire.Dial{Fault: explain(err)}
+		return wire.Dial{Problem: explain(err).Problem()}
 	}
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, peerURL+"/raft/probing", http.NoBody)
 	if err != nil {
-		return wire.Dial{Fault: explain(err)}
+		return wire.Dial{Problem: explain(err).Problem()}
 	}
 	resp, err := newClient(config, nil).Do(req)
 	if err != nil {
-		return wire.Dial{Fault: explain(err)}
+		return wire.Dial{Problem: explain(err).Problem()}
 	}
 	_ = resp.Body.Close()
 	return wire.Dial{Instance: cluster.Instance(resp.Header.Get(instanceHeader))}

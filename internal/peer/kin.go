@@ -12,7 +12,6 @@ import (
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/clock"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
@@ -99,7 +98,7 @@ func (w *Monitor) recoveryStatus(ctx context.Context, url string) wire.RecoveryS
 	}
 	// Without a common CA, the token still gets an introduction.
 	fault := explain(err)
-	if w.cfg.Keys.Token().IsSet() && (w.cfg.Keys.Authority() == nil || fault.Reason == problem.ClusterMismatch) {
+	if w.cfg.Keys.Token().IsSet() && (w.cfg.Keys.Authority() == nil || fault.Kind == wire.OtherCluster) {
 		ctx, cancel := context.WithTimeout(ctx, pingTimeout)
 		defer cancel()
 		g := w.handshake(ctx, url)
@@ -108,7 +107,7 @@ func (w *Monitor) recoveryStatus(ctx context.Context, url string) wire.RecoveryS
 			return wire.RecoveryStatus{Self: true}
 		case g.Fault == nil:
 			return wire.RecoveryStatus{Node: g.Node, History: g.History}
-		case fault.Reason != problem.ClusterMismatch:
+		case fault.Kind != wire.OtherCluster:
 			fault = g.Fault
 		}
 	}
@@ -126,7 +125,7 @@ func (w *Monitor) OnPeerPort(ctx context.Context, members cluster.Members) (aliv
 	calls.Wait()
 	for i, dial := range dials {
 		// With an instance, it is a joiner that answers in etcd's place.
-		if dial.Fault == nil && dial.Instance == "" {
+		if dial.Fault() == nil && dial.Instance == "" {
 			alive = append(alive, members[i].ID)
 		}
 	}

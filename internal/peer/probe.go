@@ -10,7 +10,6 @@ import (
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/clock"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
@@ -45,7 +44,7 @@ type probe struct {
 	// it would cost a connection, and could overtake it.
 	owed      bool
 	underWay  int
-	peerFault *problem.Problem
+	peerFault *wire.Fault
 	dialled   time.Time
 	// trusted is when the peer port was last above suspicion. Every start and
 	// election casts some, which is not worth a handshake.
@@ -115,7 +114,7 @@ func (w *Monitor) launch(ctx context.Context, calls *sync.WaitGroup) time.Durati
 			if p.last.Node.SpeaksFor(self.ClusterID, t.member.ID) {
 				peerURL = p.last.Node.PeerURL
 			}
-			calls.Go(func() { w.notePeer(p, now, w.dialPeer(ctx, peerURL).Fault) })
+			calls.Go(func() { w.notePeer(p, now, w.dialPeer(ctx, peerURL).Fault()) })
 		}
 	}
 	w.mu.Unlock()
@@ -201,7 +200,7 @@ func (w *Monitor) call(ctx context.Context, p *probe, url string, t target, self
 		return
 	}
 	w.note(p, s)
-	if t.claimed && s.Fault != nil && (s.Fault.Reason == problem.WaitingForServers || s.Fault.Reason == problem.ClusterMismatch) {
+	if t.claimed && s.Fault != nil && (s.Fault.Kind == wire.NotJoined || s.Fault.Kind == wire.OtherCluster) {
 		ctx, cancel := context.WithTimeout(ctx, pingTimeout)
 		defer cancel()
 		notice := wire.Notice{Claim: wire.Claim{ClusterID: self.ClusterID, From: self.SupervisorURL}}
@@ -246,7 +245,7 @@ func (w *Monitor) note(p *probe, s wire.ProbeResult) {
 	}
 }
 
-func (w *Monitor) notePeer(p *probe, dialled time.Time, fault *problem.Problem) {
+func (w *Monitor) notePeer(p *probe, dialled time.Time, fault *wire.Fault) {
 	w.mu.Lock()
 	// A dial that times out ends just after the next has begun, and still counts.
 	current := !p.dialled.IsZero() && (p.dialled.Equal(dialled) || fault != nil && p.dialled.Sub(dialled) >= presentEvery)
@@ -260,6 +259,6 @@ func (w *Monitor) notePeer(p *probe, dialled time.Time, fault *problem.Problem) 
 	}
 }
 
-func sameFault(a, b *problem.Problem) bool {
+func sameFault(a, b *wire.Fault) bool {
 	return a == b || a != nil && b != nil && a.Message == b.Message
 }

@@ -161,7 +161,7 @@ func PlanForce(s Situation) (api.RecoveryPlan, *problem.Problem) {
 // begin settles which cluster is replaced: only one that this node is part of. A
 // machine that is no longer listed, or a copy of a running node's disk, makes a safe drill.
 func (s Situation) begin() (plan api.RecoveryPlan) {
-	plan.Copy = s.Self.Problem != nil && s.Self.Problem.Reason == problem.Cloned
+	plan.Copy = s.Self.Cloned
 	for _, start := range s.Self.History {
 		plan.Served = max(plan.Served, start.Start)
 	}

@@ -20,7 +20,7 @@ func (s Situation) existing() string {
 		return "a cluster runs at " + s.SignsOfLife[0]
 	}
 	for _, o := range s.Others {
-		otherCAs := o.Fault != nil && (o.Fault.Reason == problem.CAMismatch || o.Fault.Reason == problem.ClusterMismatch)
+		otherCAs := o.Fault != nil && (o.Fault.Kind == wire.OtherCA || o.Fault.Kind == wire.OtherCluster)
 		if o.Node.ClusterID != 0 || o.Recovering || otherCAs {
 			return "a cluster runs at " + o.URL
 		}

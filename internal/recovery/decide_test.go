@@ -13,7 +13,7 @@ import (
 func TestOnlyOneNodeRestoresUnasked(t *testing.T) {
 	const first, second = "https://a:1", "https://b:1"
 	silent := func(url string) wire.RecoveryStatus {
-		return wire.RecoveryStatus{URL: url, Fault: problem.New(problem.ServerUnreachable, "connection refused")}
+		return wire.RecoveryStatus{URL: url, Fault: &wire.Fault{Kind: wire.NoAnswer, Message: "connection refused"}}
 	}
 	both := []string{first, second}
 	for name, c := range map[string]struct {
@@ -61,7 +61,7 @@ func TestARecoveryBesideMembersThatDoNotAnswer(t *testing.T) {
 			m := cluster.Member{ID: cluster.ID(2 + i), Name: other}
 			m.SupervisorURL = "https://" + other + ":1"
 			s.Self.Members = append(s.Self.Members, m)
-			survivor := wire.RecoveryStatus{URL: m.SupervisorURL, Fault: problem.New(problem.ServerUnreachable, "no answer in time")}
+			survivor := wire.RecoveryStatus{URL: m.SupervisorURL, Fault: &wire.Fault{Kind: wire.NoAnswer, Message: "no answer in time"}}
 			if other == "b" && c.bAnswers {
 				survivor.Fault = nil
 				survivor.Node = wire.NodeStatus{NodeID: "b", Phase: cluster.PhaseVoter, ClusterID: 7, MemberID: m.ID, Endpoints: m.Endpoints}

@@ -98,7 +98,7 @@ func (s Situation) silentServers() []string {
 	var silent []string
 	for _, o := range s.Others {
 		// That reason is from a node that has answered, and has no cluster.
-		if o.Fault != nil && o.Fault.Reason != problem.WaitingForServers {
+		if o.Fault != nil && o.Fault.Kind != wire.NotJoined {
 			silent = append(silent, cluster.HostPort(o.URL)+" ("+o.Fault.Message+")")
 		}
 	}

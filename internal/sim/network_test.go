@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
@@ -27,7 +26,7 @@ func (p *process) trusts(other *process) bool {
 	return other != nil && p.m.disk.trust != nil && slices.Equal(p.m.disk.trust, other.m.disk.trust)
 }
 
-var refused = problem.New(problem.ServerUnreachable, "connection refused")
+var refused = &wire.Fault{Kind: wire.NoAnswer, Message: "connection refused"}
 
 func (p *process) ping(url string, h wire.Ping) wire.ProbeResult {
 	s := wire.ProbeResult{URL: url, At: p.w.now}
@@ -38,7 +37,7 @@ func (p *process) ping(url string, h wire.Ping) wire.ProbeResult {
 	}
 	self := other.flow.Self()
 	s.Peer = self.WithHistory(self.History)
-	if s.Fault = p.flow.Self().OtherCluster(s.Peer); s.Fault != nil {
+	if s.Fault = p.flow.Self().Stranger(s.Peer); s.Fault != nil {
 		return s
 	}
 	if s.Node, s.Members = self.NodeStatus, self.Members; h.Confirm && self.Phase.IsMember() {
@@ -46,7 +45,7 @@ func (p *process) ping(url string, h wire.Ping) wire.ProbeResult {
 		s.Confirmed = err == nil && other.etcd.ready
 	}
 	for _, peerURL := range h.Dial {
-		dial := wire.Dial{Fault: refused}
+		dial := wire.Dial{Problem: refused.Problem()}
 		for _, m := range p.w.machines {
 			if m.p != nil && m.p.endpoints.PeerURL == peerURL && !p.w.cut(other.m, m) {
 				dial = wire.Dial{Instance: m.p.flow.Self().Instance}
@@ -193,7 +192,7 @@ func (p *process) Send(ctx context.Context, url string, req wire.Request) wire.A
 			return answer
 		}
 	}
-	return wire.Unknown(refused)
+	return wire.Unknown(refused.Problem())
 }
 
 func (w *world) serve(ctx context.Context, p *process, req wire.Request) wire.Answer {

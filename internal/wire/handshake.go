@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // HandshakeReply is what a node tells a caller that has proved the token.
@@ -24,7 +23,7 @@ type HandshakeReply struct {
 // HandshakeResult is the result of first contact with one URL.
 type HandshakeResult struct {
 	URL   string
-	Fault *problem.Problem
+	Fault *Fault
 	// Self means that the URL leads back to this process.
 	Self bool
 	Skew time.Duration

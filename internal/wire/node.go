@@ -52,6 +52,8 @@ type LocalNode struct {
 	VoterSince time.Time
 	// MayFound means that nothing on this node speaks of an existing cluster.
 	MayFound bool
+	// Cloned means that this data directory is a copy of that of a running node.
+	Cloned bool
 	// Problem is what the join loop is waiting for, if it is waiting.
 	Problem *problem.Problem
 	// Pending is an operator's command that has not taken effect yet.
@@ -63,18 +65,18 @@ func (c NodeStatus) WithHistory(l cluster.History) PeerHistory {
 	return PeerHistory{URL: c.SupervisorURL, ClusterID: c.ClusterID, History: l, Serving: c.Etcd.Serving()}
 }
 
-// OtherCluster says why a node does not count as one of this node's cluster, if so.
-func (s LocalNode) OtherCluster(k PeerHistory) *problem.Problem {
+// Stranger says why a node does not count as one of this node's cluster, if so.
+func (s LocalNode) Stranger(k PeerHistory) *Fault {
 	cause := "its cluster ID is " + k.ClusterID.String()
 	switch {
 	case s.ClusterID == 0 || k.ClusterID == 0 || s.ClusterID == k.ClusterID:
 		return nil
 	case s.History.Replaces(k.ClusterID):
-		return problem.New(problem.Superseded, "it still belongs to the cluster that this one replaced").Because(cause)
+		return &Fault{Kind: AcrossRecovery, Message: "it still belongs to the cluster that this one replaced", Cause: cause}
 	case k.History.Replaces(s.ClusterID):
-		return problem.New(problem.Superseded, "it belongs to the cluster that replaced this one").Because(cause)
+		return &Fault{Kind: AcrossRecovery, Message: "it belongs to the cluster that replaced this one", Cause: cause}
 	}
-	return problem.New(problem.ClusterMismatch, "it belongs to another cluster").Because(cause)
+	return &Fault{Kind: OtherCluster, Message: "it belongs to another cluster", Cause: cause}
 }
 
 // CloneProblem reports that a node's identity is in use at another URL.

@@ -43,10 +43,14 @@ type LastSeen struct {
 
 // Dial is the result of trying a peer port.
 type Dial struct {
-	Fault *problem.Problem `json:"fault,omitempty"`
+	// Problem is the released form of the fault; read it through Fault.
+	Problem *problem.Problem `json:"fault,omitempty"`
 	// Instance is set when a joiner answered in place of etcd.
 	Instance cluster.Instance `json:"instance,omitempty"`
 }
+
+// Fault is why the port did not answer, or nil.
+func (d Dial) Fault() *Fault { return faultFrom(d.Problem) }
 
 // ProbeResult is the result of one Hello.
 type ProbeResult struct {
@@ -55,14 +59,14 @@ type ProbeResult struct {
 	At time.Time
 	// Fault is why there was no reply. Its message is a few words, such as
 	// "connection refused".
-	Fault *problem.Problem
+	Fault *Fault
 	PingReply
 	// Peer is set for a reply from any cluster, even one that is a Fault.
 	Peer PeerHistory
 	// Skew is by how much the other clock is surely ahead of ours.
 	Skew time.Duration
 	// PeerFault is why the peer port of the member at this URL did not answer.
-	PeerFault *problem.Problem
+	PeerFault *Fault
 }
 
 // Answered reports whether the Hello got a reply.
@@ -71,5 +75,5 @@ func (s ProbeResult) Answered() bool { return s.Fault == nil && s.Node.Instance 
 // Unreached reports whether the Hello failed before the other side could learn
 // anything. A stranger that is refused for its certificate was reached.
 func (s ProbeResult) Unreached() bool {
-	return s.Fault != nil && (s.Fault.Reason == problem.ServerUnreachable || s.Fault.Reason == problem.ClockSkew)
+	return s.Fault != nil && (s.Fault.Kind == NoAnswer || s.Fault.Kind == ClocksDiffer)
 }

@@ -2,7 +2,6 @@ package wire
 
 import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // PeerHistory is what another node knows of recoveries.
@@ -16,8 +15,8 @@ type PeerHistory struct {
 
 // RecoveryStatus is one node's answer to the survey before a recovery.
 type RecoveryStatus struct {
-	URL   string           `json:"-"`
-	Fault *problem.Problem `json:"-"`
+	URL   string `json:"-"`
+	Fault *Fault `json:"-"`
 	// Self means that the URL leads to the node that asks.
 	Self    bool            `json:"-"`
 	Node    NodeStatus      `json:"card"`

@@ -80,6 +80,18 @@ type Answer struct {
 	Problem   *problem.Problem `json:"problem,omitempty"`
 }
 
+// SenderIsCopy reports whether the leader found the sender's identity in use elsewhere.
+//
+// The released protocol says this, and the next two facts, only through the problem's
+// reason. These methods are the one place where that is read.
+func (a Answer) SenderIsCopy() bool { return a.Problem != nil && a.Problem.Reason == problem.Cloned }
+
+// LacksVoters reports whether the request failed because too few voters are there.
+func (a Answer) LacksVoters() bool { return a.Problem != nil && a.Problem.Reason == problem.NoQuorum }
+
+// NoSuchMember reports whether the leader knows no member by the name that was asked for.
+func (a Answer) NoSuchMember() bool { return a.Problem != nil && a.Problem.Reason == problem.NotFound }
+
 // Unknown is the answer when no verdict could be had.
 func Unknown(p *problem.Problem) Answer { return Answer{Outcome: OutcomeUnknown, Problem: p} }
 
