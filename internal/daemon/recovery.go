@@ -82,13 +82,9 @@ func (r *recoveries) draft(ctx context.Context, rec *attempt) (plan api.Recovery
 		return plan, p
 	}
 	self := r.flow.Self()
-	urls := slices.Concat(r.settings.Servers, r.settings.InitialServers, self.Contacts)
-	for _, m := range self.Members {
-		urls = append(urls, m.SupervisorURL)
-	}
-	for _, card := range r.peers.PeerView().Nodes() {
-		urls = append(urls, card.SupervisorURL)
-	}
+	peers := r.peers.PeerView()
+	peers.Claims = nil // Anybody can send a claim, so a silent claimant must not count as a missing member.
+	urls := wire.MemberURLs(slices.Concat(r.settings.Servers, r.settings.InitialServers), self, peers)
 	slices.Sort(urls)
 	urls = slices.DeleteFunc(slices.Compact(urls), func(url string) bool { return url == "" || url == self.SupervisorURL })
 	s := recovery.Situation{Others: r.peers.RecoveryStatuses(ctx, urls), Offline: r.offline, Now: clock.Now()}

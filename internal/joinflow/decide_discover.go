@@ -65,23 +65,8 @@ func seekTrust(r StateFile, o Observation) Decision {
 
 // leads are the URLs at which a member may be found.
 func leads(r StateFile, o Observation) []string {
-	urls := slices.Concat(o.Settings.Servers, o.Settings.InitialServers)
-	others := slices.Clone(r.Contacts)
-	for _, m := range r.Members {
-		others = append(others, m.SupervisorURL)
-	}
-	for _, claim := range o.Peers.Claims {
-		others = append(others, claim.From)
-	}
-	for _, caller := range o.Peers.Callers {
-		others = append(others, caller.Node.SupervisorURL)
-	}
-	for _, url := range others {
-		if url != "" && url != o.Self.SupervisorURL && !slices.Contains(urls, url) {
-			urls = append(urls, url)
-		}
-	}
-	return urls
+	self := wire.LocalNode{NodeStatus: o.Self, Contacts: r.Contacts, Members: r.Members}
+	return wire.MemberURLs(slices.Concat(o.Settings.Servers, o.Settings.InitialServers), self, o.Peers)
 }
 
 // fault is what is wrong with one greeting, if anything.
