@@ -11,11 +11,9 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/joinflow"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/peer"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/snapshot"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
 const (
@@ -29,7 +27,7 @@ func (n *node) facts() health.Facts {
 	return health.Facts{
 		Self: n.flow.Self(), Etcd: n.etcd.Status(), Peers: n.peers.PeerView(), Machine: n.machine.Load(), ClientPort: n.clients.problem(),
 		Expected: n.expectations(), Misdirected: n.misdirected.Load(),
-		Chores: slices.Concat(n.etcd.Problems(), n.store.Problems(), n.snapshots.Problems(), n.certs.Problems()),
+		Chores: slices.Concat(n.etcd.Problems(), n.leader.Problems(), n.snapshots.Problems(), n.certs.Problems()),
 	}
 }
 
@@ -50,67 +48,10 @@ func (n *node) Metrics(ctx context.Context, w io.Writer) error {
 	return err
 }
 
-// Membership answers a request, or passes it on.
-func (n *node) Membership(ctx context.Context, req wire.Request) wire.Answer {
-	ctx, cancel := context.WithTimeout(ctx, peer.RequestTimeout)
-	defer cancel()
-	return n.leader.Submit(ctx, req)
-}
-
-// Remove serves `member remove`. It looks the name up once and then removes that
-// member ID, so neither a retry nor a delayed request can hit a later namesake.
-func (n *node) Remove(ctx context.Context, target string, force bool, actor string) (api.Result, error) {
-	self := n.flow.Self()
-	req := wire.Request{Op: wire.OpFind, From: self.NodeStatus, Target: target, Force: force, Actor: actor + " on " + self.Name}
-	found, err := n.insist(ctx, req)
-	if err != nil {
-		return api.Result{}, err
-	}
-	req.Op, req.Found = wire.OpRemove, found.Member
-	if _, err := n.insist(ctx, req); err != nil {
-		return api.Result{}, err
-	}
-	if found.Outcome == wire.OutcomeRemoved {
-		return api.Result{Message: found.Member.Name + " was already removed"}, nil
-	}
-	return api.Result{Changed: true, Message: "removed " + found.Member.Name + "; it stays out until `supervisor rejoin` is run on it"}, nil
-}
-
-// insist repeats a step of `member remove` until it has a verdict. The member to
-// remove may be the leader that has just died, so an election is waited out.
-func (n *node) insist(ctx context.Context, req wire.Request) (wire.Answer, error) {
-	patience, cancel := context.WithTimeout(ctx, n.electionPatience())
-	defer cancel()
-	for {
-		answer := n.Membership(ctx, req)
-		if answer.Outcome == wire.OutcomeRefused {
-			return answer, refusal(answer.Problem)
-		} else if answer.Outcome != wire.OutcomeUnknown {
-			return answer, nil
-		}
-		select {
-		case <-time.After(100 * time.Millisecond):
-		case <-patience.Done():
-			p := *answer.Problem
-			p.Message = unconfirmed(req) + ": " + p.Message
-			return answer, &p
-		}
-	}
-}
-
 // electionPatience is how long a command waits for a new leader. Followers wait for
 // up to two election timeouts, and as long again after a split vote.
 func (n *node) electionPatience() time.Duration {
 	return max(5*time.Second, 5*n.shared.ElectionTimeout)
-}
-
-// unconfirmed says what follows from a step that got no verdict. A look-up changes
-// nothing, but a removal may be in raft's log already.
-func unconfirmed(req wire.Request) string {
-	if req.Op == wire.OpFind {
-		return "cannot remove " + req.Target
-	}
-	return "the removal of " + req.Target + " is not confirmed, and may still take effect"
 }
 
 // Leave serves `leave`.

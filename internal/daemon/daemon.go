@@ -71,7 +71,7 @@ type node struct {
 
 	keys    *tlsutil.Keyring
 	etcd    *etcdproc.Manager
-	peers   *peer.Monitor
+	peers   *peer.Peers
 	flow    *joinflow.Runner
 	leader  *leader.Runner
 	certs   *certs.Certificates
@@ -83,7 +83,6 @@ type node struct {
 	listeningSince time.Time
 
 	disk       *disk
-	store      *leader.Store
 	snapshots  *snapshot.Scheduler
 	recoveries *recoveries
 	// offline marks a command that stands in for the daemon; see RunOffline.
@@ -160,53 +159,24 @@ func build(ctx context.Context, o options, lock *datadir.Lock) (*node, error) {
 	}
 	n.certs = &certs.Certificates{Keys: n.keys, Lifetime: s.NodeCertLifetime, Dir: s.DataDir}
 	n.disk, n.recoveries = &disk{dir: s.DataDir, name: record.Name, snapshotDir: s.Snapshots.Dir, keys: n.keys}, &recoveries{node: n}
-	n.etcd = etcdproc.New(etcdproc.Config{
-		HangTimeout: s.HangTimeout, Log: log, Changed: n.events.Notify,
-		Spec: child.Spec{
-			Dir: s.DataDir, Name: record.Name, Endpoints: n.network.Endpoints,
-			PeerListen: n.network.PeerListen, ClientListen: n.network.ClientListen,
-			CompactionRetention: s.CompactionRetention, Args: s.EtcdArgs, Debug: s.LogLevel <= zerolog.DebugLevel,
-		},
-	})
+	n.etcd = n.newEtcd(record.Name)
 	shared, err := child.Shared(s.EtcdArgs)
 	if err != nil {
 		return nil, err
 	}
 	n.shared = shared
-	n.flow = joinflow.New(joinflow.Config{
-		File: record, Stored: stored, Held: offline, NodeIP: n.network.NodeIP,
-		Settings: joinflow.Settings{
-			ClusterInit: s.ClusterInit, Servers: s.Servers, InitialServers: s.InitialServers,
-			FoundingWait: s.FoundingWait, Quota: shared.QuotaBackendBytes, LostCluster: o.lostCluster,
-		},
-		Card: wire.NodeStatus{
-			Instance: cluster.Instance(rand.Text()), Endpoints: n.network.Endpoints,
-			Versions: Versions(o.version), Settings: commonSettings(s, shared),
-		},
-		Disk: n.disk, Etcd: flowEtcd{n.etcd, n}, Peers: flowPeers{n},
-		Now: clock.Now, NewID: newID, Changed: n.events.Notify, Log: log,
-	})
+	n.flow = n.newFlow(record, stored, o)
 	n.clients = &clientPort{etcd: n.etcd, keys: n.keys, self: n.flow.Self}
-	n.peers = peer.New(peer.Config{
-		Self: n.flow.Self, Etcd: n.etcd, Keys: n.keys, Servers: s.Servers, InitialServers: s.InitialServers,
-		Unidentified: n.connections.LongestUnidentified, Changed: n.events.Notify, NextEvent: n.events.Receive,
-	})
-	n.leader = leader.New(leader.Config{
-		Policy: leader.Policy{EvictLearnerAfter: s.EvictLearnerAfter, EvictVoterAfter: s.EvictVoterAfter},
-		Self:   n.flow.Self, Etcd: leaderEtcd{n.etcd, n}, Peers: n.peers, Now: clock.Now, Log: log,
-	})
-	n.store = &leader.Store{
-		Self: n.flow.Self, Etcd: leaderEtcd{n.etcd, n}, Peers: n.peers, Log: log,
-		Retention: s.CompactionRetention, ElectionPatience: 2 * n.electionPatience(),
-	}
-	n.snapshots = &snapshot.Scheduler{Settings: s, Self: n.flow.Self, Etcd: n.etcd, Keys: n.keys, Log: log}
+	n.peers = n.newPeers()
+	n.leader = n.newLeader()
+	n.snapshots = n.newSnapshots()
 	n.flowTurned.Store(new(time.Now()))
 	n.leaderTurned.Store(new(time.Now()))
 	return n, nil
 }
 
 func (n *node) services() httpapi.Services {
-	return httpapi.Services{Node: n, Keys: n.keys, Peers: n.peers, Snapshots: n.snapshots, Recoveries: n.recoveries, Store: n.store, Issued: n.certs.Review}
+	return httpapi.Services{Node: n, Keys: n.keys, Peers: n.peers, Snapshots: n.snapshots, Recoveries: n.recoveries, Store: n.leader, Issued: n.certs.Review}
 }
 
 func newID() cluster.ID {
@@ -282,7 +252,7 @@ func (n *node) run(process context.Context, listeners []net.Listener, service *s
 	loops.Go(func() { n.watchURLs(ctx) })
 	loops.Go(func() { n.peers.Run(ctx) })
 	loops.Go(func() { n.certs.Run(ctx) })
-	loops.Go(func() { n.store.Run(ctx) })
+	loops.Go(func() { n.leader.Run(ctx) })
 	loops.Go(func() { n.snapshots.Run(ctx) })
 	loops.Go(func() {
 		n.onEvents(ctx, func() {

@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
@@ -79,21 +78,4 @@ func (n *node) confirmedFacts(ctx context.Context) health.Facts {
 		facts.Peers.Probes = append(look(), facts.Peers.Probes...)
 	}
 	return facts
-}
-
-// survey has every member prove that it serves. A member that cannot counts as
-// unreachable, even while raft still has a connection to it.
-func (n *node) survey(ctx context.Context) []wire.ProbeResult {
-	self, hellos := n.flow.Self(), map[string]wire.Ping{}
-	for _, m := range self.Members.Without(self.MemberID) {
-		hellos[m.SupervisorURL] = wire.Ping{Confirm: true}
-	}
-	var sightings []wire.ProbeResult
-	for _, s := range n.peers.PingAll(ctx, hellos) {
-		serves := s.Confirmed && !s.Node.Etcd.RefusesClients
-		s.PeerFault = s.Fault
-		s.Node.Etcd.Quorum, s.Node.Etcd.Ready = serves, serves
-		sightings = append(sightings, s)
-	}
-	return slices.Clip(sightings)
 }

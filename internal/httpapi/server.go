@@ -69,7 +69,7 @@ type Store interface {
 type Services struct {
 	Node       Node
 	Keys       *tlsutil.Keyring
-	Peers      *peer.Monitor
+	Peers      *peer.Peers
 	Snapshots  *snapshot.Scheduler
 	Recoveries Recoveries
 	Store      Store
@@ -96,7 +96,7 @@ func NewServer(services Services, logger zerolog.Logger) *http.Server {
 
 // NewClaimServer returns the API of a command that stands in for the daemon. It hears
 // claims, and answers no greeting, which could let another node found a cluster.
-func NewClaimServer(peers *peer.Monitor, logger zerolog.Logger) *http.Server {
+func NewClaimServer(peers *peer.Peers, logger zerolog.Logger) *http.Server {
 	a := &API{Services: Services{Peers: peers}, log: logger}
 	routes := chi.NewRouter()
 	routes.Use(limitBody)

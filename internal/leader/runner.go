@@ -34,6 +34,7 @@ type Peers interface {
 
 // Config is what a Runner needs.
 type Config struct {
+	Store  *Store
 	Policy Policy
 	Self   func() wire.LocalNode
 	Etcd   Etcd
@@ -48,6 +49,7 @@ const maxRounds = 32
 
 // Runner carries out decisions, on whichever node leads.
 type Runner struct {
+	*Store
 	cfg Config
 	// turn is held for the rounds of one request, and guards memory.
 	turn   chan struct{}
@@ -56,7 +58,7 @@ type Runner struct {
 
 // New returns a Runner.
 func New(cfg Config) *Runner {
-	return &Runner{cfg: cfg, turn: make(chan struct{}, 1), memory: newMemory()}
+	return &Runner{Store: cfg.Store, cfg: cfg, turn: make(chan struct{}, 1), memory: newMemory()}
 }
 
 // Submit answers a request, here or by passing it towards the leader.

@@ -32,7 +32,7 @@ type StoreEtcd interface {
 type Store struct {
 	Self      func() wire.LocalNode
 	Etcd      StoreEtcd
-	Peers     *peer.Monitor
+	Peers     *peer.Peers
 	Retention time.Duration
 	// ElectionPatience is how long a command waits for a leader that will take it on.
 	ElectionPatience time.Duration

@@ -105,23 +105,6 @@ func (d *disk) Measure(ctx context.Context) (cluster.Position, error) {
 	return workshop.Measure(ctx)
 }
 
-// leaderEtcd is the view of the child for the loops that run on the leader.
-type leaderEtcd struct {
-	*etcdproc.Manager
-	node *node
-}
-
-// Change first does what the change would otherwise break.
-func (e leaderEtcd) Change(ctx context.Context, c cluster.Change) error {
-	switch c.Kind {
-	case cluster.ChangeHandOver:
-		e.node.peers.PauseVoters(ctx)
-	case cluster.ChangeRemove:
-		e.node.store.BeforeRemoval(ctx)
-	}
-	return e.Manager.Change(ctx, c)
-}
-
 // flowEtcd is the join loop's view of the child.
 type flowEtcd struct {
 	*etcdproc.Manager
