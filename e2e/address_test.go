@@ -204,7 +204,7 @@ func TestAdmissionChecks(t *testing.T) {
 		b.startWith(testhook.EnvClock+"="+offset).waitFailure(problem.ClockSkew, a.URL(), "more than 30s")
 		b.stop()
 	}
-	b.startWith(testhook.EnvEtcdVersion+"=3.6.5").waitFailure(problem.VersionSkew, "3.6.5", "3.7.4")
+	b.startWith(testhook.EnvEtcdVersion+"=3.6.5").waitFailure(problem.VersionSkew, "3.6.5", "3.7.5")
 	// It has its certificates now, so it is the leader that must notice.
 	b.stop().startWith(testhook.EnvClock+"=2m").waitFailure(problem.ClockSkew, "the clock of b is more than 30s ahead")
 	b.stop().startWith(testhook.EnvClock+"=-3h").waitFailure(problem.ClockSkew, "not valid by the other's clock")

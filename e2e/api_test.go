@@ -111,7 +111,7 @@ func TestCommands(t *testing.T) {
 	s.want(a.cli("status"), 1, "not running")
 	s.want(a.cli("token", "show"), 1, "has not joined")
 	s.want(a.cli("wait", "--timeout", "100ms"), 1, "gave up", "not running")
-	s.want(s.supervisor("version"), 0, "etcd 3.7.4")
+	s.want(s.supervisor("version"), 0, "etcd 3.7.5")
 
 	startAll(a, b)
 	s.want(a.cli("wait", "--voters", "2"), 0, "2 of 2 voters")
