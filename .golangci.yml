@@ -35,33 +35,45 @@ linters:
           msg: a decision gets the time from its observation
     depguard:
       rules:
-        decisions:
-          files: ["**/decide*.go", "**/internal/cluster/*.go", "!$test"]
+        decisions-and-values:
+          files: ["**/decide*.go", "**/internal/cluster/*.go", "**/internal/problem/*.go", "**/internal/wire/*.go",
+                  "**/internal/api/*.go", "!$test"]
           list-mode: strict
-          allow: [cmp$, errors$, fmt$, maps$, math$, net$, net/netip$, net/url$, regexp$, slices$, strconv$, strings$, time$,
-                  github.com/etcdsupervisor/etcd-supervisor/internal/cluster$]
+          allow: [cmp$, errors$, fmt$, maps$, math$, net$, net/http$, net/netip$, net/url$, regexp$, slices$, strconv$,
+                  strings$, time$,
+                  github.com/etcdsupervisor/etcd-supervisor/internal/api$,
+                  github.com/etcdsupervisor/etcd-supervisor/internal/cluster$,
+                  github.com/etcdsupervisor/etcd-supervisor/internal/problem$,
+                  github.com/etcdsupervisor/etcd-supervisor/internal/wire$]
         loops-are-only-joined-at-the-top:
           files: ["**/internal/**", "!**/internal/daemon/**", "!**/internal/sim/**"]
           deny:
             - pkg: github.com/etcdsupervisor/etcd-supervisor/internal/joinflow
-            - pkg: github.com/etcdsupervisor/etcd-supervisor/internal/membership
-            - pkg: github.com/etcdsupervisor/etcd-supervisor/internal/upkeep
+            - pkg: github.com/etcdsupervisor/etcd-supervisor/internal/leader
+            - pkg: github.com/etcdsupervisor/etcd-supervisor/internal/recovery
+            - pkg: github.com/etcdsupervisor/etcd-supervisor/internal/certs
             - pkg: github.com/etcdsupervisor/etcd-supervisor/internal/daemon
-        backup-is-a-loop-with-routes:
-          files: ["**/internal/**", "!**/internal/daemon/**", "!**/internal/httpapi/**", "!**/internal/sim/**"]
+        snapshots-are-streamed-and-restored:
+          files: ["**/internal/**", "!**/internal/daemon/**", "!**/internal/httpapi/**", "!**/internal/api/apiclient/**",
+                  "!**/internal/recovery/**", "!**/internal/sim/**"]
           deny:
-            - pkg: github.com/etcdsupervisor/etcd-supervisor/internal/backup
+            - pkg: github.com/etcdsupervisor/etcd-supervisor/internal/snapshot
         services-do-not-serve:
-          files: ["**/internal/**", "!**/internal/daemon/**", "!**/internal/devcluster/**"]
+          files: ["**/internal/**", "!**/internal/daemon/**"]
           deny:
             - pkg: github.com/etcdsupervisor/etcd-supervisor/internal/httpapi
+        settings-do-not-link-etcd:
+          files: ["**/internal/config/*.go", "!$test"]
+          deny:
+            - pkg: github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc
+            - pkg: go.etcd.io/etcd/server
         only-the-child-runs-etcd:
           files: ["**/*.go", "!**/internal/etcdproc/child/**"]
           deny:
             - pkg: go.etcd.io/etcd/server/v3/embed
   exclusions:
     rules:
-      - path-except: (/decide[a-z_]*|internal/cluster/[a-z]*)\.go$
+      - path-except: (/decide[a-z_]*|internal/(cluster|problem|wire|api)/[a-z_]*)\.go$
         linters: [forbidigo]
       # Tests name their own commands and addresses, and end with their context.
       - path: (_test\.go$|^bench/)
