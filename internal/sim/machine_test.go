@@ -119,10 +119,7 @@ func (w *world) start(m *machine) {
 		Card: wire.NodeStatus{Instance: cluster.Instance(w.newID().String()), Endpoints: m.endpoints},
 		Disk: p, Etcd: p, Peers: p, Now: now, NewID: w.newID, Changed: func() {}, Log: zerolog.Nop(),
 	})
-	p.leader = leader.New(leader.Config{
-		Policy: leader.Policy{EvictLearnerAfter: 2 * time.Second, EvictVoterAfter: 4 * time.Second},
-		Self:   p.flow.Self, Etcd: p, Peers: p, Now: now, Log: zerolog.Nop(),
-	})
+	p.leader = p.newLeader()
 	w.tell(m, "starts")
 }
 
@@ -233,7 +230,7 @@ func (p *process) step(most int) {
 			break
 		}
 	}
-	p.leader.Tick(ctx)
+	p.tickLeader(ctx)
 	select {
 	case v := <-p.verdict:
 		p.verdict = nil
@@ -256,7 +253,7 @@ func (p *process) narrate(d joinflow.Decision) {
 		return
 	}
 	if d.Event != "" {
-		p.w.tell(p.m, "%s: %s", d.Save.Phase, d.Event)
+		p.w.tell(p.m, "%s: %s", p.m.disk.record.Phase, d.Event)
 	}
 	switch d.Act {
 	case joinflow.ActIdle, joinflow.ActRetry:
