@@ -14,8 +14,8 @@ type object map[string]json.RawMessage
 //
 // A later release may add fields without a new format, if older ones can ignore
 // them. They are carried over, so that going back for a while loses nothing.
-func (r StateFile) Encode(previous []byte) ([]byte, error) {
-	text, err := json.Marshal(r)
+func (f StateFile) Encode(previous []byte) ([]byte, error) {
+	text, err := json.Marshal(f)
 	if err != nil {
 		return nil, err
 	}

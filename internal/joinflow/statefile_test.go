@@ -3,6 +3,7 @@ package joinflow
 import (
 	"encoding/json"
 	"errors"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -11,7 +12,7 @@ import (
 
 const voter = `{"format":1,"nodeID":"n","name":"a","phase":"voter","neverFound":true,"clusterID":"c1","memberID":"a1"`
 
-func TestBadRecordsAreRefused(t *testing.T) {
+func TestBadStateFilesAreRefused(t *testing.T) {
 	if _, err := ParseStateFile([]byte(voter + `,"addedLater":1}`)); err != nil {
 		t.Fatal(err)
 	}
@@ -25,7 +26,7 @@ func TestBadRecordsAreRefused(t *testing.T) {
 	}
 }
 
-func FuzzRecord(f *testing.F) {
+func FuzzStateFile(f *testing.F) {
 	f.Add([]byte(voter + `,"members":[{"memberID":"a1","name":"a"}],"nodeIP":"::1"}`))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		record, err := ParseStateFile(text)
@@ -62,5 +63,23 @@ func TestUnknownFieldsOutlastASave(t *testing.T) {
 	plain, _ := json.MarshalIndent(r, "", "  ")
 	if again, _ := r.Encode(plain); string(again) != string(plain)+"\n" {
 		t.Errorf("without unknown fields the text is %s", again)
+	}
+}
+
+// Earlier releases kept every field in every phase, and left some behind.
+func TestLeftOverFieldsAreDropped(t *testing.T) {
+	const leftOver = `,"formerMemberID":"f","rolledBack":"x","makeCAs":true,"voterSince":"2026-01-02T03:04:05Z"}`
+	for phase, want := range map[cluster.Phase]Stage{
+		cluster.PhaseDiscovering: Discovering{MustNotFound: true},
+		cluster.PhaseJoining:     Joining{Place: Place{ClusterID: 0xc1, MemberID: 0xa1}, Former: 0xf},
+		cluster.PhaseRemoved:     Removed{Place: Place{ClusterID: 0xc1, MemberID: 0xa1}, MustNotFound: true},
+	} {
+		file, err := ParseStateFile([]byte(voter + `,"phase":"` + string(phase) + `"` + leftOver))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := file.decode(address{}).Stage; !reflect.DeepEqual(got, want) {
+			t.Errorf("%s is read as %+v", phase, got)
+		}
 	}
 }
