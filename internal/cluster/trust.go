@@ -1,4 +1,10 @@
 package cluster
 
-// Trust is a cluster's CAs and secret, encoded. Only tlsutil looks inside.
+import "fmt"
+
+// Trust is a cluster's CAs, their private keys and the token's secret, encoded. Only
+// package tlsutil looks inside.
 type Trust []byte
+
+// Format implements [fmt.Formatter], so that no verb can print the keys.
+func (Trust) Format(state fmt.State, _ rune) { _, _ = fmt.Fprint(state, "[redacted]") }
