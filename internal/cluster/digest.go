@@ -7,39 +7,32 @@ type Digest struct {
 	Hash uint32 `json:"hash"`
 }
 
-// Comparison is what the members' digests show. etcd's alarm cannot be taken at
-// its word: its periodic check blames whoever differs from the leader, and
-// rebuilding that member from a damaged leader would spread the damage.
+// Comparison is what the members' digests show.
+//
+// etcd's own alarm cannot be taken at its word. Its periodic check blames whoever differs
+// from the leader, and rebuilding that member from a damaged leader would spread the damage.
 type Comparison struct {
 	// Odd are the members that differ from a majority of the voters.
 	Odd Members
-	// Split means that they differ, and no majority agrees.
+	// Split means that every voter has a digest, and no majority agrees.
 	Split bool
-	// Alike means that every voter has the same digest.
+	// Alike means that every voter has a digest, and no member differs.
 	Alike bool
 }
 
-// Compare compares the digests of those members that have caught up.
-func Compare(members Members, gauges map[ID]EtcdGauges) (c Comparison) {
-	known := members.Where(func(m Member) bool { return gauges[m.ID].Digest != Digest{} })
-	voters, heard := len(members.Voters()), len(known.Voters())
-	for _, m := range known {
-		odd := known.Where(func(other Member) bool { return gauges[other.ID].Digest != gauges[m.ID].Digest })
-		if heard-len(odd.Voters()) >= Quorum(voters) {
-			return Comparison{Odd: odd, Alike: len(odd) == 0 && heard == voters}
+// Compare compares the digests of those members that have one.
+func Compare(members Members, gauges map[ID]EtcdGauges) Comparison {
+	digestOf := func(m Member) Digest { return gauges[m.ID].Digest }
+	known := members.Where(func(m Member) bool { return digestOf(m) != Digest{} })
+	voters := len(members.Voters())
+	allVotersKnown := len(known.Voters()) == voters
+
+	for _, candidate := range known {
+		odd := known.Where(func(m Member) bool { return digestOf(m) != digestOf(candidate) })
+		agreeing := len(known.Voters()) - len(odd.Voters())
+		if agreeing >= Quorum(voters) {
+			return Comparison{Odd: odd, Alike: allVotersKnown && len(odd) == 0}
 		}
 	}
-	return Comparison{Split: heard == voters}
+	return Comparison{Split: allVotersKnown}
 }
-
-// Fullness is the share of its quota that a database takes.
-func (g EtcdGauges) Fullness() float64 {
-	if g.Quota == 0 {
-		return 0
-	}
-	return float64(g.DBSize) / float64(g.Quota)
-}
-
-// LowQuota is the Fullness from which a database is reported, and defragmented
-// for a smaller gain.
-const LowQuota = 0.8

@@ -40,7 +40,8 @@ type EtcdSummary struct {
 // Serving reports whether clients get answers from this member.
 func (s EtcdSummary) Serving() bool { return s.State == EtcdRunning && s.Ready && s.Quorum }
 
-// EtcdGauges are the figures that change all the time and so wake nobody.
+// EtcdGauges are the figures that change all the time. They are kept apart from
+// EtcdSummary, a change of which wakes the loops and is told to the other nodes at once.
 type EtcdGauges struct {
 	// Applied is a raft index, and Revision is at least that of its entry.
 	Applied   uint64 `json:"applied,omitempty"`
@@ -56,6 +57,18 @@ type EtcdGauges struct {
 	// Digest is computed only while AlarmCorrupt keeps the store from changing.
 	Digest Digest `json:"digest,omitzero"`
 }
+
+// Fullness is the share of its quota that a database takes.
+func (g EtcdGauges) Fullness() float64 {
+	if g.Quota == 0 {
+		return 0
+	}
+	return float64(g.DBSize) / float64(g.Quota)
+}
+
+// LowQuota is the Fullness from which a database is reported, and is defragmented even
+// for a small gain.
+const LowQuota = 0.8
 
 // ChoreTimeout bounds work that goes through a whole database.
 const ChoreTimeout = 15 * time.Minute
@@ -84,7 +97,7 @@ type EtcdStatus struct {
 	Term      uint64 `json:"term,omitempty"`
 	// QuorumError is why the latest linearizable read failed.
 	QuorumError string `json:"quorumError,omitempty"`
-	// Members is the local list, which only Quorum vouches for.
+	// Members is this member's own copy of the list. It may be stale unless Quorum is set.
 	Members Members `json:"members,omitempty"`
 	// Records are those of the members that etcd lists or has removed. A View also
 	// has that of the ID which it was asked about.
@@ -115,103 +128,4 @@ type View struct {
 	// Spent reports that the ID asked about was once removed, so that etcd
 	// will never list it again.
 	Spent bool `json:"spent,omitempty"`
-}
-
-// ExitKind classifies the end of a child.
-type ExitKind string
-
-// The kinds of exit. Only ExitRolledBack speaks against the data by itself.
-const (
-	// ExitExpelled means that etcd believes it was removed. It also does so
-	// when a message for one member reaches another, so only a quorum can tell.
-	ExitExpelled ExitKind = "expelled"
-	// ExitCrashed is any failure that is not understood. It may be a wrong setting
-	// or a bug as well as damage, so only Exit.Files can tell.
-	ExitCrashed    ExitKind = "crashed"
-	ExitRolledBack ExitKind = "rolled-back"
-	ExitDiskFull   ExitKind = "disk-full"
-	ExitPortInUse  ExitKind = "port-in-use"
-	// ExitLocked means that another program has the database or the WAL.
-	ExitLocked ExitKind = "locked"
-	// ExitEnvironment covers signals, hangs, permissions, limits and settings.
-	ExitEnvironment ExitKind = "environment"
-)
-
-// Exit describes the end of a child.
-type Exit struct {
-	Kind ExitKind
-	// Cause is the child's first fatal line.
-	Cause string
-	// Streak counts the exits of this kind in a row.
-	Streak int
-	// RetryAt is the earliest time for the next start.
-	RetryAt time.Time
-	// Files is nil unless etcd has crashed so often that its files were examined.
-	Files *Examination
-}
-
-// Damaged reports whether etcd keeps crashing, and a check has found damage in its files.
-func (e *Exit) Damaged() bool {
-	return e != nil && e.Files != nil && e.Files.Verdict == FilesDamaged
-}
-
-// Evidence returns etcd's own words, and what the check of its files adds to them.
-func (e *Exit) Evidence() string {
-	if e.Files == nil || e.Files.Detail == "" || e.Files.Detail == e.Cause {
-		return e.Cause
-	}
-	return e.Cause + "; the check of the files says: " + e.Files.Detail
-}
-
-// FilesVerdict is the result of a check of the database and the WAL.
-type FilesVerdict string
-
-// The verdicts.
-const (
-	FilesSound   FilesVerdict = "sound"
-	FilesDamaged FilesVerdict = "damaged"
-	// FilesUnchecked means that the check did not get to its end.
-	FilesUnchecked FilesVerdict = "unchecked"
-)
-
-// Examination is what a check of etcd's files has shown.
-type Examination struct {
-	Verdict FilesVerdict
-	// Detail is the damage that was found, or what stopped the check.
-	Detail string
-}
-
-// Data describes the etcd directory while etcd is not running.
-type Data struct {
-	// Present means that the directory holds any file at all.
-	Present bool
-	// ClusterID and MemberID come from the WAL, and are zero without a readable one.
-	ClusterID, MemberID ID
-	// Committed means that the log holds a committed entry, or may.
-	Committed bool
-	// Damage is why the WAL could not be read.
-	Damage string
-	// DBSize is the least that the database can count towards a quota.
-	DBSize int64
-}
-
-// ChangeKind is one of the things that the leader can do to the cluster.
-type ChangeKind string
-
-// The changes.
-const (
-	ChangeAdd      ChangeKind = "add"
-	ChangePromote  ChangeKind = "promote"
-	ChangeAddress  ChangeKind = "update-address"
-	ChangeRemove   ChangeKind = "remove"
-	ChangeHandOver ChangeKind = "hand-over"
-)
-
-// Change is one membership change. The child makes it only while it is still
-// leader in Term and still has the list Basis, on which it was judged safe.
-type Change struct {
-	Kind   ChangeKind `json:"kind"`
-	Member Member     `json:"member"`
-	Term   uint64     `json:"term"`
-	Basis  Members    `json:"basis"`
 }

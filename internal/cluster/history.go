@@ -1,118 +1,92 @@
 package cluster
 
 import (
-	"math"
 	"slices"
 	"time"
 )
 
-// Position is how far a member's writes go. The term tells apart two histories
-// of the same length: an isolated leader's log grows too, with writes that were
-// never acknowledged.
-type Position struct {
-	Revision int64  `json:"revision"`
-	Term     uint64 `json:"term"`
-}
-
-// Everything is the loss accepted of a cluster that was still taking writes.
-func Everything() Position { return Position{Revision: math.MaxInt64, Term: math.MaxInt64} }
-
-// Covers reports whether other has no write beyond p.
-func (p Position) Covers(other Position) bool {
-	return other.Revision <= p.Revision && other.Term <= p.Term
-}
-
-// Max returns the least position that covers both.
-func (p Position) Max(other Position) Position {
-	return Position{Revision: max(p.Revision, other.Revision), Term: max(p.Term, other.Term)}
-}
-
-// LogEnd is the last entry of a member's log.
-type LogEnd struct {
-	Term  uint64 `json:"term"`
-	Index uint64 `json:"index"`
-	// Revision is the highest that applying the whole log could reach.
-	Revision int64 `json:"revision"`
-}
-
-// After reports whether raft would prefer this log to the other.
-func (e LogEnd) After(other LogEnd) bool {
-	return e.Term > other.Term || e.Term == other.Term && e.Index > other.Index
-}
-
-// Position covers every write in the log.
-func (e LogEnd) Position() Position { return Position{Revision: e.Revision, Term: e.Term} }
-
-// Replacement records one `snapshot restore` or `force-quorum`.
+// Replacement is one `snapshot restore` or `force-quorum`. Each makes a cluster with a new
+// ID, which takes the place of the old one.
 type Replacement struct {
-	// Of is the cluster that was replaced, if any, and By the one that was made.
+	// Of is the cluster that was replaced, or zero after a restore on an empty node.
 	Of ID `json:"of,omitempty"`
+	// By is the cluster that was made.
 	By ID `json:"by"`
 	// Accepted is up to where the operator gave up the old cluster's writes.
 	Accepted Position `json:"accepted"`
 	// Start is the new cluster's first revision.
 	Start int64 `json:"start,omitempty"`
-	// Snapshot is the restored file's checksum, and Origin the cluster that it
-	// was taken from, if that is known.
-	Snapshot string    `json:"snapshot,omitempty"`
-	Origin   ID        `json:"origin,omitempty"`
-	Node     string    `json:"node,omitempty"`
-	At       time.Time `json:"at,omitzero"`
-	// MAC is set if the new cluster has other CAs. It is made with the old ones,
-	// whose holders would believe nothing else from it.
+	// Snapshot is the checksum of the file that was restored.
+	Snapshot string `json:"snapshot,omitempty"`
+	// Origin is the cluster from which that snapshot was taken, if that is known.
+	Origin ID `json:"origin,omitempty"`
+	// Node is the name of the node on which the recovery ran.
+	Node string    `json:"node,omitempty"`
+	At   time.Time `json:"at,omitzero"`
+	// MAC is set if the new cluster has other CAs. The old members cannot verify its
+	// certificates then, so it proves this replacement with the old cluster's keys.
 	MAC string `json:"seal,omitempty"`
 }
 
-// History is a chain of successions, oldest first.
+// History is a chain of replacements, oldest first. Each replaces the cluster that the one
+// before it made.
 type History []Replacement
 
-// keptReplacements bounds a lineage, which travels in every hello.
+// keptReplacements bounds a history, which travels in every ping.
 const keptReplacements = 32
 
 // Head is the newest cluster of the chain, or zero.
-func (l History) Head() ID {
-	if len(l) == 0 {
+func (h History) Head() ID {
+	if len(h) == 0 {
 		return 0
 	}
-	return l[len(l)-1].By
+	return h[len(h)-1].By
 }
 
-// From returns the chain from the replacement of a cluster on. It is empty if
-// that cluster was not replaced.
-func (l History) From(id ID) History {
-	if i := slices.IndexFunc(l, func(s Replacement) bool { return s.Of == id }); i >= 0 && id != 0 {
-		return l[i:]
+// From returns the chain from the replacement of a cluster on. It is empty if that cluster
+// was not replaced.
+func (h History) From(id ID) History {
+	i := slices.IndexFunc(h, func(r Replacement) bool { return r.Of == id })
+	if i < 0 || id == 0 {
+		return nil
 	}
-	return nil
+	return h[i:]
 }
 
 // Replaces reports whether the cluster was replaced.
-func (l History) Replaces(id ID) bool { return len(l.From(id)) > 0 }
+func (h History) Replaces(id ID) bool { return len(h.From(id)) > 0 }
 
-// Then returns the chain that leads to a new succession.
-func (l History) Then(s Replacement) History {
-	before := l[:len(l)-len(l.From(s.Of))]
-	if before.Head() != s.Of {
+// Then returns the chain that ends in a new replacement. If the same cluster was replaced
+// before, that branch is dropped, and so is a chain that does not lead to next.
+func (h History) Then(next Replacement) History {
+	before := h[:len(h)-len(h.From(next.Of))]
+	if before.Head() != next.Of {
 		before = nil
 	}
-	return append(slices.Clone(before[max(0, len(before)-keptReplacements+1):]), s)
+	surplus := max(0, len(before)+1-keptReplacements)
+	return append(slices.Clone(before[surplus:]), next)
 }
 
-// Signed returns the least that a member with former CAs must be told.
-func (l History) Signed() (sealed History) {
-	for _, s := range l {
-		if s.MAC != "" {
-			sealed = append(sealed, Replacement{Of: s.Of, By: s.By, Accepted: s.Accepted, MAC: s.MAC})
+// Signed returns the replacements that changed the CAs, for a claim to an old member.
+//
+// A claim goes to whoever is at an address, before anybody is authenticated. So it has only
+// the fields that the MAC covers, and no name, time or checksum.
+func (h History) Signed() History {
+	var signed History
+	for _, r := range h {
+		if r.MAC != "" {
+			signed = append(signed, Replacement{Of: r.Of, By: r.By, Accepted: r.Accepted, MAC: r.MAC})
 		}
 	}
-	return sealed
+	return signed
 }
 
-// Rivals returns a cluster that both chains replace, in different ways, or zero.
-func (l History) Rivals(other History) ID {
-	for _, s := range l {
-		if theirs := other.From(s.Of); len(theirs) > 0 && theirs[0].By != s.By {
-			return s.Of
+// Rivals returns a cluster that both chains replace, each by another, or zero.
+func (h History) Rivals(other History) ID {
+	for _, ours := range h {
+		theirs := other.From(ours.Of)
+		if len(theirs) > 0 && theirs[0].By != ours.By {
+			return ours.Of
 		}
 	}
 	return 0

@@ -20,8 +20,8 @@ type Member struct {
 type Members []Member
 
 // Find returns the member with this ID.
-func (r Members) Find(id ID) (Member, bool) {
-	for _, m := range r {
+func (list Members) Find(id ID) (Member, bool) {
+	for _, m := range list {
 		if m.ID == id {
 			return m, true
 		}
@@ -30,15 +30,15 @@ func (r Members) Find(id ID) (Member, bool) {
 }
 
 // Has reports whether the ID is listed.
-func (r Members) Has(id ID) bool {
-	_, ok := r.Find(id)
+func (list Members) Has(id ID) bool {
+	_, ok := list.Find(id)
 	return ok
 }
 
 // Where returns the members that keep accepts.
-func (r Members) Where(keep func(Member) bool) Members {
+func (list Members) Where(keep func(Member) bool) Members {
 	var kept Members
-	for _, m := range r {
+	for _, m := range list {
 		if keep(m) {
 			kept = append(kept, m)
 		}
@@ -47,15 +47,17 @@ func (r Members) Where(keep func(Member) bool) Members {
 }
 
 // Voters returns the members that count towards quorum.
-func (r Members) Voters() Members { return r.Where(func(m Member) bool { return !m.Learner }) }
+func (list Members) Voters() Members { return list.Where(func(m Member) bool { return !m.Learner }) }
 
 // Without returns the list less one member.
-func (r Members) Without(id ID) Members { return r.Where(func(m Member) bool { return m.ID != id }) }
+func (list Members) Without(id ID) Members {
+	return list.Where(func(m Member) bool { return m.ID != id })
+}
 
 // SameInRaft reports whether two lists agree on all that a membership change
 // can alter.
-func (r Members) SameInRaft(other Members) bool {
-	return slices.EqualFunc(r, other, func(a, b Member) bool {
+func (list Members) SameInRaft(other Members) bool {
+	return slices.EqualFunc(list, other, func(a, b Member) bool {
 		return a.ID == b.ID && a.Learner == b.Learner && a.PeerURL == b.PeerURL
 	})
 }
@@ -66,32 +68,3 @@ func Quorum(voters int) int { return voters/2 + 1 }
 // Tolerance is how many more of the live voters may fail. It is negative
 // without quorum.
 func Tolerance(voters, live int) int { return live - Quorum(voters) }
-
-// Departure says why a node is no longer listed.
-type Departure string
-
-// The departures. A removal with no recorded reason counts as an eviction.
-const (
-	// DepartureEvicted lets the node come back by itself.
-	DepartureEvicted Departure = "evicted"
-	// DepartureRemoved keeps it out until an operator runs `rejoin`.
-	DepartureRemoved Departure = "removed"
-)
-
-// RecordPrefix is the only part of the keyspace that the supervisor writes.
-const RecordPrefix = "/etcd-supervisor/"
-
-// MemberRecord is what etcd stores about the node behind a member ID. Any client
-// may delete it, so its absence is never a ground for anything.
-type MemberRecord struct {
-	MemberID      ID        `json:"memberID"`
-	NodeID        NodeID    `json:"nodeID,omitempty"`
-	Name          string    `json:"name"`
-	SupervisorURL string    `json:"supervisorURL,omitempty"`
-	Departure     Departure `json:"departure,omitempty"`
-}
-
-// Record returns the member's record, with the given departure or none.
-func (m Member) Record(departure Departure) MemberRecord {
-	return MemberRecord{MemberID: m.ID, NodeID: m.NodeID, Name: m.Name, SupervisorURL: m.SupervisorURL, Departure: departure}
-}

@@ -10,12 +10,16 @@ const MaxClockSkew = 30 * time.Second
 // OfLockedFiles reports that another program has one of etcd's files. The cause names both.
 func OfLockedFiles(cause string) *Problem {
 	return New(EtcdFailed, "another program has locked etcd's files").Because(cause).
-		Hintf("end that program, which may be etcdutl, bbolt or a second etcd; `fuser -v FILE` shows who has a file " +
-			"open. The daemon then starts etcd by itself; a command must be run again")
+		Hintf("end that program, which may be etcdutl, bbolt or a second etcd; " +
+			"`fuser -v FILE` shows who has a file open. " +
+			"The daemon then starts etcd by itself; a command must be run again")
 }
 
 // RestoreAdvice ends the hint of a node that looks for members, where there may be none.
-const RestoreAdvice = "If every node has lost its data, run `supervisor snapshot restore FILE` on one of them, and the others join it"
+const RestoreAdvice = "If every node has lost its data, " +
+	"run `supervisor snapshot restore FILE` on one of them, and the others join it"
+
+const setTheClock = "set the clock, for example with `timedatectl set-ntp true`; the node then carries on"
 
 // OfClockSkew reports a clock that is too far ahead of another, or behind it.
 func OfClockSkew(who, other string, ahead time.Duration) *Problem {
@@ -28,7 +32,7 @@ func OfClockSkew(who, other string, ahead time.Duration) *Problem {
 	}
 	return New(ClockSkew, "the clock of %s is more than %s %s that of %s", who, MaxClockSkew, side, other).
 		Because("the difference is " + ahead.Abs().Round(time.Second).String()).
-		Hintf("set the clock, for example with `timedatectl set-ntp true`; the node then carries on")
+		Hintf(setTheClock)
 }
 
 // OfUnsetClock reports a clock that shows a time before this program was written,
@@ -38,8 +42,10 @@ func OfUnsetClock(now time.Time) *Problem {
 	if !now.Before(floor) {
 		return nil
 	}
-	return New(ClockSkew, "this machine's clock is before %s, so it has not been set", floor.Format(time.DateOnly)).
-		Because("it shows " + now.UTC().Format(time.RFC3339)).Hintf("set the clock, for example with `timedatectl set-ntp true`; the node then carries on")
+	return New(ClockSkew,
+		"this machine's clock is before %s, so it has not been set", floor.Format(time.DateOnly)).
+		Because("it shows " + now.UTC().Format(time.RFC3339)).
+		Hintf(setTheClock)
 }
 
 // OfFullDisk reports a disk without room.

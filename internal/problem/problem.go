@@ -36,38 +36,38 @@ func (p *Problem) Subject() string { return p.Member + p.Certificate + p.Setting
 
 // Because returns a copy with the underlying error.
 func (p *Problem) Because(cause string) *Problem {
-	q := *p
-	q.Cause = cause
-	return &q
+	changed := *p
+	changed.Cause = cause
+	return &changed
 }
 
 // AsWarning returns a copy that needs no person yet.
 func (p *Problem) AsWarning() *Problem {
-	q := *p
-	q.Severity = Warning
-	return &q
+	changed := *p
+	changed.Severity = Warning
+	return &changed
 }
 
 // AsCritical returns a copy that needs a person now.
 func (p *Problem) AsCritical() *Problem {
-	q := *p
-	q.Severity = Critical
-	return &q
+	changed := *p
+	changed.Severity = Critical
+	return &changed
 }
 
 // Hintf returns a copy with the operator's next step.
 func (p *Problem) Hintf(format string, args ...any) *Problem {
-	q := *p
-	q.Hint = fmt.Sprintf(format, args...)
-	return &q
+	changed := *p
+	changed.Hint = fmt.Sprintf(format, args...)
+	return &changed
 }
 
 // From returns a copy that says which server reported the problem.
 func (p *Problem) From(serverURL string) *Problem {
-	q := *p
-	q.Message = serverURL + " says: " + p.Message
-	q.Since = time.Time{}
-	return &q
+	changed := *p
+	changed.Message = serverURL + " says: " + p.Message
+	changed.Since = time.Time{}
+	return &changed
 }
 
 func (p *Problem) Error() string { return p.Message }

@@ -12,9 +12,10 @@ type Claim struct {
 	From      string     `json:"from"`
 }
 
-// Notice is a claim as it is sent, with the successions that only their seals
-// can vouch for.
+// Notice is a claim as it is sent, and the reply to one.
 type Notice struct {
 	Claim
+	// Signed tells an old member that a cluster with other CAs has replaced its own. That
+	// cannot travel in a Ping, since the two sides have no CA in common.
 	Signed cluster.History `json:"sealed,omitempty"`
 }

@@ -13,14 +13,15 @@ type HandshakeReply struct {
 	// MayFound and InitialServers let new nodes agree that no cluster exists.
 	MayFound       bool     `json:"mayFound,omitempty"`
 	InitialServers []string `json:"initialServers,omitempty"`
-	// Unidentified is that of the node's Neighbours.
+	// Unidentified is that of the node's PeerView.
 	Unidentified time.Duration   `json:"unidentified,omitempty"`
 	Members      cluster.Members `json:"members,omitempty"`
 	History      cluster.History `json:"lineage,omitempty"`
 	Trust        cluster.Trust   `json:"trust,omitempty"`
 }
 
-// HandshakeResult is the result of first contact with one URL.
+// HandshakeResult is the result of a handshake with one URL. In a handshake, two nodes
+// that have no CA in common yet prove to each other that they know the token.
 type HandshakeResult struct {
 	URL   string
 	Fault *Fault

@@ -7,7 +7,7 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
-// NodeStatus is how a supervisor introduces itself to another.
+// NodeStatus is what a supervisor tells another about itself, in every message.
 type NodeStatus struct {
 	NodeID    cluster.NodeID   `json:"nodeID"`
 	Instance  cluster.Instance `json:"instance"`
@@ -16,7 +16,7 @@ type NodeStatus struct {
 	ClusterID cluster.ID       `json:"clusterID,omitempty"`
 	MemberID  cluster.ID       `json:"memberID,omitempty"`
 	cluster.Endpoints
-	// AddressChanged marks a disk that may be a copy: it woke at a new address, and
+	// AddressChanged marks a disk that may be a copy: it started at a new address, and
 	// does not speak for its member ID until that is resolved.
 	AddressChanged bool `json:"unsettled,omitempty"`
 	// Leaving is set while the node pursues an operator's `leave`.
@@ -26,14 +26,22 @@ type NodeStatus struct {
 	Etcd     cluster.EtcdSummary    `json:"etcd"`
 }
 
-// SpeaksFor reports whether the card's owner speaks for the given member.
-func (c NodeStatus) SpeaksFor(clusterID, memberID cluster.ID) bool {
-	return c.ClusterID == clusterID && c.MemberID == memberID && memberID != 0 && !c.AddressChanged && c.Phase != cluster.PhaseRemoved
+// SpeaksFor reports whether the node may be taken for the given member. One that may be a
+// copy, or that has been removed, still has the IDs and does not count.
+func (n NodeStatus) SpeaksFor(clusterID, memberID cluster.ID) bool {
+	hasIDs := n.ClusterID == clusterID && n.MemberID == memberID && memberID != 0
+	return hasIDs && !n.AddressChanged && n.Phase != cluster.PhaseRemoved
 }
 
-// Member returns the entry that the card's owner has, or wants.
-func (c NodeStatus) Member() cluster.Member {
-	return cluster.Member{ID: c.MemberID, Name: c.Name, NodeID: c.NodeID, Learner: c.Phase != cluster.PhaseVoter, Endpoints: c.Endpoints}
+// Member returns the entry in the member list that the node has, or wants.
+func (n NodeStatus) Member() cluster.Member {
+	return cluster.Member{
+		ID:        n.MemberID,
+		Name:      n.Name,
+		NodeID:    n.NodeID,
+		Learner:   n.Phase != cluster.PhaseVoter,
+		Endpoints: n.Endpoints,
+	}
 }
 
 // LocalNode is what a node's join loop publishes for the rest of its process.
@@ -60,20 +68,21 @@ type LocalNode struct {
 	Pending *problem.Problem
 }
 
-// WithHistory returns what the card's owner says with this lineage.
-func (c NodeStatus) WithHistory(l cluster.History) PeerHistory {
-	return PeerHistory{URL: c.SupervisorURL, ClusterID: c.ClusterID, History: l, Serving: c.Etcd.Serving()}
+// WithHistory returns what the node says of recoveries, when it sends this history.
+func (n NodeStatus) WithHistory(history cluster.History) PeerHistory {
+	return PeerHistory{URL: n.SupervisorURL, ClusterID: n.ClusterID, History: history, Serving: n.Etcd.Serving()}
 }
 
-// Stranger says why a node does not count as one of this node's cluster, if so.
-func (s LocalNode) Stranger(k PeerHistory) *Fault {
-	cause := "its cluster ID is " + k.ClusterID.String()
+// Stranger says why another node does not count as one of this node's cluster, if so. A
+// node without a cluster is a stranger to nobody.
+func (l LocalNode) Stranger(other PeerHistory) *Fault {
+	cause := "its cluster ID is " + other.ClusterID.String()
 	switch {
-	case s.ClusterID == 0 || k.ClusterID == 0 || s.ClusterID == k.ClusterID:
+	case l.ClusterID == 0 || other.ClusterID == 0 || l.ClusterID == other.ClusterID:
 		return nil
-	case s.History.Replaces(k.ClusterID):
+	case l.History.Replaces(other.ClusterID):
 		return &Fault{Kind: AcrossRecovery, Message: "it still belongs to the cluster that this one replaced", Cause: cause}
-	case k.History.Replaces(s.ClusterID):
+	case other.History.Replaces(l.ClusterID):
 		return &Fault{Kind: AcrossRecovery, Message: "it belongs to the cluster that replaced this one", Cause: cause}
 	}
 	return &Fault{Kind: OtherCluster, Message: "it belongs to another cluster", Cause: cause}
@@ -81,6 +90,9 @@ func (s LocalNode) Stranger(k PeerHistory) *Fault {
 
 // CloneProblem reports that a node's identity is in use at another URL.
 func CloneProblem(original NodeStatus) *problem.Problem {
-	return problem.New(problem.Cloned, "this data directory is a copy of that of %s, which is running at %s", original.Name, original.SupervisorURL).
-		Hintf("to move %s here, stop it there and restart this service; to make this machine a new member, give it its own node-name and run `supervisor rejoin --force`", original.Name)
+	return problem.New(problem.Cloned,
+		"this data directory is a copy of that of %s, which is running at %s", original.Name, original.SupervisorURL).
+		Hintf("to move %s here, stop it there and restart this service; "+
+			"to make this machine a new member, give it its own node-name and run `supervisor rejoin --force`",
+			original.Name)
 }

@@ -8,111 +8,131 @@ import (
 )
 
 // PeerView is all that a node currently knows of other supervisors.
+//
+// Its methods run at every step of every loop, and a ProbeResult is large. That is why they
+// walk the lists by index.
 type PeerView struct {
-	// AllTried means that every URL worth trying has been tried once. HeardEnough is
-	// content with a member that has quorum.
-	AllTried, HeardEnough bool
-	Probes                []ProbeResult
-	// Histories are the nodes in touch that know of a recovery, whatever their cluster.
-	Histories []PeerHistory
-	// Callers have lately sent a Hello.
+	// AllTried means that every URL worth trying has been tried once.
+	AllTried bool
+	// HeardEnough means AllTried, or that a member with a quorum has answered. Such a member
+	// can settle every question, so dead ones need not be waited for.
+	HeardEnough bool
+	// Probes has the latest result for each URL that this node keeps calling.
+	Probes []ProbeResult
+	// Callers have lately sent a Ping to this node.
 	Callers []LastSeen
-	// Claims holds every claim since this process started; RecentClaims, those that
-	// are still being repeated.
-	Claims, RecentClaims []Claim
-	// Unidentified is how long ago the earliest caller arrived that has not said yet
-	// who it is, or zero. It is known only while the node has no cluster.
+	// Histories are from the nodes in touch that know of a recovery, whatever their cluster.
+	Histories []PeerHistory
+	// Claims holds every claim since this process started.
+	Claims []Claim
+	// RecentClaims are those that are still being repeated.
+	RecentClaims []Claim
+	// Unidentified is how long ago the earliest caller arrived that has not said yet who it
+	// is, or zero. It is known only while the node has no cluster.
 	Unidentified time.Duration
 }
 
-// Nodes returns the card of every node in touch, in either direction.
-func (n PeerView) Nodes() []NodeStatus {
-	cards := make([]NodeStatus, 0, len(n.Probes)+len(n.Callers))
-	for _, s := range n.Probes {
-		if s.Answered() {
-			cards = append(cards, s.Node)
+// Nodes returns the status of every node in touch, in either direction.
+func (v PeerView) Nodes() []NodeStatus {
+	nodes := make([]NodeStatus, 0, len(v.Probes)+len(v.Callers))
+	for i := range v.Probes {
+		if v.Probes[i].Answered() {
+			nodes = append(nodes, v.Probes[i].Node)
 		}
 	}
-	for _, h := range n.Callers {
-		cards = append(cards, h.Node)
+	for i := range v.Callers {
+		nodes = append(nodes, v.Callers[i].Node)
 	}
-	return cards
+	return nodes
 }
 
-// NodeOf returns the card of the node that speaks for a member. Of two that
-// claim to, the one at the listed address wins.
-func (n PeerView) NodeOf(clusterID cluster.ID, m cluster.Member) (best NodeStatus, found bool) {
-	consider := func(c *NodeStatus) {
-		if c.SpeaksFor(clusterID, m.ID) && (!found || best.PeerURL != m.PeerURL && c.PeerURL == m.PeerURL) {
-			best, found = *c, true
+// NodeOf returns the status of the node that speaks for a member. If two do, the one at the
+// listed address wins.
+func (v PeerView) NodeOf(clusterID cluster.ID, member cluster.Member) (best NodeStatus, found bool) {
+	consider := func(node *NodeStatus) {
+		if !node.SpeaksFor(clusterID, member.ID) {
+			return
+		}
+		betterAddress := node.PeerURL == member.PeerURL && best.PeerURL != member.PeerURL
+		if !found || betterAddress {
+			best = *node
+			found = true
 		}
 	}
-	for i := range n.Probes {
-		if n.Probes[i].Fault == nil {
-			consider(&n.Probes[i].Node)
+	for i := range v.Probes {
+		if v.Probes[i].Fault == nil {
+			consider(&v.Probes[i].Node)
 		}
 	}
-	for i := range n.Callers {
-		consider(&n.Callers[i].Node)
+	for i := range v.Callers {
+		consider(&v.Callers[i].Node)
 	}
 	return best, found
 }
 
-// At returns the latest sighting of a URL.
-func (n PeerView) At(supervisorURL string) (ProbeResult, bool) {
-	for i := range n.Probes {
-		if n.Probes[i].URL == supervisorURL {
-			return n.Probes[i], true
+// At returns the latest result for a URL, and whether there is one.
+func (v PeerView) At(supervisorURL string) (ProbeResult, bool) {
+	for i := range v.Probes {
+		if v.Probes[i].URL == supervisorURL {
+			return v.Probes[i], true
 		}
 	}
 	return ProbeResult{}, false
 }
 
-// QuorumSeen reports whether another member of the cluster says it has quorum.
-func (n PeerView) QuorumSeen(clusterID cluster.ID) bool {
-	for i := range n.Probes {
-		if s := &n.Probes[i]; s.Fault == nil && s.Node.ClusterID == clusterID && s.Node.Etcd.Quorum {
+// QuorumSeen reports whether another member of the cluster says that it has a quorum.
+func (v PeerView) QuorumSeen(clusterID cluster.ID) bool {
+	for i := range v.Probes {
+		probe := &v.Probes[i]
+		if probe.Fault == nil && probe.Node.ClusterID == clusterID && probe.Node.Etcd.Quorum {
 			return true
 		}
 	}
 	return false
 }
 
-// Moved returns the members that answer from another peer URL than the listed
-// one, and where.
-func (n PeerView) Moved(clusterID cluster.ID, members cluster.Members) map[cluster.ID]string {
+// Moved returns the members that answer from another peer URL than the listed one, and
+// that URL.
+func (v PeerView) Moved(clusterID cluster.ID, members cluster.Members) map[cluster.ID]string {
 	moved := map[cluster.ID]string{}
-	for _, m := range members {
-		if card, ok := n.NodeOf(clusterID, m); ok && card.Phase.IsMember() && card.PeerURL != m.PeerURL {
-			moved[m.ID] = card.PeerURL
+	for _, member := range members {
+		node, found := v.NodeOf(clusterID, member)
+		if found && node.Phase.IsMember() && node.PeerURL != member.PeerURL {
+			moved[member.ID] = node.PeerURL
 		}
 	}
 	return moved
 }
 
-// Gauges returns the figures of the members that serve, this node included.
-func (n PeerView) Gauges(own cluster.EtcdStatus) map[cluster.ID]cluster.EtcdGauges {
+// Gauges returns the figures of this node's own etcd, and of the other members that serve.
+// If a member has answered twice, the earlier probe in the list counts.
+func (v PeerView) Gauges(own cluster.EtcdStatus) map[cluster.ID]cluster.EtcdGauges {
 	gauges := map[cluster.ID]cluster.EtcdGauges{own.MemberID: own.EtcdGauges}
-	for i := range n.Probes {
-		s := &n.Probes[i]
-		if id := s.Node.MemberID; s.Answered() && s.Node.SpeaksFor(own.ClusterID, id) && s.Node.Etcd.Serving() && own.Members.Has(id) {
-			if _, fresher := gauges[id]; !fresher {
-				gauges[id] = s.Gauges
-			}
+	for i := range v.Probes {
+		probe := &v.Probes[i]
+		id := probe.Node.MemberID
+		isMember := probe.Answered() && probe.Node.SpeaksFor(own.ClusterID, id) && own.Members.Has(id)
+		if _, known := gauges[id]; isMember && probe.Node.Etcd.Serving() && !known {
+			gauges[id] = probe.Gauges
 		}
 	}
 	return gauges
 }
 
-// Fill completes etcd's list, whose records may be stale or deleted: from the
-// members themselves or, failing both, from an earlier list.
-func (n PeerView) Fill(members cluster.Members, clusterID cluster.ID, earlier cluster.Members) cluster.Members {
+// Fill adds the node IDs and supervisor URLs to etcd's member list. etcd has those only in
+// the members' records, which may be stale or deleted. So a member's own word wins, and an
+// earlier list makes up for a record that is missing.
+func (v PeerView) Fill(members cluster.Members, clusterID cluster.ID, earlier cluster.Members) cluster.Members {
 	filled := slices.Clone(members)
-	for i, m := range filled {
-		if card, ok := n.NodeOf(clusterID, m); ok {
-			filled[i].NodeID, filled[i].SupervisorURL = card.NodeID, card.SupervisorURL
-		} else if old, ok := earlier.Find(m.ID); ok && m.SupervisorURL == "" {
-			filled[i].NodeID, filled[i].SupervisorURL = old.NodeID, old.SupervisorURL
+	for i, member := range filled {
+		if node, found := v.NodeOf(clusterID, member); found {
+			filled[i].NodeID = node.NodeID
+			filled[i].SupervisorURL = node.SupervisorURL
+			continue
+		}
+		if old, found := earlier.Find(member.ID); found && member.SupervisorURL == "" {
+			filled[i].NodeID = old.NodeID
+			filled[i].SupervisorURL = old.SupervisorURL
 		}
 	}
 	return filled

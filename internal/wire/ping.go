@@ -7,7 +7,8 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
-// Ping is the one question that supervisors with a common CA ask each other.
+// Ping is the one question that supervisors with a common CA ask each other. Each side
+// learns the other's status from it.
 type Ping struct {
 	From    NodeStatus         `json:"from"`
 	Gauges  cluster.EtcdGauges `json:"gauges"`
@@ -20,7 +21,7 @@ type Ping struct {
 	Dial []string `json:"dial,omitempty"`
 }
 
-// PingReply answers a Hello.
+// PingReply answers a Ping.
 type PingReply struct {
 	Node    NodeStatus         `json:"card"`
 	Gauges  cluster.EtcdGauges `json:"gauges"`
@@ -29,13 +30,13 @@ type PingReply struct {
 	History cluster.History    `json:"lineage,omitempty"`
 	// Seen are the nodes that the receiver is in touch with.
 	Seen []LastSeen `json:"heard,omitempty"`
-	// Confirmed means that the member is serving and, after the Hello arrived,
+	// Confirmed means that the member is serving and, after the Ping arrived,
 	// had applied all that the leader had committed.
 	Confirmed bool            `json:"confirmed,omitempty"`
 	Dialled   map[string]Dial `json:"dialled,omitempty"`
 }
 
-// LastSeen is a card and how long ago it was last seen.
+// LastSeen is a node's status and how long ago it was last seen.
 type LastSeen struct {
 	Node NodeStatus    `json:"card"`
 	Age  time.Duration `json:"age"`
@@ -52,7 +53,7 @@ type Dial struct {
 // Fault is why the port did not answer, or nil.
 func (d Dial) Fault() *Fault { return faultFrom(d.Problem) }
 
-// ProbeResult is the result of one Hello.
+// ProbeResult is the result of one Ping.
 type ProbeResult struct {
 	URL string
 	// At is when the call began.
@@ -61,7 +62,8 @@ type ProbeResult struct {
 	// "connection refused".
 	Fault *Fault
 	PingReply
-	// Peer is set for a reply from any cluster, even one that is a Fault.
+	// Peer is set for a reply from any cluster. A reply from another cluster counts as a
+	// Fault, and fills in nothing else.
 	Peer PeerHistory
 	// Skew is by how much the other clock is surely ahead of ours.
 	Skew time.Duration
@@ -69,11 +71,11 @@ type ProbeResult struct {
 	PeerFault *Fault
 }
 
-// Answered reports whether the Hello got a reply.
-func (s ProbeResult) Answered() bool { return s.Fault == nil && s.Node.Instance != "" }
+// Answered reports whether the Ping got a reply.
+func (p ProbeResult) Answered() bool { return p.Fault == nil && p.Node.Instance != "" }
 
-// Unreached reports whether the Hello failed before the other side could learn
+// Unreached reports whether the Ping failed before the other side could learn
 // anything. A stranger that is refused for its certificate was reached.
-func (s ProbeResult) Unreached() bool {
-	return s.Fault != nil && (s.Fault.Kind == NoAnswer || s.Fault.Kind == ClocksDiffer)
+func (p ProbeResult) Unreached() bool {
+	return p.Fault.Is(NoAnswer, ClocksDiffer)
 }

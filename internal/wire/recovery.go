@@ -13,7 +13,7 @@ type PeerHistory struct {
 	Serving bool
 }
 
-// RecoveryStatus is one node's answer to the survey before a recovery.
+// RecoveryStatus is what a node has, as it tells another node that plans a recovery.
 type RecoveryStatus struct {
 	URL   string `json:"-"`
 	Fault *Fault `json:"-"`

@@ -5,7 +5,7 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
-// Op is what a request asks of the leader.
+// Op is what a Request asks of the leader.
 type Op string
 
 // The operations. Each is safe to repeat, even long after its sender gave up:
@@ -51,7 +51,8 @@ type Request struct {
 	Force bool           `json:"force,omitempty"`
 	// Actor is the operator who asked, if one did.
 	Actor string `json:"actor,omitempty"`
-	Hops  int    `json:"hops,omitempty"`
+	// Hops counts the members that have passed the request on.
+	Hops int `json:"hops,omitempty"`
 }
 
 // Outcome is the leader's verdict on the member that a request is about.
@@ -107,6 +108,7 @@ func (a Answer) Understood() Answer {
 			return a
 		}
 	}
-	return Unknown(problem.New(problem.VersionSkew, "this node does not understand the leader's answer %q", a.Outcome).
+	return Unknown(problem.New(problem.VersionSkew,
+		"this node does not understand the leader's answer %q", a.Outcome).
 		Hintf("upgrade the supervisor on this node"))
 }
