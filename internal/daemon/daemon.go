@@ -37,6 +37,7 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/leader"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/peer"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/recovery"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/snapshot"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
@@ -84,7 +85,7 @@ type node struct {
 
 	disk       *disk
 	snapshots  *snapshot.Scheduler
-	recoveries *recoveries
+	recoveries *recovery.Runner
 	// offline marks a command that stands in for the daemon; see RunOffline.
 	offline bool
 	// flowEnded closes when the join loop has taken its last step.
@@ -138,7 +139,7 @@ func build(ctx context.Context, o options, lock *datadir.Lock) (*node, error) {
 		return nil, err
 	}
 	if !offline {
-		auditUnlogged(log, record)
+		auditOfflineRecovery(log, record)
 	}
 	_ = s.DataDir.SweepStaging(record.Install) // What stays takes only space.
 	n := &node{
@@ -158,7 +159,7 @@ func build(ctx context.Context, o options, lock *datadir.Lock) (*node, error) {
 		return nil, err
 	}
 	n.certs = &certs.Certificates{Keys: n.keys, Lifetime: s.NodeCertLifetime, Dir: s.DataDir}
-	n.disk, n.recoveries = &disk{dir: s.DataDir, name: record.Name, snapshotDir: s.Snapshots.Dir, keys: n.keys}, &recoveries{node: n}
+	n.disk = &disk{dir: s.DataDir, name: record.Name, snapshotDir: s.Snapshots.Dir, keys: n.keys}
 	n.etcd = n.newEtcd(record.Name)
 	shared, err := child.Shared(s.EtcdArgs)
 	if err != nil {
@@ -170,6 +171,7 @@ func build(ctx context.Context, o options, lock *datadir.Lock) (*node, error) {
 	n.peers = n.newPeers()
 	n.leader = n.newLeader()
 	n.snapshots = n.newSnapshots()
+	n.recoveries = n.newRecovery()
 	n.flowTurned.Store(new(time.Now()))
 	n.leaderTurned.Store(new(time.Now()))
 	return n, nil
@@ -278,7 +280,7 @@ func (n *node) run(process context.Context, listeners []net.Listener, service *s
 	}
 	n.etcd.Stop()
 	_ = server.Close()
-	n.recoveries.close()
+	n.recoveries.Close()
 	serving.Wait()
 }
 

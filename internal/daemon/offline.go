@@ -46,7 +46,7 @@ func RunOffline(ctx context.Context, s *config.Settings, version string, log zer
 	running.Go(func() { n.runFlow(flow) })
 	defer func() {
 		_ = server.Close()
-		n.recoveries.close()
+		n.recoveries.Close()
 		stop()
 		running.Wait()
 		_ = os.Remove(socketPath)

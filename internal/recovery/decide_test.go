@@ -19,7 +19,7 @@ func TestOnlyOneNodeRestoresUnasked(t *testing.T) {
 	for name, c := range map[string]struct {
 		ownURL           string
 		servers, initial []string
-		survivors        []wire.RecoveryStatus
+		others           []wire.RecoveryStatus
 		restores         bool
 	}{
 		"no server is named":     {restores: true},
@@ -30,7 +30,7 @@ func TestOnlyOneNodeRestoresUnasked(t *testing.T) {
 		"the second, all answer": {second, nil, both, []wire.RecoveryStatus{{URL: first}}, false},
 		"a node that is to join": {first, []string{second}, both, []wire.RecoveryStatus{silent(second)}, false},
 	} {
-		s := Situation{Servers: c.servers, InitialServers: c.initial, Others: c.survivors}
+		s := Situation{Servers: c.servers, InitialServers: c.initial, Others: c.others}
 		s.Self.SupervisorURL = c.ownURL
 		plan, refusal := PlanRestore(s, Origin{IfEmpty: true})
 		if restores := refusal == nil && plan.Existing == ""; restores != c.restores {
@@ -61,15 +61,15 @@ func TestARecoveryBesideMembersThatDoNotAnswer(t *testing.T) {
 			m := cluster.Member{ID: cluster.ID(2 + i), Name: other}
 			m.SupervisorURL = "https://" + other + ":1"
 			s.Self.Members = append(s.Self.Members, m)
-			survivor := wire.RecoveryStatus{URL: m.SupervisorURL, Fault: &wire.Fault{Kind: wire.NoAnswer, Message: "no answer in time"}}
+			status := wire.RecoveryStatus{URL: m.SupervisorURL, Fault: &wire.Fault{Kind: wire.NoAnswer, Message: "no answer in time"}}
 			if other == "b" && c.bAnswers {
-				survivor.Fault = nil
-				survivor.Node = wire.NodeStatus{NodeID: "b", Phase: cluster.PhaseVoter, ClusterID: 7, MemberID: m.ID, Endpoints: m.Endpoints}
+				status.Fault = nil
+				status.Node = wire.NodeStatus{NodeID: "b", Phase: cluster.PhaseVoter, ClusterID: 7, MemberID: m.ID, Endpoints: m.Endpoints}
 				if c.bRejoined {
-					survivor.Node.MemberID = 9
+					status.Node.MemberID = 9
 				}
 			}
-			s.Others = append(s.Others, survivor)
+			s.Others = append(s.Others, status)
 		}
 		plan, refusal := PlanRestore(s, Origin{})
 		if (refusal != nil) != (c.refusal != "") || refusal != nil && !strings.Contains(refusal.Message, c.refusal) {
@@ -100,11 +100,12 @@ func TestFirstRevisionNeverGoesBack(t *testing.T) {
 }
 
 func TestNoRecoveryBesideAnother(t *testing.T) {
-	card := func(name string) wire.NodeStatus {
+	voter := func(name string) wire.NodeStatus {
 		return wire.NodeStatus{Name: name, NodeID: cluster.NodeID(name), Instance: cluster.Instance(name), ClusterID: 1, Phase: cluster.PhaseVoter}
 	}
 	for _, busy := range []bool{false, true} {
-		s := Situation{Self: wire.LocalNode{NodeStatus: card("a")}, Log: &cluster.LogEnd{Index: 9}, Others: []wire.RecoveryStatus{{Node: card("b"), Recovering: busy}}}
+		s := Situation{Self: wire.LocalNode{NodeStatus: voter("a")}, Log: &cluster.LogEnd{Index: 9}}
+		s.Others = []wire.RecoveryStatus{{Node: voter("b"), Recovering: busy}}
 		_, force := PlanForce(s)
 		_, restore := PlanRestore(s, Origin{})
 		for _, p := range []*problem.Problem{force, restore} {

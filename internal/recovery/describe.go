@@ -13,31 +13,38 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/snapshot"
 )
 
-// Describe says what an operator must know of a snapshot before it is restored.
+// describeSnapshot says what an operator must know of a snapshot before it is restored.
 // quota is this node's, or zero for none.
-func Describe(source snapshot.Source, v snapshot.Verified, quota int64, now time.Time) []string {
+func describeSnapshot(source snapshot.Source, verified snapshot.Verified, quota int64, now time.Time) []string {
+	contents := fmt.Sprintf("The snapshot is sound, with %d keys at revision %d.", verified.Keys, verified.Revision)
 	notes := []string{
-		fmt.Sprintf("The snapshot is sound, with %d keys at revision %d. %s", v.Keys, v.Revision, describeAge(source, v, now)),
-		describeLeases(v.Leases, source.DropLeases),
+		contents + " " + describeAge(source, verified, now),
+		describeLeases(verified.Leases, source.DropLeases),
 	}
-	if quota > 0 && float64(v.Size) >= cluster.LowQuota*float64(quota) {
-		verdict := "is close to"
-		if v.Size >= quota {
-			verdict = "exceeds"
-		}
-		notes = append(notes, fmt.Sprintf("Its size of %s %s this node's quota of %s. Unless defragmenting makes room, "+
-			"others cannot join, and etcd refuses writes at the quota. Set `etcd-arg: quota-backend-bytes=%d` on every node.",
-			health.Size(v.Size), verdict, health.Size(quota), health.RoomyQuota(quota, v.Size)))
+	fillsQuota := quota > 0 && float64(verified.Size) >= cluster.LowQuota*float64(quota)
+	if fillsQuota {
+		notes = append(notes, describeTightQuota(verified.Size, quota))
 	}
 	return notes
 }
 
-func describeAge(source snapshot.Source, v snapshot.Verified, now time.Time) string {
-	// A second is added so that a fresh one is not "taken now".
+func describeTightQuota(size, quota int64) string {
+	comparison := "is close to"
+	if size >= quota {
+		comparison = "exceeds"
+	}
+	return fmt.Sprintf("Its size of %s %s this node's quota of %s. Unless defragmenting makes room, "+
+		"others cannot join, and etcd refuses writes at the quota. Set `etcd-arg: quota-backend-bytes=%d` on every node.",
+		health.Size(size), comparison, health.Size(quota), health.RoomyQuota(quota, size))
+}
+
+func describeAge(source snapshot.Source, verified snapshot.Verified, now time.Time) string {
+	// A second is added so that a fresh snapshot is not "taken now".
 	ago := func(at time.Time) string {
 		return humanize.RelTime(at, now.Add(time.Second), "ago", "from now") + ", at " + at.UTC().Format(time.RFC3339)
 	}
-	if taken := cmp.Or(v.TakenAt, source.Named); !taken.IsZero() {
+	taken := cmp.Or(verified.TakenAt, source.Named)
+	if !taken.IsZero() {
 		return "Its age: it was taken " + ago(taken) + "."
 	}
 	if source.Modified.IsZero() {
@@ -48,13 +55,13 @@ func describeAge(source snapshot.Source, v snapshot.Verified, now time.Time) str
 
 func describeLeases(leases int, dropped bool) string {
 	const pause = "Pause clients that elect a leader or hold locks, such as Patroni, before you go on: "
-	count := english.Plural(leases, "lease", "")
+	count := "It has " + english.Plural(leases, "lease", "") + ". "
 	switch {
 	case leases == 0:
-		return "It has " + count + ". " + pause + "the locks that they hold now will be gone."
+		return count + pause + "the locks that they hold now will be gone."
 	case dropped:
-		return "It has " + count + ". Leases are left out, with their keys. " + pause + "every lock will be free."
+		return count + "Leases are left out, with their keys. " + pause + "every lock will be free."
 	}
-	return "It has " + count + ". Leases return too, with their keys. " + pause +
-		"an old lock can hand the lead to a stale replica. --drop-leases leaves them out."
+	return count + "Leases return too, with their keys. " + pause +
+		"an old lock can make an outdated replica the leader. --drop-leases leaves them out."
 }
