@@ -10,24 +10,28 @@ import (
 
 func (n *node) newPeers() *peer.Peers {
 	return peer.New(peer.Config{
-		Self: n.flow.Self, Etcd: n.etcd, Keys: n.keys, Servers: n.settings.Servers, InitialServers: n.settings.InitialServers,
-		Unidentified: n.connections.LongestUnidentified, Changed: n.events.Notify, NextEvent: n.events.Receive,
+		Self:           n.flow.Self,
+		Etcd:           n.etcd,
+		Keys:           n.keys,
+		Servers:        n.settings.Servers,
+		InitialServers: n.settings.InitialServers,
+		Unidentified:   n.connections.LongestUnidentified,
+		Changed:        n.events.Notify,
+		NextEvent:      n.events.Receive,
 	})
 }
 
-// survey has every member prove that it serves. A member that cannot counts as
+// survey has every other member prove that it serves, for the route /v1/survey. A member that cannot counts as
 // unreachable, even while raft still has a connection to it.
 func (n *node) survey(ctx context.Context) []wire.ProbeResult {
-	self, hellos := n.flow.Self(), map[string]wire.Ping{}
-	for _, m := range self.Members.Without(self.MemberID) {
-		hellos[m.SupervisorURL] = wire.Ping{Confirm: true}
+	self := n.flow.Self()
+	var results []wire.ProbeResult
+	for _, result := range peer.ProveServing(ctx, n.peers, self.Members.Without(self.MemberID), nil) {
+		serves := result.Confirmed && !result.Node.Etcd.RefusesClients
+		result.PeerFault = result.Fault
+		result.Node.Etcd.Quorum = serves
+		result.Node.Etcd.Ready = serves
+		results = append(results, result)
 	}
-	var sightings []wire.ProbeResult
-	for _, s := range n.peers.PingAll(ctx, hellos) {
-		serves := s.Confirmed && !s.Node.Etcd.RefusesClients
-		s.PeerFault = s.Fault
-		s.Node.Etcd.Quorum, s.Node.Etcd.Ready = serves, serves
-		sightings = append(sightings, s)
-	}
-	return slices.Clip(sightings)
+	return slices.Clip(results)
 }
