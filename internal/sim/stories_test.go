@@ -4,7 +4,6 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -13,100 +12,112 @@ import (
 
 var rewrite = flag.Bool("rewrite", false, "write what happens into the stories; read the difference before keeping it")
 
-// TestStories plays each file in testdata. A line that begins with ">" is an
-// event, and the lines after it are all that the nodes do until they are at rest.
-// After ">>" they are left out.
+// roundsToRest is how long the nodes get after each line of events.
+const roundsToRest = 12
+
+// storyEvents are the words that a story can use. Each is followed by the names of
+// the machines to which it happens. What needs a second machine goes through a.
+var storyEvents = map[string]func(*world, *machine){
+	"start":        (*world).start,
+	"crash":        (*world).crash,
+	"wipe":         (*world).wipe,
+	"move":         (*world).move,
+	"overrule":     (*world).forceRejoinIfAsked,
+	"copy":         func(w *world, m *machine) { w.start(w.clone(m)) },
+	"corrupt":      func(_ *world, m *machine) { m.disk.data.corrupt = true },
+	"remove":       func(w *world, m *machine) { w.removeMember(w.machines[0], m) },
+	"replay":       func(w *world, m *machine) { w.deliverLate(w.machines[0], m.farewell) },
+	"leave":        func(w *world, m *machine) { w.command(m, joinflow.IntentLeave) },
+	"rejoin":       func(w *world, m *machine) { w.command(m, joinflow.IntentRejoin) },
+	"force-quorum": func(w *world, m *machine) { w.recoverAtOnce(m, forceQuorum) },
+	"restore":      func(w *world, m *machine) { w.recoverAtOnce(m, restoreSnapshot) },
+	"write":        func(w *world, _ *machine) { w.write() },
+	"await":        func(w *world, _ *machine) { w.rounds(20) },
+}
+
+// TestStories plays each file in testdata, and compares what happens with what the
+// file says. The package comment describes the format.
 func TestStories(t *testing.T) {
 	paths, _ := filepath.Glob("testdata/*.txt")
 	if len(paths) == 0 {
 		t.Fatal("no stories")
 	}
 	for _, path := range paths {
-		t.Run(filepath.Base(path), func(t *testing.T) {
-			want, err := os.ReadFile(path)
-			if err != nil {
-				t.Fatal(err)
-			}
-			got := perform(t, string(want))
-			if *rewrite {
-				err = os.WriteFile(path, []byte(got), 0o600)
-			} else if got != string(want) {
-				t.Fatalf("the story now goes:\n%s", got)
-			}
-			if err != nil {
-				t.Fatal(err)
-			}
-		})
+		t.Run(filepath.Base(path), func(t *testing.T) { checkStory(t, path) })
 	}
 }
 
+func checkStory(t *testing.T, path string) {
+	want, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := perform(t, string(want))
+	if *rewrite {
+		if err := os.WriteFile(path, []byte(got), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return
+	}
+	if got != string(want) {
+		t.Fatalf("the story now goes:\n%s", got)
+	}
+}
+
+// perform plays a story's events, and returns the story with what the nodes did.
 func perform(t *testing.T, script string) string {
 	w := newWorld(1, true)
-	w.define(3, false)
+	w.define(3, byClusterInit)
 	var out strings.Builder
 	for line := range strings.Lines(script) {
-		if line[0] != '>' && line[0] != '#' && line != "\n" {
-			continue
-		}
-		if out.WriteString(line); line[0] != '>' {
-			continue
-		}
-		w.story = nil
-		for event := range strings.SplitSeq(strings.TrimLeft(line, ">"), ",") {
-			words := strings.Fields(event)
-			for _, name := range words[1:] {
-				w.enact(t, words[0], name)
-			}
-		}
-		for range 12 {
-			w.round()
-		}
-		if w.over() {
-			t.Fatal(w.violation, w.exemption)
-		}
-		if !strings.HasPrefix(line, ">>") {
-			out.WriteString(strings.Join(w.story, "\n") + "\n")
+		switch {
+		case strings.HasPrefix(line, ">>"):
+			out.WriteString(line)
+			w.performLine(t, line)
+		case strings.HasPrefix(line, ">"):
+			out.WriteString(line)
+			out.WriteString(w.performLine(t, line))
+		case strings.HasPrefix(line, "#"), line == "\n":
+			out.WriteString(line)
 		}
 	}
 	return out.String()
 }
 
-func (w *world) enact(t *testing.T, verb, name string) {
-	i := slices.IndexFunc(w.machines, func(m *machine) bool { return m.name == name })
-	if i < 0 {
-		i = len(w.machines)
-		w.add(name).settings = w.machines[1].settings
-	}
-	switch m := w.machines[i]; verb {
-	case "start":
-		w.start(m)
-	case "crash":
-		w.crash(m)
-	case "wipe":
-		w.wipe(m)
-	case "move":
-		w.move(m)
-	case "copy":
-		w.start(w.clone(m))
-	case "corrupt":
-		m.disk.data.corrupt = true
-	case "remove":
-		w.remove(w.machines[0], m)
-	case "replay":
-		w.deliverLate(w.machines[0], m.farewell)
-	case "leave", "rejoin":
-		w.command(m, joinflow.Intent(verb))
-	case "force-quorum", "restore":
-		w.recoverOn(m, verb == "restore")
-	case "write":
-		w.write()
-	case "overrule":
-		w.overrule(m)
-	case "await":
-		for range 20 {
-			w.round()
+// performLine plays one line of events, and returns what the nodes do until they rest.
+func (w *world) performLine(t *testing.T, line string) string {
+	w.story = nil
+	for event := range strings.SplitSeq(strings.TrimLeft(line, ">"), ",") {
+		words := strings.Fields(event)
+		happen, known := storyEvents[words[0]]
+		if !known {
+			t.Fatalf("unknown event %q", words[0])
 		}
-	default:
-		t.Fatalf("unknown event %q", verb)
+		for _, name := range words[1:] {
+			happen(w, w.findOrAdd(name))
+		}
+	}
+	w.rounds(roundsToRest)
+	if w.over() {
+		t.Fatal(w.violation, w.exemption)
+	}
+	return strings.Join(w.story, "\n") + "\n"
+}
+
+// findOrAdd returns the machine of that name. A new one has the settings of a joiner.
+func (w *world) findOrAdd(name string) *machine {
+	for _, m := range w.machines {
+		if m.name == name {
+			return m
+		}
+	}
+	m := w.add(name)
+	m.settings = w.machines[1].settings
+	return m
+}
+
+func (w *world) rounds(count int) {
+	for range count {
+		w.round()
 	}
 }
