@@ -8,7 +8,7 @@ import (
 
 // The side file is stored; the rest is read by scripts, or by a command of another release.
 func TestJSONOfSnapshots(t *testing.T) {
-	golden.JSON[keys](t, "side-file")
+	golden.JSON[sideFile](t, "side-file")
 	golden.JSON[Listing](t, "listing")
 	golden.JSON[Saved](t, "saved")
 	golden.JSON[Verified](t, "verified")

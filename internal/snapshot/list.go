@@ -13,48 +13,55 @@ import (
 // Listing is the result of `snapshot list`.
 type Listing struct {
 	Snapshots []Entry `json:"snapshots"`
-	// Problem is why some are missing from it.
+	// Problem says why the list is incomplete, if it is.
 	Problem *problem.Problem `json:"problem,omitempty"`
 }
 
-// List returns the snapshots in snapshot-dir and then those in S3, oldest first.
-// If the folder's disk is gone or silent, those in S3 are what the operator needs,
-// so that is a problem of the listing and no error. It needs only k.Settings.
-func (k *Scheduler) List(ctx context.Context) (Listing, error) {
+// List returns the snapshots in snapshot-dir and then those in S3, each oldest first. Of the
+// Scheduler's fields it needs only Settings, so it also works while the daemon is down.
+//
+// If the folder's disk is missing or does not answer, the snapshots in S3 are just what the
+// operator needs. So that is reported in the Listing, and is not an error.
+func (s *Scheduler) List(ctx context.Context) (Listing, error) {
 	listing := Listing{Snapshots: []Entry{}}
-	local, err := watched(ctx, &k.stalls, folderTimeout, nil, func(context.Context, Report) ([]Entry, error) {
-		entries, err := ListFolder(k.folder())
-		return entries, cmp.Or(checkDisk(k.folder()), err)
+
+	local, err := runWatched(ctx, &s.stuck, folderTimeout, nil, func(context.Context, Report) ([]Entry, error) {
+		entries, listErr := ListFolder(s.folder())
+		return entries, cmp.Or(checkDisk(s.folder()), listErr)
 	})
-	if _, explained := errors.AsType[*problem.Problem](err); explained {
-		listing.Problem = Failed("list the snapshots in "+k.folder(), err)
-	} else if err != nil {
-		return listing, datadir.ReadableError(err)
+	if err != nil {
+		// Only checkDisk and runWatched return a problem here. ListFolder returns plain errors.
+		_, diskUnavailable := errors.AsType[*problem.Problem](err)
+		if !diskUnavailable {
+			return listing, datadir.ReadableError(err)
+		}
+		listing.Problem = Failed("list the snapshots in "+s.folder(), err)
 	}
 	for _, entry := range local {
 		entry.Location = datadir.Readable(entry.Location)
 		listing.Snapshots = append(listing.Snapshots, entry)
 	}
 
-	remote, trouble := listS3(ctx, k.Settings.Snapshots.S3)
+	remote, s3Failure := listS3(ctx, s.Settings.Snapshots.S3)
 	listing.Snapshots = append(listing.Snapshots, remote...)
-	listing.Problem = cmp.Or(listing.Problem, trouble)
+	listing.Problem = cmp.Or(listing.Problem, s3Failure)
 	return listing, nil
 }
 
-func listS3(ctx context.Context, s3 config.S3) ([]Entry, *problem.Problem) {
-	if s3.Bucket == "" {
+func listS3(ctx context.Context, settings config.S3) ([]Entry, *problem.Problem) {
+	if settings.Bucket == "" {
 		return nil, nil
 	}
-	doing := "list " + folderURL(s3)
-	b, err := openBucket(s3, s3.Bucket)
+	doing := "list " + folderURL(settings)
+	bucket, err := openBucket(settings, settings.Bucket)
 	if err != nil {
 		return nil, s3Problem(doing, err)
 	}
-	defer b.close()
-	entries, _, err := b.list(ctx, s3.Folder)
+	defer bucket.close()
+
+	listing, err := bucket.list(ctx, settings.Folder)
 	if err != nil {
 		return nil, s3Problem(doing, err)
 	}
-	return entries, nil
+	return listing.snapshots, nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -16,17 +17,14 @@ import (
 // Kind says who asked for a snapshot.
 type Kind string
 
-// The kinds. Only Scheduled is ever pruned; Other is a file with a foreign name.
 const (
+	// Scheduled was taken by the schedule. Only this kind is ever pruned.
 	Scheduled Kind = "scheduled"
-	Manual    Kind = "manual"
-	Other     Kind = "other"
+	// Manual was taken by `snapshot save`.
+	Manual Kind = "manual"
+	// Other has a name that the supervisor did not choose.
+	Other Kind = "other"
 )
-
-// KeysSuffix follows a snapshot's name in that of its side file.
-const KeysSuffix = ".keys.age"
-
-const timeInName = "20060102T150405.000Z"
 
 // Entry is one line of `snapshot list`.
 type Entry struct {
@@ -40,18 +38,35 @@ type Entry struct {
 	Size      int64      `json:"size"`
 }
 
+const (
+	timeInName = "20060102T150405.000Z"
+	// maxLabel is how many bytes of a snapshot's name may be the node's name. A file's name has at
+	// most 255 bytes. The rest of a snapshot's name takes 51, and the temporary name of its side
+	// file takes 29 more.
+	maxLabel = 175
+)
+
+var (
+	// supervisorName matches what nameFor returns: KIND-NODE-CLUSTER-TIME.db.
+	supervisorName = regexp.MustCompile(`^(scheduled|manual)-(.+)-([0-9a-f]{1,16})-(\d{8}T\d{6}\.\d{3}Z)\.db$`)
+	// k3sName matches the snapshots of k3s, whose names end in the seconds since 1970. They may begin
+	// with anything, and the node's name can be told only after the two usual beginnings.
+	k3sName = regexp.MustCompile(`^(?:(?:etcd-snapshot|on-demand)-(.+)|[^.].*)-([12]\d{9})$`)
+	// likelyName matches any other file that is listed as a snapshot.
+	likelyName = regexp.MustCompile(`^[^.].*\.(db|zip)$`)
+
+	compressedEnding = regexp.MustCompile(`\.(gz|zst|zstd|zip)$`)
+)
+
+// nameFor returns the name of a new snapshot. It holds all that retention needs to know.
 func nameFor(kind Kind, self wire.NodeStatus, at time.Time) string {
-	return string(kind) + "-" + nodeLabel(self.Name) + "-" + self.ClusterID.String() + "-" + at.UTC().Format(timeInName) + ".db"
+	return fmt.Sprintf("%s-%s-%s-%s.db", kind, nodeLabel(self.Name), self.ClusterID, at.UTC().Format(timeInName))
 }
 
-// maxLabel is how much of a file's name may be the node's. A file's name has 255
-// bytes at most. The rest of a snapshot's name takes 51, and the temporary name of
-// its side file 29 more.
-const maxLabel = 175
-
-// nodeLabel is a node's name as it appears in its snapshots' names. One that is too
-// long ends in a hash of the whole, after a character that no node's name has, so
-// that no two nodes prune each other's snapshots.
+// nodeLabel returns a node's name as it appears in the names of its snapshots.
+//
+// A name that is too long is cut, and ends in "~" and a hash of the whole name. No node's name
+// contains "~", so two nodes never get the same label and prune each other's snapshots.
 func nodeLabel(name string) string {
 	if len(name) <= maxLabel {
 		return name
@@ -61,53 +76,62 @@ func nodeLabel(name string) string {
 	return name[:maxLabel-len(ending)] + ending
 }
 
-// takenBy reports whether a snapshot bears a node's name. Earlier releases never
-// shortened it.
-func (e Entry) takenBy(node string) bool { return e.Node == node || e.Node == nodeLabel(node) }
+// takenBy reports whether a snapshot's name has this node's name in it. The whole name counts as
+// well as the label, since earlier releases did not shorten it.
+func (e Entry) takenBy(node string) bool {
+	return e.Node == node || e.Node == nodeLabel(node)
+}
 
-var (
-	ourName = regexp.MustCompile(`^(scheduled|manual)-(.+)-([0-9a-f]{1,16})-(\d{8}T\d{6}\.\d{3}Z)\.db$`)
-	anyName = regexp.MustCompile(`^[^.].*\.(db|zip)$`)
-	// k3sName ends in the seconds since 1970. It may begin with anything, and only
-	// after the two usual beginnings can the node's name be told.
-	k3sName      = regexp.MustCompile(`^(?:(?:etcd-snapshot|on-demand)-(.+)|[^.].*)-([12]\d{9})$`)
-	packedEnding = regexp.MustCompile(`\.(gz|zst|zstd|zip)$`)
-)
+// uncompressedName returns the name that a snapshot had before it was compressed.
+func uncompressedName(name string) string {
+	return compressedEnding.ReplaceAllString(name, "")
+}
 
-// uncompressedName is the name that a snapshot had before it was compressed.
-func uncompressedName(name string) string { return packedEnding.ReplaceAllString(name, "") }
+// describe returns the entry for a file or an object, and whether its name is that of a snapshot.
+// A time in the name is preferred to the modification time, which changes when a file is copied.
+func describe(name, location string, size int64, modified time.Time) (entry Entry, isSnapshot bool) {
+	entry = Entry{Name: name, Location: location, Kind: Other, CreatedAt: modified.UTC(), Size: size}
+	original := uncompressedName(name)
 
-// describe reads what a file's name says. It is not ok for one that is no snapshot's.
-func describe(name, location string, size int64, modified time.Time) (e Entry, ok bool) {
-	e = Entry{Name: name, Location: location, Kind: Other, CreatedAt: modified.UTC(), Size: size}
-	if m := ourName.FindStringSubmatch(name); m != nil {
-		if at, err := time.Parse(timeInName, m[4]); err == nil && e.ClusterID.UnmarshalText([]byte(m[3])) == nil {
-			e.Kind, e.Node, e.CreatedAt = Kind(m[1]), m[2], at
-		}
+	if match := k3sName.FindStringSubmatch(original); match != nil {
+		seconds, _ := strconv.ParseInt(match[2], 10, 64) // Ten digits always fit.
+		entry.Node = match[1]
+		entry.CreatedAt = time.Unix(seconds, 0).UTC()
+		return entry, true
 	}
-	if m := k3sName.FindStringSubmatch(uncompressedName(name)); m != nil {
-		seconds, _ := strconv.ParseInt(m[2], 10, 64)
-		e.Node, e.CreatedAt = m[1], time.Unix(seconds, 0).UTC()
-		return e, true
+	entry = entry.withFieldsFromName()
+	return entry, likelyName.MatchString(name) || likelyName.MatchString(original)
+}
+
+// withFieldsFromName reverses nameFor. It returns an entry with any other name unchanged.
+func (e Entry) withFieldsFromName() Entry {
+	match := supervisorName.FindStringSubmatch(e.Name)
+	if match == nil {
+		return e
 	}
-	return e, anyName.MatchString(name) || anyName.MatchString(uncompressedName(name))
+	createdAt, err := time.Parse(timeInName, match[4])
+	if err != nil {
+		return e
+	}
+	var clusterID cluster.ID
+	if err := clusterID.UnmarshalText([]byte(match[3])); err != nil {
+		return e
+	}
+	e.Kind = Kind(match[1])
+	e.Node = match[2]
+	e.ClusterID = clusterID
+	e.CreatedAt = createdAt
+	return e
 }
 
-func oldestFirst(entries []Entry) []Entry {
-	slices.SortStableFunc(entries, func(a, b Entry) int { return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.Name, b.Name)) })
-	return entries
+// parseName returns what a name alone says about a snapshot.
+func parseName(name string) Entry {
+	entry, _ := describe(name, "", 0, time.Time{})
+	return entry
 }
 
-// own returns the scheduled snapshots that this node took of its cluster.
-func own(entries []Entry, self wire.NodeStatus) []Entry {
-	return oldestFirst(slices.DeleteFunc(slices.Clone(entries), func(e Entry) bool {
-		return e.Kind != Scheduled || !e.takenBy(self.Name) || e.ClusterID != self.ClusterID
-	}))
-}
-
-// surplus returns what retention does not keep. The one just made is the newest,
-// whatever the clock said of the others.
-func surplus(entries []Entry, self wire.NodeStatus, newest string, retention int) []Entry {
-	older := slices.DeleteFunc(own(entries, self), func(e Entry) bool { return e.Name == newest })
-	return older[:max(0, len(older)-retention+1)]
+func sortOldestFirst(entries []Entry) {
+	slices.SortStableFunc(entries, func(a, b Entry) int {
+		return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.Name, b.Name))
+	})
 }

@@ -25,7 +25,7 @@ func TestEveryNodeNameFitsAFileName(t *testing.T) {
 		}
 		for file, want := range map[string]int{name: 1, released: 1, nameFor(Scheduled, namesake, at): 0} {
 			e, _ := describe(file, file, 1, at)
-			if got := len(own([]Entry{e}, self)); got != want {
+			if got := len(ownScheduled([]Entry{e}, self)); got != want {
 				t.Errorf("with a name of %d, %s counts %d times as the node's own", length, file, got)
 			}
 		}

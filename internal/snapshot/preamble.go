@@ -8,22 +8,39 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
-// Preamble is the line of JSON before a snapshot's bytes, in either direction.
+// Preamble is the line of JSON that comes before a snapshot's bytes, when a command sends a
+// snapshot to the daemon or the daemon sends one to a command.
 type Preamble struct {
 	Source *Source `json:"source,omitempty"`
 	Token  string  `json:"token,omitempty"`
 }
 
-func ReadPreamble(body io.ReadCloser) (p Preamble, _ error) {
-	in := bufio.NewReaderSize(body, 2*MaxKeys)
-	if line, err := in.ReadSlice('\n'); err != nil || json.Unmarshal(line, &p) != nil {
-		return p, problem.New(problem.BadRequest, "the body does not begin with the JSON that this route takes")
+// maxPreamble has room for the largest side file in base64, and for the other fields.
+const maxPreamble = 2 * MaxKeys
+
+// ReadPreamble reads the first line of body. If the line has a Source, reading that Source yields
+// the rest of body, and closing it closes body.
+func ReadPreamble(body io.ReadCloser) (Preamble, error) {
+	buffered := bufio.NewReaderSize(body, maxPreamble)
+	line, err := buffered.ReadSlice('\n')
+	if err != nil {
+		return Preamble{}, badPreamble()
 	}
-	if p.Source != nil {
-		p.Source.ReadCloser = struct {
-			io.Reader
-			io.Closer
-		}{in, body}
+	var preamble Preamble
+	if err := json.Unmarshal(line, &preamble); err != nil {
+		return Preamble{}, badPreamble()
 	}
-	return p, nil
+	if preamble.Source != nil {
+		preamble.Source.ReadCloser = readCloser{Reader: buffered, Closer: body}
+	}
+	return preamble, nil
+}
+
+func badPreamble() *problem.Problem {
+	return problem.New(problem.BadRequest, "the body does not begin with the JSON that this route takes")
+}
+
+type readCloser struct {
+	io.Reader
+	io.Closer
 }

@@ -8,39 +8,46 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 )
 
-// Purge deletes a node's snapshots in the data directory: those in snapshot-dir, and
-// those in the default folder, from before that was set. A snapshot-dir elsewhere
-// is a backup that is meant to outlast the machine, and stays.
+// Purge deletes the snapshots that a node has stored inside its data directory: those in
+// snapshot-dir, and those in the default folder, from before snapshot-dir was set. A snapshot-dir
+// outside the data directory is a backup that is meant to outlast the machine, and is not touched.
 func Purge(dir datadir.Dir, snapshotDir, node string) error {
 	for _, folder := range []string{dir.Snapshots(snapshotDir), dir.Snapshots(datadir.DefaultSnapshots)} {
-		// The name is looked at first, since a folder elsewhere may be a dead share.
+		// Within looks only at the path. It comes first because Holds looks at the disk, and a
+		// folder elsewhere may be on a file server that does not answer.
 		if !datadir.Within(string(dir), folder) || !dir.Holds(folder) {
 			continue
 		}
 		if err := purgeFolder(folder, node); err != nil {
 			return err
 		}
-		for ; folder != string(dir) && datadir.Within(string(dir), folder); folder = filepath.Dir(folder) {
-			datadir.RemoveIfEmpty(folder)
-		}
+		removeEmptyFolders(dir, folder)
 	}
 	return nil
 }
 
-// purgeFolder deletes what a node wrote.
+// removeEmptyFolders removes a folder and its parents inside the data directory, if they are empty.
+func removeEmptyFolders(dir datadir.Dir, folder string) {
+	for folder != string(dir) && datadir.Within(string(dir), folder) {
+		datadir.RemoveIfEmpty(folder)
+		folder = filepath.Dir(folder)
+	}
+}
+
+// purgeFolder deletes the files in a folder that the node wrote.
 func purgeFolder(folder, node string) error {
 	files, err := os.ReadDir(folder)
 	if err != nil {
 		return err
 	}
 	for _, file := range files {
-		for _, path := range writtenBy(node, filepath.Join(folder, file.Name())) {
-			if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		for _, path := range filesToPurge(node, filepath.Join(folder, file.Name())) {
+			err := os.Remove(path)
+			if err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return err
 			}
 		}
@@ -48,49 +55,62 @@ func purgeFolder(folder, node string) error {
 	return nil
 }
 
-// partialName matches a snapshot that is being written, whoever has named it.
+// partialName matches the temporary name of a snapshot, whoever chose its final name.
 var partialName = regexp.MustCompile(`^\..+\.\d+\.partial$`)
 
-// writtenBy returns the files that the one at path shows to be a node's own.
-//
-// A snapshot that was saved under another name is known by its side file, which
-// therefore comes after it. One that bears another node's name was brought here by
-// somebody, and may be their only copy.
-func writtenBy(node, path string) []string {
+// filesToPurge looks at one file, and returns the files that it shows to be the node's own, in the
+// order in which to delete them.
+func filesToPurge(node, path string) []string {
 	if partialName.MatchString(filepath.Base(path)) {
 		return []string{path}
 	}
-	snapshot, hasSideName := strings.CutSuffix(path, KeysSuffix)
-	if entry, _ := describe(filepath.Base(snapshot), "", 0, time.Time{}); entry.Kind != Other {
-		if entry.takenBy(node) {
-			return []string{path}
-		}
-		return nil
-	}
-	if !hasSideName {
-		return nil
-	}
-	if side, _ := fileOccupant(path); !side.isSideFile() {
-		return nil
-	}
-	if beside, _ := fileOccupant(snapshot); !beside.isSnapshot() {
+	snapshotPath, namedAsSideFile := strings.CutSuffix(path, KeysSuffix)
+	entry := parseName(filepath.Base(snapshotPath))
+	switch {
+	case entry.Kind != Other && entry.takenBy(node):
 		return []string{path}
+	case entry.Kind != Other:
+		// Someone has brought another node's snapshot here, and it may be their only copy.
+		return nil
+	case namedAsSideFile:
+		return exportedFiles(snapshotPath)
+	default:
+		return nil
 	}
-	return []string{snapshot, path}
 }
 
-// Kept continues a sentence about what a purge has deleted, and says what it has left.
+// exportedFiles returns the files of a snapshot that was saved under a name of the operator's.
+// Only its side file shows that the supervisor wrote it. The side file is therefore deleted last,
+// so that a purge that was interrupted recognizes the snapshot again.
+func exportedFiles(snapshotPath string) []string {
+	sidePath := snapshotPath + KeysSuffix
+	side, _ := inspectFile(sidePath)
+	if !side.isSideFile() {
+		return nil
+	}
+	snapshot, _ := inspectFile(snapshotPath)
+	if !snapshot.isSnapshot() {
+		return []string{sidePath}
+	}
+	return []string{snapshotPath, sidePath}
+}
+
+// Kept continues the message that says what a purge has deleted. It says what happened to the
+// snapshots, and what is left in the data directory.
 func Kept(dir datadir.Dir, snapshotDir string) string {
-	var kept []string
 	folder := dir.Snapshots(snapshotDir)
-	if datadir.Within(string(dir), folder) {
-		kept = append(kept, "so are its own snapshots in "+datadir.Readable(folder))
+	insideDataDir := datadir.Within(string(dir), folder)
+
+	var clauses []string
+	if insideDataDir {
+		clauses = append(clauses, "its own snapshots in "+datadir.Readable(folder)+" are deleted too")
 	}
 	if names := dir.Leftovers(); len(names) > 0 {
-		kept = append(kept, fmt.Sprintf("%s still holds %s, which the supervisor does not delete", dir, strings.Join(names, ", ")))
+		clauses = append(clauses,
+			fmt.Sprintf("%s still holds %s, which the supervisor does not delete", dir, strings.Join(names, ", ")))
 	}
-	if !datadir.Within(string(dir), folder) {
-		kept = append(kept, "any snapshots in "+folder+" are kept, with their data and their encrypted keys")
+	if !insideDataDir {
+		clauses = append(clauses, "any snapshots in "+folder+" are kept, with their data and their encrypted keys")
 	}
-	return strings.Join(kept, "; ")
+	return strings.Join(clauses, "; ")
 }

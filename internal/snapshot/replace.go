@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
-	"encoding/binary"
 	"errors"
 	"io"
 	"io/fs"
@@ -17,144 +16,173 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
-// Scripts save to the same name every night, or to an empty file from mktemp. So a
-// snapshot may replace an older one or an empty file, and nothing else.
+// Scripts save to the same name every night, or to an empty file from mktemp. So a snapshot may
+// replace an older snapshot or an empty file. It replaces nothing else, since a mistyped --out
+// must not destroy a file.
 
-// occupant is the file or object that has a name now. The zero value is none.
-type occupant struct {
+// existing is the file or object that has a name now. The zero value stands for a name that is
+// free, or that an empty file has.
+type existing struct {
 	size int64
-	// head is its beginning, which is all of a side file.
+	// head is the first MaxKeys bytes, which is the whole of a side file.
 	head []byte
 }
 
-// isSnapshot reports whether it is a bbolt database with a checksum after its last
-// page. A member's own database has no checksum, and so is never replaced.
-func (o occupant) isSnapshot() bool {
-	return o.size%512 == sha256.Size && beginsDatabase(o.head)
-}
-
-func beginsDatabase(head []byte) bool {
-	const magicAt, magic = 16, 0xED0CDAED
-	return len(head) >= magicAt+4 && binary.NativeEndian.Uint32(head[magicAt:]) == magic
+// isSnapshot reports whether it is a database with a checksum after its last page. A member's own
+// database has no checksum, and so is never replaced.
+func (e existing) isSnapshot() bool {
+	return e.size%pageMultiple == sha256.Size && beginsAsDatabase(e.head)
 }
 
 // isSideFile reports whether it is a small file that age has encrypted under a passphrase.
-func (o occupant) isSideFile() bool {
-	return o.size <= MaxKeys && bytes.HasPrefix(o.head, []byte("age-encryption.org/v1\n-> scrypt "))
+func (e existing) isSideFile() bool {
+	return e.size <= MaxKeys && bytes.HasPrefix(e.head, []byte("age-encryption.org/v1\n-> scrypt "))
 }
 
-// holdsOtherKeys reports whether a side file may have other CAs than these. It could
-// be their last copy, so it is kept.
-func (o occupant) holdsOtherKeys(authority *tlsutil.Authority) bool {
-	if o.size == 0 {
+// mayHoldOtherCAs reports whether a side file must be kept, because it could be the last copy of
+// another cluster's CAs. One that cannot be read counts as such.
+func (e existing) mayHoldOtherCAs(ours *tlsutil.Authority) bool {
+	if e.size == 0 {
 		return false
 	}
-	side, err := openKeys(o.head, authority.Token())
+	content, err := decryptSideFile(e.head, ours.Token())
 	if err != nil {
 		return true
 	}
-	theirs, err := tlsutil.ParseAuthority(side.Trust)
-	return err != nil || theirs.CAHash() != authority.CAHash()
+	theirs, err := tlsutil.ParseAuthority(content.Trust)
+	if err != nil {
+		return true
+	}
+	return theirs.CAHash() != ours.CAHash()
 }
 
-// checkReplaceable refuses a location unless both of a snapshot's names may be
-// taken. It returns the side file that is there now.
-func checkReplaceable(location string, look func(suffix string) (occupant, error)) (occupant, error) {
-	old, err := look("")
+// nameTakenError is the refusal to replace something that is not a snapshot or a side file.
+type nameTakenError struct {
+	refusal *problem.Problem
+}
+
+func (e nameTakenError) Error() string { return e.refusal.Error() }
+func (e nameTakenError) Unwrap() error { return e.refusal }
+
+func nameTaken(location, why string) error {
+	refusal := problem.New(problem.BadRequest, "%s %s, so it is not replaced", datadir.Readable(location), why).
+		Hintf("give --out the name of a new file, or move away what is there")
+	return nameTakenError{refusal: refusal}
+}
+
+// checkReplaceable returns an error unless a snapshot and its side file may both be stored at a
+// location. It returns the side file that is there now. The function inspect looks at the location
+// with a suffix added.
+func checkReplaceable(location string, inspect func(suffix string) (existing, error)) (side existing, _ error) {
+	snapshot, err := inspect("")
 	if err != nil {
-		return occupant{}, err
+		return existing{}, err
 	}
-	if old.size > 0 && !old.isSnapshot() {
-		return occupant{}, inTheWay(location, "is not an etcd snapshot")
+	if snapshot.size > 0 && !snapshot.isSnapshot() {
+		return existing{}, nameTaken(location, "is not an etcd snapshot")
 	}
-	side, err := look(KeysSuffix)
+	side, err = inspect(KeysSuffix)
 	if err != nil {
-		return occupant{}, err
+		return existing{}, err
 	}
 	if side.size > 0 && !side.isSideFile() {
-		return occupant{}, inTheWay(location+KeysSuffix, "is not a snapshot's side file")
+		return existing{}, nameTaken(location+KeysSuffix, "is not a snapshot's side file")
 	}
 	return side, nil
 }
 
-func inTheWay(location, what string) *problem.Problem {
-	return problem.New(problem.BadRequest, "%s %s, so it is not replaced", datadir.Readable(location), what).
-		Hintf("give --out a new file's name, or move away what is there")
-}
-
 // checkFileReplaceable is checkReplaceable for a path on this machine.
-func checkFileReplaceable(path string) (occupant, error) {
-	return checkReplaceable(path, func(suffix string) (occupant, error) { return fileOccupant(path + suffix) })
+func checkFileReplaceable(path string) (side existing, _ error) {
+	return checkReplaceable(path, func(suffix string) (existing, error) {
+		return inspectFile(path + suffix)
+	})
 }
 
-func fileOccupant(path string) (occupant, error) {
+func inspectFile(path string) (existing, error) {
 	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
-		return occupant{}, nil
+		return existing{}, nil
 	}
-	// A link counts as what it leads to. Only the link itself is replaced.
+	// A link is judged by what it leads to, although only the link itself would be replaced.
 	info, err := os.Stat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return occupant{}, inTheWay(path, "is a link that leads nowhere")
+		return existing{}, nameTaken(path, "is a link that leads nowhere")
 	case err != nil:
-		return occupant{}, err
+		return existing{}, err
 	case !info.Mode().IsRegular():
-		return occupant{}, inTheWay(path, "is not a file")
+		return existing{}, nameTaken(path, "is not a file")
 	case info.Size() == 0:
-		return occupant{}, nil
+		return existing{}, nil
 	}
 	file, err := os.Open(path)
 	if err != nil {
-		return occupant{}, err
+		return existing{}, err
 	}
 	defer func() { _ = file.Close() }()
 	head, err := io.ReadAll(io.LimitReader(file, MaxKeys))
-	return occupant{size: info.Size(), head: head}, err
+	return existing{size: info.Size(), head: head}, err
 }
 
-// makeWayForFile checks a path, and copies a side file there that has other CAs.
-// It returns that copy's path, if there is one.
-func makeWayForFile(path string, authority *tlsutil.Authority) (string, error) {
+// prepareToReplaceFile checks that a snapshot may be stored at path. If the side file there may
+// hold other CAs, it copies that file and returns the path of the copy.
+func prepareToReplaceFile(path string, authority *tlsutil.Authority) (keptKeys string, _ error) {
 	side, err := checkFileReplaceable(path)
-	if err != nil || !side.holdsOtherKeys(authority) {
+	if err != nil {
 		return "", err
+	}
+	if !side.mayHoldOtherCAs(authority) {
+		return "", nil
 	}
 	return datadir.KeepCopy(path + KeysSuffix)
 }
 
-// makeWay is makeWayForFile for an object.
-func (b *bucket) makeWay(ctx context.Context, key string, authority *tlsutil.Authority) (string, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, stallTimeout, errStalled)
+// prepareToReplace is prepareToReplaceFile for an object.
+func (b *bucket) prepareToReplace(
+	ctx context.Context, key string, authority *tlsutil.Authority,
+) (keptKeys string, _ error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, s3Timeout, errS3Silent)
 	defer cancel()
-	location := func(key string) string { return S3Scheme + b.name + "/" + key }
-	side, err := checkReplaceable(location(key), func(suffix string) (occupant, error) { return b.occupant(ctx, key+suffix) })
-	if err != nil || !side.holdsOtherKeys(authority) {
+
+	side, err := checkReplaceable(b.location(key), func(suffix string) (existing, error) {
+		return b.inspect(ctx, key+suffix)
+	})
+	if err != nil {
 		return "", err
 	}
-	for n := 1; ; n++ {
-		kept := datadir.KeptName(key+KeysSuffix, n)
-		earlier, err := b.occupant(ctx, kept)
+	if !side.mayHoldOtherCAs(authority) {
+		return "", nil
+	}
+	return b.keepCopy(ctx, key+KeysSuffix, side)
+}
+
+// keepCopy stores a side file again, under the first numbered name that is free.
+func (b *bucket) keepCopy(ctx context.Context, key string, side existing) (location string, _ error) {
+	for number := 1; ; number++ {
+		copyKey := datadir.KeptName(key, number)
+		earlierCopy, err := b.inspect(ctx, copyKey)
 		if err != nil {
 			return "", err
 		}
-		if earlier.size == 0 {
-			_, err := b.PutObject(ctx, b.name, kept, bytes.NewReader(side.head), side.size, minio.PutObjectOptions{SendContentMd5: true})
-			return location(kept), err
+		if earlierCopy.size == 0 {
+			options := minio.PutObjectOptions{SendContentMd5: true}
+			_, err := b.PutObject(ctx, b.name, copyKey, bytes.NewReader(side.head), side.size, options)
+			return b.location(copyKey), err
 		}
 	}
 }
 
-func (b *bucket) occupant(ctx context.Context, key string) (occupant, error) {
-	body, info, _, err := minio.Core{Client: b.Client}.GetObject(ctx, b.name, key, minio.GetObjectOptions{})
-	// To a caller that may read objects but not list them, S3 denies access to a
-	// missing one. An upload has always needed the right to read, to check its size.
-	if missing(err) || minio.ToErrorResponse(err).Code == minio.AccessDenied {
-		return occupant{}, nil
+// inspect is inspectFile for an object.
+func (b *bucket) inspect(ctx context.Context, key string) (existing, error) {
+	body, info, err := b.get(ctx, key)
+	// S3 answers AccessDenied for a missing object if the caller may read objects but not list
+	// them. Credentials that can upload can also read, since an upload ends by reading the size.
+	if isNoSuchKey(err) || minio.ToErrorResponse(err).Code == minio.AccessDenied {
+		return existing{}, nil
 	}
 	if err != nil {
-		return occupant{}, err
+		return existing{}, err
 	}
 	defer func() { _ = body.Close() }()
 	head, err := io.ReadAll(io.LimitReader(body, MaxKeys))
-	return occupant{size: info.Size, head: head}, err
+	return existing{size: info.Size, head: head}, err
 }

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
@@ -66,9 +67,9 @@ func TestASnapshotReplacesOnlyItsOwnKind(t *testing.T) {
 	}{
 		"nothing":                     {},
 		"empty files":                 {file: []byte{}, side: []byte{}},
-		"an older snapshot":           {file: snapshot, side: must(sealKeys(ours, Verified{ClusterID: 1}))},
-		"other CAs":                   {file: snapshot, side: must(sealKeys(newAuthority("the-first-secret"), Verified{ClusterID: 2})), keepsSide: true},
-		"another token":               {side: must(sealKeys(newAuthority("the-second-secret"), Verified{ClusterID: 2})), keepsSide: true},
+		"an older snapshot":           {file: snapshot, side: must(encryptSideFile(ours, Verified{ClusterID: 1}))},
+		"other CAs":                   {file: snapshot, side: must(encryptSideFile(newAuthority("the-first-secret"), Verified{ClusterID: 2})), keepsSide: true},
+		"another token":               {side: must(encryptSideFile(newAuthority("the-second-secret"), Verified{ClusterID: 2})), keepsSide: true},
 		"a text":                      {file: []byte("notes"), refusal: "x.db is not an etcd snapshot"},
 		"a text of a snapshot's size": {file: bytes.Repeat([]byte("x"), len(snapshot)), refusal: "x.db is not an etcd snapshot"},
 		"a member's database":         {file: database, refusal: "x.db is not an etcd snapshot"},
@@ -82,12 +83,12 @@ func TestASnapshotReplacesOnlyItsOwnKind(t *testing.T) {
 					t.Fatal("cannot write", path)
 				}
 			}
-			makeWay := func() (string, error) { return makeWayForFile(path, ours) }
+			prepare := func() (string, error) { return prepareToReplaceFile(path, ours) }
 			if place == "object" {
-				makeWay = func() (string, error) { return bucketOf(t, folder).makeWay(t.Context(), "x.db", ours) }
+				prepare = func() (string, error) { return bucketOf(t, folder).prepareToReplace(t.Context(), "x.db", ours) }
 			}
 
-			kept, err := makeWay()
+			kept, err := prepare()
 			if (err != nil) != (c.refusal != "") || !strings.Contains(fmt.Sprint(err), c.refusal) || (kept != "") != c.keepsSide {
 				t.Errorf("%s, as %s: kept %q, with the error %v", name, place, kept, err)
 			}
@@ -107,6 +108,20 @@ func TestASnapshotReplacesNoDeadLinkAndNoFolder(t *testing.T) {
 	for path, want := range map[string]string{link: "leads nowhere", folder: "is not a file"} {
 		if _, err := checkFileReplaceable(path); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s: got %v, want %q", path, err, want)
+		}
+	}
+}
+
+func TestAnExportTellsARefusalFromAFailure(t *testing.T) {
+	notes := filepath.Join(t.TempDir(), "notes")
+	must(0, os.WriteFile(notes, []byte("notes"), 0o600))
+	for file, want := range map[string]problem.Reason{
+		notes:                        problem.BadRequest,
+		filepath.Join(notes, "x.db"): problem.SnapshotFailed,
+	} {
+		_, err := Export{File: file}.Save(t.Context())
+		if got := problem.Of(err, problem.EtcdFailed); got.Reason != want {
+			t.Errorf("%s: got %+v, want %s", file, got, want)
 		}
 	}
 }

@@ -34,10 +34,10 @@ func TestRetentionTakesOnlyThisNodesScheduledSnapshots(t *testing.T) {
 		}
 		entries = append(entries, e)
 	}
-	if got := surplus(entries, self, newest, 2); len(got) != 1 || got[0].Name != oldest {
+	if got := beyondRetention(entries, self, newest, 2); len(got) != 1 || got[0].Name != oldest {
 		t.Errorf("pruned %v, want only %s", got, oldest)
 	}
-	if got := surplus(entries, self, newest, 1); len(got) != 2 || slices.ContainsFunc(got, func(e Entry) bool { return e.Name == newest }) {
+	if got := beyondRetention(entries, self, newest, 1); len(got) != 2 || slices.ContainsFunc(got, func(e Entry) bool { return e.Name == newest }) {
 		t.Errorf("with a retention of 1, pruned %v", got)
 	}
 }
@@ -47,12 +47,12 @@ func TestFailedPruningIsAProblemUntilItSucceeds(t *testing.T) {
 	if err := os.WriteFile(folder, nil, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	k := Scheduler{Settings: new(config.Settings)}
-	k.Settings.Snapshots = config.Snapshots{Dir: folder, Schedule: cron.Every(time.Hour), Retention: 1}
+	scheduler := Scheduler{Settings: new(config.Settings)}
+	scheduler.Settings.Snapshots = config.Snapshots{Dir: folder, Schedule: cron.Every(time.Hour), Retention: 1}
 	self := wire.LocalNode{NodeStatus: wire.NodeStatus{Name: "a", ClusterID: 1}}
-	s := &schedule{clusterID: 1, newest: Entry{CreatedAt: time.Now()}, mayPrune: true}
-	k.step(t.Context(), s, self)
-	if p := k.Problems(); len(p) != 1 || p[0].Reason != problem.SnapshotFailed || !strings.Contains(p[0].Message, "prune") || !strings.Contains(p[0].Cause, "not a directory") {
+	memory := &loopMemory{state: scheduleState{clusterID: 1, newest: Entry{CreatedAt: time.Now()}, mayPruneFolder: true}}
+	scheduler.runRound(t.Context(), memory, self)
+	if p := scheduler.Problems(); len(p) != 1 || p[0].Reason != problem.SnapshotFailed || !strings.Contains(p[0].Message, "prune") || !strings.Contains(p[0].Cause, "not a directory") {
 		t.Fatalf("the problems are %+v", p)
 	}
 	// By the next try the newest snapshot is gone, so the one before it must stay.
@@ -60,9 +60,10 @@ func TestFailedPruningIsAProblemUntilItSucceeds(t *testing.T) {
 	if err := errors.Join(os.Remove(folder), os.Mkdir(folder, 0o700), os.WriteFile(older, nil, 0o600)); err != nil {
 		t.Fatal(err)
 	}
-	for giveUp := time.Now().Add(time.Minute); len(k.Problems()) > 0; time.Sleep(20 * time.Millisecond) {
-		if k.step(t.Context(), s, self); time.Now().After(giveUp) {
-			t.Fatalf("the problems stay %+v", k.Problems())
+	for giveUp := time.Now().Add(time.Minute); len(scheduler.Problems()) > 0; time.Sleep(20 * time.Millisecond) {
+		scheduler.runRound(t.Context(), memory, self)
+		if time.Now().After(giveUp) {
+			t.Fatalf("the problems stay %+v", scheduler.Problems())
 		}
 	}
 	if _, err := os.Stat(older); err != nil {

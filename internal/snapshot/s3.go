@@ -17,123 +17,162 @@ import (
 // S3Scheme begins the location of an object.
 const S3Scheme = "s3://"
 
-const (
-	// partSize is what an upload holds in memory. S3 allows 10,000 parts.
-	partSize = 8 << 20
-	// pageSize is the most that S3 lists at once.
-	pageSize = 1000
-)
+// listPageSize is the most objects that S3 lists in one answer.
+const listPageSize = 1000
 
-// openObject splits s3://bucket/key.
-func openObject(s config.S3, location string) (b *bucket, key string, err error) {
-	name, key, _ := strings.Cut(strings.TrimPrefix(location, S3Scheme), "/")
-	if !strings.HasPrefix(location, S3Scheme) || name == "" || key == "" || strings.HasSuffix(key, "/") {
+// folderURL returns the location of the folder that the settings name in their bucket.
+func folderURL(settings config.S3) string {
+	return S3Scheme + path.Join(settings.Bucket, settings.Folder)
+}
+
+// location returns s3://BUCKET/KEY.
+func (b *bucket) location(key string) string {
+	return S3Scheme + b.name + "/" + key
+}
+
+// openBucketOf opens the bucket that s3://BUCKET/KEY names, and returns the key.
+func openBucketOf(settings config.S3, location string) (_ *bucket, key string, _ error) {
+	rest, hasScheme := strings.CutPrefix(location, S3Scheme)
+	name, key, _ := strings.Cut(rest, "/")
+	namesAnObject := key != "" && !strings.HasSuffix(key, "/")
+	if !hasScheme || name == "" || !namesAnObject {
 		return nil, "", problem.New(problem.BadRequest, "%q is not of the form s3://BUCKET/KEY", location)
 	}
-	b, err = openBucket(s, name)
-	return b, key, err
+	opened, err := openBucket(settings, name)
+	return opened, key, err
 }
 
-// moving calls moved at every read.
-type moving struct {
-	io.Reader
-	moved, done func()
-}
+// list returns what is directly in a folder of the bucket.
+func (b *bucket) list(ctx context.Context, folder string) (bucketListing, error) {
+	ctx, watch := b.watchForSilence(ctx)
+	defer watch.stop()
 
-func (m moving) Read(p []byte) (int, error) {
-	defer m.moved()
-	return m.Reader.Read(p)
-}
-
-func (m moving) Close() error {
-	m.done()
-	return nil
-}
-
-// list returns the snapshots directly in a folder, and the names of all else there.
-func (b *bucket) list(ctx context.Context, folder string) (entries []Entry, others []string, _ error) {
-	ctx, moved, stop := b.unlessStalled(ctx)
-	defer stop()
+	var listing bucketListing
 	prefix := strings.TrimPrefix(folder+"/", "/")
-	for object := range b.ListObjectsIter(ctx, b.name, minio.ListObjectsOptions{Prefix: prefix, MaxKeys: pageSize}) {
-		if moved(); object.Err != nil {
-			return nil, nil, cmp.Or(context.Cause(ctx), object.Err)
+	for object := range b.ListObjectsIter(ctx, b.name, minio.ListObjectsOptions{Prefix: prefix, MaxKeys: listPageSize}) {
+		watch.progressed()
+		if object.Err != nil {
+			return bucketListing{}, whyCallEnded(ctx, object.Err)
 		}
 		name := strings.TrimPrefix(object.Key, prefix)
-		if e, ok := describe(name, S3Scheme+b.name+"/"+object.Key, object.Size, object.LastModified); ok {
-			entries = append(entries, e)
+		entry, isSnapshot := describe(name, b.location(object.Key), object.Size, object.LastModified)
+		if isSnapshot {
+			listing.snapshots = append(listing.snapshots, entry)
 		} else {
-			others = append(others, name)
+			listing.otherNames = append(listing.otherNames, name)
 		}
 	}
-	return oldestFirst(entries), others, context.Cause(ctx)
+	sortOldestFirst(listing.snapshots)
+	// When the context ends, the iterator may stop without an error. The listing is then incomplete.
+	return listing, context.Cause(ctx)
 }
 
-// remove deletes a snapshot, its side file, and any parts of it.
+// remove deletes a snapshot, any parts of an unfinished upload of it, and its side file. The side
+// file goes last, so that no snapshot is ever without one.
 func (b *bucket) remove(ctx context.Context, folder, name string) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, stallTimeout, errStalled)
+	ctx, cancel := context.WithTimeoutCause(ctx, s3Timeout, errS3Silent)
 	defer cancel()
+
 	key := path.Join(folder, name)
 	if err := b.RemoveObject(ctx, b.name, key, minio.RemoveObjectOptions{}); err != nil {
 		return err
 	}
+	// This needs a permission of its own, which the credentials may lack.
 	_ = b.RemoveIncompleteUpload(ctx, b.name, key)
 	return b.RemoveObject(ctx, b.name, key+KeysSuffix, minio.RemoveObjectOptions{})
 }
 
-// OpenS3 opens the snapshot at s3://bucket/key and, if asked to, its side file.
-func OpenS3(ctx context.Context, s config.S3, location string, withKeys bool) (Source, error) {
-	b, key, err := openObject(s, location)
+// get begins to download an object. Unlike the client's GetObject, it makes the call at once, so
+// a missing object shows here and not at the first read.
+func (b *bucket) get(ctx context.Context, key string) (io.ReadCloser, minio.ObjectInfo, error) {
+	body, info, _, err := minio.Core{Client: b.Client}.GetObject(ctx, b.name, key, minio.GetObjectOptions{})
+	return body, info, err
+}
+
+// OpenS3 opens the snapshot at s3://BUCKET/KEY. With withKeys, it also reads the side file.
+func OpenS3(ctx context.Context, settings config.S3, location string, withKeys bool) (Source, error) {
+	bucket, key, err := openBucketOf(settings, location)
 	if err != nil {
 		return Source{}, err
 	}
-	ctx, moved, stop := b.unlessStalled(ctx)
-	done := func() {
-		stop()
-		b.close()
-	}
-	body, info, _, err := minio.Core{Client: b.Client}.GetObject(ctx, b.name, key, minio.GetObjectOptions{})
+	ctx, watch := bucket.watchForSilence(ctx)
+	stream := &download{bucket: bucket, watch: watch}
+	source, err := stream.open(ctx, key, withKeys)
 	if err != nil {
-		defer done()
-		if missing(err) {
-			return Source{}, problem.New(problem.NotFound, "there is no object %s", location).
-				Hintf("`supervisor snapshot list` shows the snapshots")
-		}
-		return Source{}, s3Problem("read "+location, cmp.Or(context.Cause(ctx), err))
-	}
-	source := Source{ReadCloser: moving{Reader: body, moved: moved, done: done}, Size: info.Size}
-	source.date(path.Base(key), info.LastModified)
-	if !withKeys {
-		return source, nil
-	}
-	if source.Keys, err = b.sideFile(ctx, key); err != nil {
-		defer done()
-		return Source{}, s3Problem("read the side file of "+location, cmp.Or(context.Cause(ctx), err)).
-			Hintf("let the credentials read it, and list the folder; %s", withoutKeys)
+		_ = stream.Close()
+		return Source{}, err
 	}
 	return source, nil
 }
 
-// sideFile returns nil for a snapshot that has none.
-func (b *bucket) sideFile(ctx context.Context, key string) ([]byte, error) {
-	for _, name := range sideFileNames(key) {
-		body, _, _, err := minio.Core{Client: b.Client}.GetObject(ctx, b.name, name, minio.GetObjectOptions{})
-		if missing(err) {
+// download is the reader of a snapshot in S3. It owns its bucket and its watch.
+type download struct {
+	bucket *bucket
+	watch  silenceWatch
+	body   io.Reader
+}
+
+func (d *download) open(ctx context.Context, key string, withKeys bool) (Source, error) {
+	location := d.bucket.location(key)
+	body, info, err := d.bucket.get(ctx, key)
+	if isNoSuchKey(err) {
+		return Source{}, problem.New(problem.NotFound, "there is no object %s", location).Hintf(listHint)
+	}
+	if err != nil {
+		return Source{}, s3Problem("read "+location, whyCallEnded(ctx, err))
+	}
+	d.body = body
+
+	source := newSource(path.Base(key), info.Size, info.LastModified)
+	source.ReadCloser = d
+	if !withKeys {
+		return source, nil
+	}
+	source.Keys, err = d.bucket.readSideFile(ctx, key)
+	if err != nil {
+		return Source{}, s3Problem("read the side file of "+location, whyCallEnded(ctx, err)).
+			Hintf("allow the credentials to read that file and to list its folder. %s", withoutKeysAdvice)
+	}
+	return source, nil
+}
+
+func (d *download) Read(p []byte) (int, error) {
+	n, err := d.body.Read(p)
+	d.watch.progressed()
+	return n, err
+}
+
+// Close ends the request's context, which also closes its body.
+func (d *download) Close() error {
+	d.watch.stop()
+	d.bucket.close()
+	return nil
+}
+
+// readSideFile returns a snapshot's encrypted side file, or nil if it has none.
+func (b *bucket) readSideFile(ctx context.Context, snapshotKey string) ([]byte, error) {
+	for _, key := range sideFileNames(snapshotKey) {
+		body, _, err := b.get(ctx, key)
+		if isNoSuchKey(err) {
 			continue
 		}
 		if err != nil {
 			return nil, err
 		}
-		text, err := io.ReadAll(io.LimitReader(body, MaxKeys))
-		return text, cmp.Or(err, body.Close())
+		return readSideFileFrom(body)
 	}
 	return nil, nil
 }
 
-func missing(err error) bool { return minio.ToErrorResponse(err).Code == minio.NoSuchKey }
+func isNoSuchKey(err error) bool {
+	return minio.ToErrorResponse(err).Code == minio.NoSuchKey
+}
 
+// s3Problem is Failed for work in S3. If err has a hint of its own, that hint is kept.
 func s3Problem(doing string, err error) *problem.Problem {
 	cause := problem.Of(err, problem.SnapshotFailed)
-	return problem.New(problem.SnapshotFailed, "cannot %s", doing).Because(datadir.Readable(cause.Message)).
-		Hintf("%s", cmp.Or(cause.Hint, "check the S3 server, the s3- settings and the credentials"))
+	hint := cmp.Or(cause.Hint, "check the S3 server, the settings that begin with s3-, and the credentials")
+	return problem.New(problem.SnapshotFailed, "cannot %s", doing).
+		Because(datadir.Readable(cause.Message)).
+		Hintf("%s", hint)
 }

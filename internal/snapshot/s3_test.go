@@ -146,7 +146,7 @@ func TestRegionAndBucketLookup(t *testing.T) {
 		b := bucketOn(t, config.S3{Endpoint: "http://s3.test", Lookup: lookup}, func(_ http.ResponseWriter, r *http.Request) {
 			calls <- r.Host + r.URL.Path + " " + r.Header.Get("Authorization")
 		})
-		_, _ = b.occupant(t.Context(), "key")
+		_, _ = b.inspect(t.Context(), "key")
 		if got := <-calls; !strings.HasPrefix(got, want+" ") || !strings.Contains(got, "/far-1/s3/") {
 			t.Errorf("%s: the first call is %s", lookup, got)
 		}
@@ -176,10 +176,10 @@ func fileOfSize(t *testing.T, size int) string {
 }
 
 func TestASlowUploadIsNoStall(t *testing.T) {
-	// The part is read from its file at once, and takes twice the patience on the wire.
-	b := bucketOn(t, config.S3{Endpoint: "http://s3.test"}, sink(partSize, 16*time.Millisecond))
-	b.patience = 2 * time.Second
-	if err := b.upload(t.Context(), fileOfSize(t, partSize), "x.db", nil); err != nil {
+	// The part is read from its file at once, and takes twice the limit on the wire.
+	b := bucketOn(t, config.S3{Endpoint: "http://s3.test"}, sink(uploadPartSize, 16*time.Millisecond))
+	b.silenceLimit = 2 * time.Second
+	if err := b.upload(t.Context(), fileOfSize(t, uploadPartSize), "x.db", nil); err != nil {
 		t.Fatal(err)
 	}
 }

@@ -2,7 +2,6 @@ package snapshot
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -16,10 +15,16 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 )
 
-// upload copies a snapshot and its side file. The server checks each part's MD5,
-// and shows the object only once it is whole.
+// uploadPartSize is how much of a snapshot an upload holds in memory. S3 allows 10,000 parts.
+const uploadPartSize = 8 << 20
+
+// upload copies a snapshot and its side file to the bucket. The server checks each part's MD5, and
+// shows the object only once it is complete. The side file goes first, so that no snapshot is ever
+// without one.
 func (b *bucket) upload(ctx context.Context, path, key string, report Report) error {
+	// Go would otherwise hold on to the memory of the parts for minutes.
 	defer debug.FreeOSMemory()
+
 	side, err := readSideFile(path)
 	if err != nil {
 		return err
@@ -33,62 +38,76 @@ func (b *bucket) upload(ctx context.Context, path, key string, report Report) er
 	if err != nil {
 		return err
 	}
+	size := info.Size()
 
-	ctx, moved, stop := b.unlessStalled(ctx)
-	defer stop()
-	// Parts that an outage has left behind cost money until they are dropped.
+	ctx, watch := b.watchForSilence(ctx)
+	defer watch.stop()
+
+	// The parts of an earlier upload that broke off cost money until they are deleted.
 	_ = b.RemoveIncompleteUpload(ctx, b.name, key)
-	options := minio.PutObjectOptions{PartSize: partSize, SendContentMd5: true}
+
+	options := minio.PutObjectOptions{PartSize: uploadPartSize, SendContentMd5: true}
 	if _, err := b.PutObject(ctx, b.name, key+KeysSuffix, bytes.NewReader(side), int64(len(side)), options); err != nil {
-		return cmp.Or(context.Cause(ctx), err)
+		return whyCallEnded(ctx, err)
 	}
 
-	progress := &uploading{file: file, size: info.Size(), moved: moved, report: report}
+	progress := &uploadProgress{file: file, size: size, watch: watch, report: report}
 	options.Progress = progress
-	// Given a reader that cannot seek, minio-go takes a snapshot for Google into memory.
-	seekable := io.NewSectionReader(progress, 0, info.Size())
-	if _, err := b.PutObject(ctx, b.name, key, seekable, info.Size(), options); err != nil {
-		return cmp.Or(context.Cause(ctx), err)
+	// For Google's storage, minio-go reads the whole snapshot into memory unless the reader can seek.
+	seekable := io.NewSectionReader(progress, 0, size)
+	if _, err := b.PutObject(ctx, b.name, key, seekable, size, options); err != nil {
+		return whyCallEnded(ctx, err)
 	}
-	stored, err := b.StatObject(ctx, b.name, key, minio.StatObjectOptions{})
-	if err == nil && stored.Size != info.Size() {
-		err = fmt.Errorf("the server has %d of %d bytes", stored.Size, info.Size())
-	}
-	return err
+	return b.checkStoredSize(ctx, key, size)
 }
 
-// uploading follows an upload at both ends. minio-go reads a whole part, or the whole
-// file for its MD5, before it sends any of it, so either end rests for long.
-type uploading struct {
+func (b *bucket) checkStoredSize(ctx context.Context, key string, size int64) error {
+	stored, err := b.StatObject(ctx, b.name, key, minio.StatObjectOptions{})
+	if err != nil {
+		return err
+	}
+	if stored.Size != size {
+		return fmt.Errorf("the server has %d of %d bytes", stored.Size, size)
+	}
+	return nil
+}
+
+// uploadProgress counts both reading the file and sending it as progress. minio-go reads a whole
+// part, or the whole file for its MD5, before it sends any of it. So each of the two stands still
+// for a long time while the other one moves.
+type uploadProgress struct {
 	file   io.ReaderAt
 	size   int64
-	moved  func()
+	watch  silenceWatch
 	report Report
 
-	mu       sync.Mutex
-	sent     int64
-	reported time.Time
+	mu         sync.Mutex
+	sent       int64
+	reportedAt time.Time
 }
 
 // ReadAt reads from the file.
-func (u *uploading) ReadAt(p []byte, offset int64) (int, error) {
-	defer u.note(0)
-	return u.file.ReadAt(p, offset)
+func (u *uploadProgress) ReadAt(p []byte, offset int64) (int, error) {
+	n, err := u.file.ReadAt(p, offset)
+	u.progressed(0)
+	return n, err
 }
 
-// Read is how minio-go tells of the bytes that it hands to the connection.
-func (u *uploading) Read(p []byte) (int, error) {
-	u.note(len(p))
+// Read reads nothing. minio-go calls it with the bytes that it has handed to the connection.
+func (u *uploadProgress) Read(p []byte) (int, error) {
+	u.progressed(len(p))
 	return len(p), nil
 }
 
-func (u *uploading) note(sent int) {
-	u.moved()
+func (u *uploadProgress) progressed(sent int) {
+	u.watch.progressed()
+
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	u.sent = min(u.sent+int64(sent), u.size) // A part may be sent twice.
-	if u.report != nil && time.Since(u.reported) > reportEvery {
-		u.reported = time.Now()
+	// A part that is retried is counted twice, so the sum could pass the size.
+	u.sent = min(u.sent+int64(sent), u.size)
+	if u.report != nil && time.Since(u.reportedAt) > reportInterval {
+		u.reportedAt = time.Now()
 		u.report(api.Progress{Doing: "uploading", Done: u.sent, Total: u.size})
 	}
 }

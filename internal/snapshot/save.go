@@ -6,86 +6,120 @@ import (
 	"path"
 	"path/filepath"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
-// Save takes a manual snapshot, and copies it to S3 if that is set up. Given an
-// object's location, it leaves the snapshot there alone.
-func (k *Scheduler) Save(ctx context.Context, object, actor string, report Report) (Saved, error) {
-	saved, err := k.take(ctx, Manual, report)
+// Saved is the result of `snapshot save`.
+type Saved struct {
+	api.Result
+	Verified
+	Location string `json:"location"`
+	// Copy is where the snapshot was uploaded to, if it is both in the folder and in S3.
+	Copy string `json:"copy,omitempty"`
+	// KeptKeys is the copy of a replaced side file that had another cluster's CAs.
+	KeptKeys string `json:"keptKeys,omitempty"`
+}
+
+// forOperator returns the result with its message, and with the path that the operator knows.
+func (s Saved) forOperator() Saved {
+	s.Changed = true
+	s.Location = datadir.Readable(s.Location)
+	s.Message = "saved " + s.Location
+	if s.Copy != "" {
+		s.Message += " and " + s.Copy
+	}
+	if s.KeptKeys != "" {
+		s.Message = "kept another cluster's side file as " + s.KeptKeys + ", and " + s.Message
+	}
+	return s
+}
+
+// Save takes a manual snapshot into the folder, and copies it to the bucket if one is set.
+// If object is an s3:// location, the snapshot is stored only there.
+func (s *Scheduler) Save(ctx context.Context, object, actor string, report Report) (Saved, error) {
+	saved, err := s.take(ctx, Manual, report)
 	if err != nil {
 		return Saved{}, err
 	}
-	file, s3 := saved.Location, k.Settings.Snapshots.S3
+	file := saved.Location
+	settings := s.Settings.Snapshots.S3
 	switch {
 	case object != "":
-		defer func() { _ = k.remove(context.WithoutCancel(ctx), file) }()
+		// The file was needed only to verify the snapshot. It is deleted even if the caller has gone.
+		defer func() { _ = s.remove(context.WithoutCancel(ctx), file) }()
 		saved.Location = object
-		saved.KeptKeys, err = k.copyTo(ctx, file, object, report)
+		saved.KeptKeys, err = s.uploadAs(ctx, file, object, report)
 		if err != nil {
 			return Saved{}, s3Problem("upload "+object, err)
 		}
-	case s3.Bucket != "":
-		saved.Copy = S3Scheme + path.Join(s3.Bucket, s3.Folder, filepath.Base(file))
-		saved.KeptKeys, err = k.copyTo(ctx, file, saved.Copy, report)
+	case settings.Bucket != "":
+		saved.Copy = S3Scheme + path.Join(settings.Bucket, settings.Folder, filepath.Base(file))
+		saved.KeptKeys, err = s.uploadAs(ctx, file, saved.Copy, report)
 		if err != nil {
 			return Saved{}, s3Problem("upload the snapshot, which is saved as "+datadir.Readable(file), err)
 		}
 	}
-	saved = saved.announced()
-	logging.Audit(k.Log, "snapshot-save", actor, saved.Location, logging.Done).Int64("revision", saved.Revision).Msg("saved a snapshot")
+	saved = saved.forOperator()
+	logging.Audit(s.Log, "snapshot-save", actor, saved.Location, logging.Done).
+		Int64("revision", saved.Revision).
+		Msg("saved a snapshot")
 	return saved, nil
 }
 
-// copyTo uploads a file as an object. It returns where it kept that object's former
-// side file, if it did.
-func (k *Scheduler) copyTo(ctx context.Context, file, object string, report Report) (string, error) {
-	b, key, err := openObject(k.Settings.Snapshots.S3, object)
+// uploadAs uploads a file to an s3:// location. If it replaces a side file that may hold other
+// CAs, it returns where it has kept a copy of that one.
+func (s *Scheduler) uploadAs(ctx context.Context, file, object string, report Report) (keptKeys string, _ error) {
+	bucket, key, err := openBucketOf(s.Settings.Snapshots.S3, object)
 	if err != nil {
 		return "", err
 	}
-	defer b.close()
-	kept, err := b.makeWay(ctx, key, k.Keys.Authority())
+	defer bucket.close()
+
+	keptKeys, err = bucket.prepareToReplace(ctx, key, s.Keys.Authority())
 	if err != nil {
 		return "", err
 	}
-	return kept, k.upload(ctx, b, file, key, report)
+	return keptKeys, s.upload(ctx, bucket, file, key, report)
 }
 
-// Export is a snapshot that a daemon streams to a file of the operator's.
+// Export is `snapshot save --out FILE`. The daemon streams the snapshot and the command writes the
+// file, since the daemon may not be allowed to write where the operator can.
 type Export struct {
 	Dir       datadir.Dir
 	File      string
 	Authority *tlsutil.Authority
-	// Open begins the stream.
+	// Open asks the daemon to begin the stream.
 	Open   func(context.Context) (Live, error)
 	Report Report
 }
 
-// Save writes the file.
+// Save writes the file and its side file.
 func (e Export) Save(ctx context.Context) (Saved, error) {
-	// write checks again at its end. This spares the wait for a refusal.
+	// writeSnapshot checks this again at its end. Checking now spares a long wait for a refusal.
 	if _, err := checkFileReplaceable(e.File); err != nil {
-		return Saved{}, e.failed(err)
+		return Saved{}, e.explain(err)
 	}
 	live, err := e.Open(ctx)
 	if err != nil {
 		return Saved{}, err
 	}
 	defer func() { _ = live.Close() }()
-	saved, err := write(ctx, e.Dir, e.File, live, e.Authority, e.Report)
+
+	saved, err := writeSnapshot(ctx, e.Dir, e.File, live, e.Authority, e.Report)
 	if err != nil {
-		return Saved{}, e.failed(err)
+		return Saved{}, e.explain(err)
 	}
-	return saved.announced(), nil
+	return saved.forOperator(), nil
 }
 
-func (e Export) failed(err error) error {
-	if p, explained := errors.AsType[*problem.Problem](err); explained && p.Reason == problem.BadRequest {
-		return p
+// explain passes on a refusal to replace a file, which has its own hint. Any other error is a
+// failure to write.
+func (e Export) explain(err error) error {
+	if taken, isRefusal := errors.AsType[nameTakenError](err); isRefusal {
+		return taken.refusal
 	}
-	return Failed("save "+e.File, err).Hintf("check that its folder is writable and has room")
+	return Failed("save "+e.File, err).Hintf("check that you can write to its folder, and that the disk has room")
 }

@@ -4,73 +4,133 @@ import (
 	"cmp"
 	"context"
 	"path"
-	"slices"
-	"strings"
+	"path/filepath"
 	"time"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
-func folderURL(s3 config.S3) string { return S3Scheme + path.Join(s3.Bucket, s3.Folder) }
+// act runs one task. If the task succeeds, act notes that in the state. If it fails, the state
+// stays as it was, so the task remains due.
+func (s *Scheduler) act(ctx context.Context, next task, state *scheduleState, self wire.NodeStatus) *problem.Problem {
+	bucketURL := folderURL(s.Settings.Snapshots.S3)
+	switch next {
+	case takeSnapshot:
+		taken, err := s.takeScheduled(ctx)
+		if err != nil {
+			return problem.Of(err, problem.SnapshotFailed)
+		}
+		*state = state.afterSnapshot(taken)
 
-// mirror makes sure that S3 has a snapshot.
-func (k *Scheduler) mirror(ctx context.Context, newest Entry) error {
-	s3 := k.Settings.Snapshots.S3
-	b, err := openBucket(s3, s3.Bucket)
-	if err != nil {
-		return err
+	case pruneFolder:
+		if err := s.deleteOldFiles(ctx, self, state.newest.Name); err != nil {
+			return Failed("prune the old snapshots in "+s.folder(), err)
+		}
+		state.mayPruneFolder = false
+
+	case uploadNewest:
+		if err := s.uploadIfMissing(ctx, state.newest); err != nil {
+			return s3Problem("copy the newest snapshot to "+bucketURL, err)
+		}
+		state.uploaded = state.newest.Name
+
+	case pruneBucket:
+		if err := s.deleteOldObjects(ctx, self, state.newest.Name); err != nil {
+			return s3Problem("delete old snapshots in "+bucketURL+"; new ones are still copied there", err).
+				Hintf("allow the credentials to delete objects there. If the bucket forbids that on purpose, " +
+					"set `s3-retention: 0`, and let the bucket's lifecycle rules delete old snapshots")
+		}
+		state.mayPruneBucket = false
 	}
-	defer b.close()
-	entries, _, err := b.list(ctx, s3.Folder)
-	if err != nil || slices.ContainsFunc(entries, func(e Entry) bool { return e.Name == newest.Name }) {
-		return err
-	}
-	verify := func(ctx context.Context, report Report) error {
-		_, err := verifyFile(ctx, newest.Location, false, report)
-		return err
-	}
-	if err := k.inFolder(ctx, folderTimeout, nil, verify); err != nil {
-		return err
-	}
-	if err := k.upload(ctx, b, newest.Location, path.Join(s3.Folder, newest.Name), nil); err != nil {
-		return err
-	}
-	k.Log.Info().Str("object", folderURL(s3)+"/"+newest.Name).Msg("uploaded a scheduled snapshot")
 	return nil
 }
 
-// pruneMirror deletes what s3-retention does not keep beside the newest snapshot,
-// which is there.
-func (k *Scheduler) pruneMirror(ctx context.Context, self wire.NodeStatus, newest string) error {
-	s3 := k.Settings.Snapshots.S3
-	b, err := openBucket(s3, s3.Bucket)
+// takeScheduled takes a snapshot that counts for the retention.
+func (s *Scheduler) takeScheduled(ctx context.Context) (Entry, error) {
+	// This member's data may be the damaged copy. Snapshots of it would, one by one, push the
+	// good snapshots out of the retention.
+	if s.Etcd.Status().Alarmed(cluster.AlarmCorrupt) {
+		return Entry{}, problem.New(problem.SnapshotFailed,
+			"no scheduled snapshot is taken while the members' data differs, so that the good snapshots are kept").
+			Hintf("follow the hint of the problem DataDamaged in `supervisor status`")
+	}
+	saved, err := s.take(ctx, Scheduled, nil)
+	if err != nil {
+		return Entry{}, err
+	}
+	s.Log.Info().
+		Str("file", datadir.Readable(saved.Location)).
+		Int64("revision", saved.Revision).
+		Int64("bytes", saved.Size).
+		Msg("saved a scheduled snapshot")
+	taken, _ := describe(filepath.Base(saved.Location), saved.Location, saved.Size, time.Time{})
+	return taken, nil
+}
+
+// deleteOldFiles deletes the snapshots in the folder that are beyond the retention. It goes on
+// after a failure, so that one file that cannot be deleted does not let the disk fill up.
+func (s *Scheduler) deleteOldFiles(ctx context.Context, self wire.NodeStatus, newest string) error {
+	entries, firstErr := s.listFolder(ctx)
+	for _, entry := range beyondRetention(entries, self, newest, s.Settings.Snapshots.Retention) {
+		err := testhook.Around("prune", func() error { return s.remove(ctx, entry.Location) })
+		firstErr = cmp.Or(firstErr, err)
+	}
+	return firstErr
+}
+
+// uploadIfMissing makes sure that the bucket has a snapshot.
+func (s *Scheduler) uploadIfMissing(ctx context.Context, entry Entry) error {
+	settings := s.Settings.Snapshots.S3
+	bucket, err := openBucket(settings, settings.Bucket)
 	if err != nil {
 		return err
 	}
-	defer b.close()
-	entries, others, err := b.list(ctx, s3.Folder)
+	defer bucket.close()
+
+	listing, err := bucket.list(ctx, settings.Folder)
 	if err != nil {
 		return err
 	}
-	names := slices.Clone(others)
-	for _, e := range entries {
-		names = append(names, e.Name)
+	if containsName(listing.snapshots, entry.Name) {
+		return nil
 	}
-	present := snapshotsAmong(names)
-	if !slices.Contains(names, newest) {
-		return nil // Someone has taken it away, so the older ones are all there is.
+
+	// The file may be from before a restart, or may have waited through a long outage of S3.
+	verify := func(ctx context.Context, report Report) error {
+		_, err := verifyFile(ctx, entry.Location, false, report)
+		return err
 	}
-	// A side file alone is what is left of an upload that broke off.
-	var abandoned []Entry
-	for _, name := range others {
-		if snapshot, isSideFile := strings.CutSuffix(name, KeysSuffix); isSideFile && !present[snapshot] {
-			e, _ := describe(snapshot, "", 0, time.Time{})
-			abandoned = append(abandoned, e)
-		}
+	if err := s.inFolder(ctx, folderTimeout, nil, verify); err != nil {
+		return err
 	}
-	for _, e := range append(surplus(entries, self, newest, s3.Retention), own(abandoned, self)...) {
-		err = cmp.Or(err, b.remove(ctx, s3.Folder, e.Name))
+	if err := s.upload(ctx, bucket, entry.Location, path.Join(settings.Folder, entry.Name), nil); err != nil {
+		return err
 	}
-	return err
+	s.Log.Info().Str("object", folderURL(settings)+"/"+entry.Name).Msg("uploaded a scheduled snapshot")
+	return nil
+}
+
+// deleteOldObjects is deleteOldFiles for the bucket.
+func (s *Scheduler) deleteOldObjects(ctx context.Context, self wire.NodeStatus, newest string) error {
+	settings := s.Settings.Snapshots.S3
+	bucket, err := openBucket(settings, settings.Bucket)
+	if err != nil {
+		return err
+	}
+	defer bucket.close()
+
+	listing, err := bucket.list(ctx, settings.Folder)
+	if err != nil {
+		return err
+	}
+	var firstErr error
+	for _, entry := range toDeleteInBucket(listing, self, newest, settings.Retention) {
+		err := bucket.remove(ctx, settings.Folder, entry.Name)
+		firstErr = cmp.Or(firstErr, err)
+	}
+	return firstErr
 }

@@ -11,9 +11,23 @@ import (
 	"testing"
 	"time"
 
+	"github.com/robfig/cron/v3"
+
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
+
+// roundWithBucket runs one round on a node whose etcd does not serve, so that no snapshot is taken.
+func roundWithBucket(t *testing.T, endpoint string, retention int, self wire.NodeStatus, state scheduleState) loopMemory {
+	scheduler := Scheduler{Settings: new(config.Settings)}
+	scheduler.Settings.Snapshots.Schedule = cron.Every(time.Hour)
+	scheduler.Settings.Snapshots.S3 = config.S3{Endpoint: endpoint, Region: "here", Bucket: "bucket", Retention: retention}
+	state.clusterID = self.ClusterID
+	memory := loopMemory{state: state}
+	scheduler.runRound(t.Context(), &memory, wire.LocalNode{NodeStatus: self})
+	return memory
+}
 
 func TestABucketThatForbidsDeletesIsNoFailedCopy(t *testing.T) {
 	setAWS(t, "ACCESS_KEY_ID=id", "SECRET_ACCESS_KEY=secret")
@@ -29,20 +43,17 @@ func TestABucketThatForbidsDeletesIsNoFailedCopy(t *testing.T) {
 		_, _ = fmt.Fprintf(w, "<ListBucketResult>"+object+object+"</ListBucketResult>", older, newest)
 	}))
 	defer store.Close()
-	step := func(retention int) schedule {
-		keeper := Scheduler{Settings: new(config.Settings)}
-		keeper.Settings.Snapshots.S3 = config.S3{Endpoint: store.URL, Region: "here", Bucket: "bucket", Retention: retention}
-		s := schedule{newest: Entry{Name: newest}, mayPruneS3: true}
-		keeper.stepS3(t.Context(), &s, self)
-		return s
+	failures := func(retention int) (upload, prune *problem.Problem) {
+		state := scheduleState{newest: Entry{Name: newest}, mayPruneBucket: true}
+		memory := roundWithBucket(t, store.URL, retention, self, state)
+		return memory.retries[uploadNewest].Problem, memory.retries[pruneBucket].Problem
 	}
 
-	pruning := step(1)
-	if p := pruning.pruneS3.Problem; pruning.upload.Problem != nil || p == nil || !strings.Contains(p.Hint, "s3-retention: 0") {
-		t.Errorf("the copy has the problem %v, and the pruning %v", pruning.upload.Problem, p)
+	if upload, prune := failures(1); upload != nil || prune == nil || !strings.Contains(prune.Hint, "s3-retention: 0") {
+		t.Errorf("the copy has the problem %v, and the pruning %v", upload, prune)
 	}
-	if advised := step(0); advised.upload.Problem != nil || advised.pruneS3.Problem != nil {
-		t.Errorf("after following the hint there is still %v or %v", advised.upload.Problem, advised.pruneS3.Problem)
+	if upload, prune := failures(0); upload != nil || prune != nil {
+		t.Errorf("after following the hint there is still %v or %v", upload, prune)
 	}
 }
 
@@ -70,19 +81,17 @@ func TestWhatPruningDeletesInABucket(t *testing.T) {
 		_, _ = fmt.Fprint(w, "</ListBucketResult>")
 	}))
 	defer store.Close()
-	deletedAfter := func(s schedule) []string {
-		keeper := Scheduler{Settings: new(config.Settings)}
-		keeper.Settings.Snapshots.S3 = config.S3{Endpoint: store.URL, Region: "here", Bucket: "bucket", Retention: 1}
-		keeper.stepS3(t.Context(), &s, self)
+	deletedAfter := func(state scheduleState) []string {
+		roundWithBucket(t, store.URL, 1, self, state)
 		mu.Lock()
 		defer mu.Unlock()
 		return slices.Sorted(slices.Values(deleted))
 	}
 
-	if got := deletedAfter(schedule{newest: Entry{Name: newest}}); len(got) > 0 {
+	if got := deletedAfter(scheduleState{newest: Entry{Name: newest}}); len(got) > 0 {
 		t.Errorf("for a snapshot that it only found, it deletes %q", got)
 	}
-	got := deletedAfter(schedule{newest: Entry{Name: newest}, mayPruneS3: true})
+	got := deletedAfter(scheduleState{newest: Entry{Name: newest}, mayPruneBucket: true})
 	if want := []string{older, older + KeysSuffix}; !slices.Equal(got, want) {
 		t.Errorf("it deletes %q, want %q", got, want)
 	}

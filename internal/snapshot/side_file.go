@@ -17,69 +17,120 @@ import (
 )
 
 const (
-	keysFormat = 1
-	// workFactor has scrypt use 32 MiB. age's own choice takes 256.
-	workFactor = 15
-	// MaxKeys bounds a side file, which has about 3 kB.
+	// KeysSuffix follows a snapshot's name in the name of its side file.
+	KeysSuffix = ".keys.age"
+	// MaxKeys is the most bytes that are read of a side file. A real one has about 3 kB.
 	MaxKeys = 32 << 10
+
+	sideFileFormat = 1
+	// scryptWorkFactor makes scrypt use 32 MiB of memory. With age's default it uses 256 MiB.
+	scryptWorkFactor = 15
+	// maxScryptWorkFactor limits the memory that someone else's side file can make scrypt use.
+	maxScryptWorkFactor = scryptWorkFactor + 3
+
+	// withoutKeysAdvice ends the hint of every problem that leaves the side file unusable.
+	withoutKeysAdvice = "With --without-keys, only the data is restored, without the cluster's CAs"
 )
 
-// keys is the plain text of a side file: all that bare machines need besides the
-// snapshot. The passphrase is the token's secret. It fits any snapshot of its
-// cluster, so that overwriting one, in two steps, never leaves a useless pair.
-type keys struct {
+// sideFile is the decrypted content of a side file: all that empty machines need besides the
+// snapshot. The passphrase is the token's secret.
+//
+// A side file fits any snapshot of its cluster. So a crash between replacing a side file and
+// replacing its snapshot leaves a pair that can still be restored.
+type sideFile struct {
 	Format    int           `json:"format"`
 	ClusterID cluster.ID    `json:"clusterID"`
 	Trust     cluster.Trust `json:"trust"`
-	// TakenAt is when the snapshot with this Checksum was taken. A file's own time
-	// does not outlast a copy.
+	// TakenAt is when the snapshot with this Checksum was taken. The time is stored here because
+	// a file's modification time is lost when the file is copied.
 	Checksum string    `json:"checksum,omitempty"`
 	TakenAt  time.Time `json:"takenAt,omitzero"`
 }
 
-func sealKeys(authority *tlsutil.Authority, of Verified) ([]byte, error) {
+// encryptSideFile returns the bytes of a snapshot's side file.
+func encryptSideFile(authority *tlsutil.Authority, snapshot Verified) ([]byte, error) {
+	// Go would otherwise hold on to scrypt's memory for minutes.
 	defer debug.FreeOSMemory()
+
 	recipient, err := age.NewScryptRecipient(authority.Token().Secret())
 	if err != nil {
 		return nil, err
 	}
-	recipient.SetWorkFactor(workFactor)
-	var sealed bytes.Buffer
-	w, err := age.Encrypt(&sealed, recipient)
+	recipient.SetWorkFactor(scryptWorkFactor)
+
+	var encrypted bytes.Buffer
+	writer, err := age.Encrypt(&encrypted, recipient)
 	if err != nil {
 		return nil, err
 	}
-	err = json.NewEncoder(w).Encode(keys{
-		Format: keysFormat, ClusterID: of.ClusterID, Trust: authority.Trust(), Checksum: of.Checksum, TakenAt: of.TakenAt,
+	encodeErr := json.NewEncoder(writer).Encode(sideFile{
+		Format:    sideFileFormat,
+		ClusterID: snapshot.ClusterID,
+		Trust:     authority.Trust(),
+		Checksum:  snapshot.Checksum,
+		TakenAt:   snapshot.TakenAt,
 	})
-	err = cmp.Or(err, w.Close())
-	return sealed.Bytes(), err
+	closeErr := writer.Close()
+	return encrypted.Bytes(), cmp.Or(encodeErr, closeErr)
 }
 
-const withoutKeys = "--without-keys restores the data alone"
-
-func openKeys(sealed []byte, token tlsutil.Token) (k keys, _ error) {
+// decryptSideFile tells a missing token, a wrong token, a damaged file and an unknown format apart,
+// since each needs another step from the operator.
+func decryptSideFile(encrypted []byte, token tlsutil.Token) (sideFile, error) {
 	defer debug.FreeOSMemory()
+
+	// age refuses only an empty passphrase.
 	identity, err := age.NewScryptIdentity(token.Secret())
 	if err != nil {
-		return k, problem.New(problem.TokenRejected, "the snapshot's side file is encrypted under its cluster's token, and none was given").
-			Hintf("give it with --token-file or --token; %s", withoutKeys)
+		return sideFile{}, problem.New(problem.TokenRejected,
+			"the snapshot's side file is encrypted under its cluster's token, and none was given").
+			Hintf("give that token with --token-file or --token. %s", withoutKeysAdvice)
 	}
-	identity.SetMaxWorkFactor(workFactor + 3)
-	plain, err := age.Decrypt(bytes.NewReader(sealed), identity)
-	if _, wrong := errors.AsType[*age.NoIdentityMatchError](err); wrong {
-		return k, problem.New(problem.TokenRejected, "the token does not open the snapshot's side file").
-			Hintf("give the token of the cluster that it was taken from, with --token-file or --token; %s", withoutKeys)
-	}
-	var text []byte
-	if err == nil {
-		text, err = io.ReadAll(plain)
+	identity.SetMaxWorkFactor(maxScryptWorkFactor)
+
+	reader, err := age.Decrypt(bytes.NewReader(encrypted), identity)
+	if _, wrongToken := errors.AsType[*age.NoIdentityMatchError](err); wrongToken {
+		return sideFile{}, problem.New(problem.TokenRejected, "the token does not open the snapshot's side file").
+			Hintf("give the token of the cluster that the snapshot was taken from, with --token-file or --token. %s",
+				withoutKeysAdvice)
 	}
 	if err != nil {
-		return k, problem.New(problem.DataDamaged, "the snapshot's side file is damaged").Because(err.Error()).Hintf("that of any other snapshot of the cluster will do; %s", withoutKeys)
+		return sideFile{}, damagedSideFile(err)
 	}
-	if json.Unmarshal(text, &k) != nil || k.Format != keysFormat {
-		return k, problem.New(problem.VersionSkew, "the snapshot's side file has a format that this release does not know").Hintf("install the release that wrote it")
+	text, err := io.ReadAll(reader)
+	if err != nil {
+		return sideFile{}, damagedSideFile(err)
 	}
-	return k, nil
+
+	var content sideFile
+	err = json.Unmarshal(text, &content)
+	if err != nil || content.Format != sideFileFormat {
+		return sideFile{}, problem.New(problem.VersionSkew,
+			"the snapshot's side file has a format that this release does not know").
+			Hintf("install the release that wrote it")
+	}
+	return content, nil
+}
+
+func damagedSideFile(err error) *problem.Problem {
+	return problem.New(problem.DataDamaged, "the snapshot's side file is damaged").
+		Because(err.Error()).
+		Hintf("replace it with the side file of any other snapshot of the same cluster. %s", withoutKeysAdvice)
+}
+
+// sideFileNames returns where a snapshot's side file may be, in the order to try. Someone who
+// compresses a snapshot leaves the side file under its old name.
+func sideFileNames(snapshot string) []string {
+	names := []string{snapshot + KeysSuffix}
+	if original := uncompressedName(snapshot); original != snapshot {
+		names = append(names, original+KeysSuffix)
+	}
+	return names
+}
+
+// readSideFileFrom reads as much as a side file can hold, and closes the reader.
+func readSideFileFrom(from io.ReadCloser) ([]byte, error) {
+	encrypted, readErr := io.ReadAll(io.LimitReader(from, MaxKeys))
+	closeErr := from.Close()
+	return encrypted, cmp.Or(readErr, closeErr)
 }

@@ -1,7 +1,6 @@
 package snapshot
 
 import (
-	"cmp"
 	"errors"
 	"io"
 	"io/fs"
@@ -12,45 +11,47 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
-// Source is a snapshot that is about to be read.
+// Source is a snapshot that is about to be read, with the operator's options for restoring it.
 type Source struct {
 	io.ReadCloser `json:"-"`
 	Size          int64 `json:"size"`
-	// Keys is its side file, if it has one.
+	// Keys is the encrypted side file, if the snapshot has one.
 	Keys []byte `json:"keys,omitempty"`
 	// Raw accepts a copy of etcd's member/snap/db, which has no checksum.
 	Raw bool `json:"raw,omitempty"`
-	// DropLeases has a restore leave out all leases, and the keys that have one.
+	// DropLeases makes a restore leave out all leases, and the keys that have one.
 	DropLeases bool `json:"dropLeases,omitempty"`
-	// IfEmpty has a restore do nothing where there is a cluster.
+	// IfEmpty makes a restore do nothing where there is a cluster already.
 	IfEmpty bool `json:"ifEmpty,omitempty"`
-	// Named is the time in its name, if that has one. Modified is its file's.
-	Named    time.Time `json:"named,omitzero"`
+	// Named is the time in the snapshot's name, if the name has one.
+	Named time.Time `json:"named,omitzero"`
+	// Modified is the modification time of the file or object.
 	Modified time.Time `json:"modified,omitzero"`
 }
 
-func (s *Source) date(name string, modified time.Time) {
-	entry, _ := describe(uncompressedName(name), "", 0, time.Time{})
-	s.Named = entry.CreatedAt
-	s.Modified = modified
+const listHint = "run `supervisor snapshot list` to see the snapshots"
+
+// newSource returns a Source that has no reader and no side file yet.
+func newSource(name string, size int64, modified time.Time) Source {
+	return Source{Size: size, Named: parseName(uncompressedName(name)).CreatedAt, Modified: modified}
 }
 
-// OpenFile opens a snapshot on this machine and, if asked to, its side file.
+// OpenFile opens a snapshot on this machine. With withKeys, it also reads the side file.
 func OpenFile(path string, withKeys bool) (Source, error) {
-	const hint = "`supervisor snapshot list` shows the snapshots"
 	info, err := os.Stat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return Source{}, problem.New(problem.NotFound, "there is no file %s", path).Hintf(hint)
+		return Source{}, problem.New(problem.NotFound, "there is no file %s", path).Hintf(listHint)
 	case err != nil:
 		return Source{}, err
 	case !info.Mode().IsRegular():
-		return Source{}, problem.New(problem.BadRequest, "%s is not a file", path).Hintf(hint)
+		return Source{}, problem.New(problem.BadRequest, "%s is not a file", path).Hintf(listHint)
 	}
-	source := Source{Size: info.Size()}
-	source.date(filepath.Base(path), info.ModTime())
+
+	source := newSource(filepath.Base(path), info.Size(), info.ModTime())
 	if withKeys {
-		if source.Keys, err = readSideFile(path); err != nil {
+		source.Keys, err = readSideFile(path)
+		if err != nil {
 			return Source{}, err
 		}
 	}
@@ -58,7 +59,7 @@ func OpenFile(path string, withKeys bool) (Source, error) {
 	return source, err
 }
 
-// readSideFile returns nil for a snapshot that has none.
+// readSideFile returns a snapshot's encrypted side file, or nil if it has none.
 func readSideFile(snapshot string) ([]byte, error) {
 	for _, path := range sideFileNames(snapshot) {
 		file, err := os.Open(path)
@@ -68,17 +69,7 @@ func readSideFile(snapshot string) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		text, err := io.ReadAll(io.LimitReader(file, MaxKeys))
-		return text, cmp.Or(err, file.Close())
+		return readSideFileFrom(file)
 	}
 	return nil, nil
-}
-
-// sideFileNames are where a snapshot's side file may be. Whoever compresses a
-// snapshot leaves that file under its old name.
-func sideFileNames(snapshot string) []string {
-	if original := uncompressedName(snapshot); original != snapshot {
-		return []string{snapshot + KeysSuffix, original + KeysSuffix}
-	}
-	return []string{snapshot + KeysSuffix}
 }

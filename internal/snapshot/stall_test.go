@@ -14,7 +14,7 @@ import (
 
 func TestAStuckJobIsLeftBehind(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var s stalls
+		var s stuckJobs
 		var jobCtx context.Context
 		answer, started := make(chan struct{}), 0
 		stuck := func(ctx context.Context, _ Report) (int, error) {
@@ -24,7 +24,7 @@ func TestAStuckJobIsLeftBehind(t *testing.T) {
 			return started, nil
 		}
 		for range 2 {
-			_, err := watched(t.Context(), &s, folderTimeout, nil, stuck)
+			_, err := runWatched(t.Context(), &s, folderTimeout, nil, stuck)
 			synctest.Wait()
 			if !strings.Contains(fmt.Sprint(err), "stood still") || started != 1 || jobCtx.Err() == nil {
 				t.Fatalf("got %v after %d jobs, whose context has %v", err, started, jobCtx.Err())
@@ -32,7 +32,7 @@ func TestAStuckJobIsLeftBehind(t *testing.T) {
 		}
 		close(answer)
 		synctest.Wait()
-		if got, err := watched(t.Context(), &s, folderTimeout, nil, stuck); got != 2 || err != nil {
+		if got, err := runWatched(t.Context(), &s, folderTimeout, nil, stuck); got != 2 || err != nil {
 			t.Errorf("once the folder answers, got %d and %v", got, err)
 		}
 	})
@@ -44,7 +44,7 @@ func TestAStuckJobDoesNotHoldUpAStop(t *testing.T) {
 		defer close(answer)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		_, err := watched(ctx, new(stalls), folderTimeout, nil, func(context.Context, Report) (int, error) {
+		_, err := runWatched(ctx, new(stuckJobs), folderTimeout, nil, func(context.Context, Report) (int, error) {
 			<-answer
 			return 0, nil
 		})
@@ -57,12 +57,12 @@ func TestAStuckJobDoesNotHoldUpAStop(t *testing.T) {
 func TestASlowJobIsNotStuck(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const size = 8 << 30
-		_, err := watched(t.Context(), new(stalls), folderTimeout, nil, func(_ context.Context, report Report) (int, error) {
+		_, err := runWatched(t.Context(), new(stuckJobs), folderTimeout, nil, func(_ context.Context, report Report) (int, error) {
 			for range 100 {
 				time.Sleep(folderTimeout - time.Second)
 				report(api.Progress{Doing: "saving", Total: size})
 			}
-			report.say("checking the database")
+			report.announce("checking the database")
 			time.Sleep(20 * time.Minute)
 			return 0, nil
 		})

@@ -3,6 +3,7 @@ package snapshot
 import (
 	"archive/zip"
 	"bufio"
+	"bytes"
 	"cmp"
 	"compress/gzip"
 	"errors"
@@ -11,7 +12,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/klauspost/compress/zstd"
 
@@ -20,147 +20,193 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
-// packing is how a snapshot is compressed.
-type packing string
+// compression is the format in which a snapshot is compressed. Its value is the name of the tool.
+type compression string
 
 const (
-	unpacked packing = ""
-	zipped   packing = "zip"
-	gzipped  packing = "gzip"
-	zstded   packing = "zstd"
-	// These are known only so that a refusal can name them.
-	xzed    packing = "xz"
-	bzipped packing = "bzip2"
+	uncompressed compression = ""
+	formatZip    compression = "zip"
+	formatGzip   compression = "gzip"
+	formatZstd   compression = "zstd"
+	// These two are recognized only so that the refusal can name them.
+	formatXz    compression = "xz"
+	formatBzip2 compression = "bzip2"
 )
 
-// maxWindow is the memory that a zstd file may ask for. The zstd command has the same limit.
-const maxWindow = 128 << 20
-
-// packingOf goes by a file's first bytes, since names get lost.
-func packingOf(path string) packing {
-	file, err := os.Open(path)
-	if err != nil {
-		return unpacked
-	}
-	defer func() { _ = file.Close() }()
-	head, _ := io.ReadAll(io.LimitReader(file, 8))
-	for magic, kind := range map[string]packing{
-		"PK\x03\x04": zipped, "\x1f\x8b": gzipped, "\x28\xb5\x2f\xfd": zstded, "\x50\x2a\x4d\x18": zstded, // The last is from pzstd.
-		"\xfd7zXZ": xzed, "BZh": bzipped,
-	} {
-		if strings.HasPrefix(string(head), magic) {
-			return kind
-		}
-	}
-	return unpacked
+// formatByMagic maps the first bytes of a file to its format.
+var formatByMagic = map[string]compression{
+	"PK\x03\x04":       formatZip,
+	"\x1f\x8b":         formatGzip,
+	"\x28\xb5\x2f\xfd": formatZstd,
+	"\x50\x2a\x4d\x18": formatZstd, // pzstd begins with this frame.
+	"\xfd7zXZ":         formatXz,
+	"BZh":              formatBzip2,
 }
 
-// Fetch copies the source into a folder, uncompressed, and returns the file.
+const (
+	// magicSize is at least the length of every key of formatByMagic.
+	magicSize = 8
+	// maxZstdWindow is the memory that a zstd file may ask for. The zstd command has the same limit.
+	maxZstdWindow = 128 << 20
+	tarHeaderSize = 512
+)
+
+// compressionOf looks at a file's first bytes, since a file may have been renamed. A file that
+// cannot be read counts as uncompressed, and whoever reads it next reports the error.
+func compressionOf(path string) compression {
+	file, err := os.Open(path)
+	if err != nil {
+		return uncompressed
+	}
+	defer func() { _ = file.Close() }()
+
+	head, _ := io.ReadAll(io.LimitReader(file, magicSize))
+	for magic, format := range formatByMagic {
+		if bytes.HasPrefix(head, []byte(magic)) {
+			return format
+		}
+	}
+	return uncompressed
+}
+
+// Fetch copies the source into a folder, unpacks it if it is compressed, and returns the path of
+// the result. The caller owns the folder, and deletes it afterwards.
 func (s Source) Fetch(dir datadir.Dir, folder string, report Report) (string, error) {
 	received := filepath.Join(folder, "received")
-	err := create(received, func(to *os.File) error {
-		return copyWithin(dir, folder, to, report.Meter("copying", s, s.Size), s.Size)
+	err := createFile(received, func(to *os.File) error {
+		return copyCheckingRoom(dir, folder, to, report.Meter("copying", s, s.Size), s.Size)
 	})
-	kind := packingOf(received)
-	if err != nil || kind == unpacked {
-		return received, err
-	}
-	defer func() { _ = os.Remove(received) }()
-	packed, err := os.Open(received)
 	if err != nil {
 		return "", err
 	}
-	defer func() { _ = packed.Close() }()
-	contents, err := unpack(kind, packed, s.Size, report)
+	format := compressionOf(received)
+	if format == uncompressed {
+		return received, nil
+	}
+
+	defer func() { _ = os.Remove(received) }()
+	compressed, err := os.Open(received)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = compressed.Close() }()
+	contents, err := openCompressed(format, compressed, s.Size, report)
 	if err != nil {
 		return "", err
 	}
 	defer func() { _ = contents.Close() }()
-	path := filepath.Join(folder, "unpacked")
-	return path, create(path, func(to *os.File) error { return copyUnpacked(dir, to, contents, kind) })
+
+	unpacked := filepath.Join(folder, "unpacked")
+	err = createFile(unpacked, func(to *os.File) error {
+		return copyUnpacked(dir, to, contents, format)
+	})
+	return unpacked, err
 }
 
-func create(path string, fill func(*os.File) error) error {
+// createFile creates a file that does not exist yet, and has fill write it.
+func createFile(path string, fill func(*os.File) error) error {
 	file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
 	if err != nil {
 		return err
 	}
-	return cmp.Or(fill(file), file.Close())
+	fillErr := fill(file)
+	closeErr := file.Close()
+	return cmp.Or(fillErr, closeErr)
 }
 
-// unpack begins to read what a compressed file holds.
-func unpack(kind packing, file *os.File, size int64, report Report) (io.ReadCloser, error) {
+// openCompressed returns a reader of what a compressed file holds.
+func openCompressed(format compression, file *os.File, size int64, report Report) (io.ReadCloser, error) {
 	metered := report.Meter("unpacking", file, size)
-	switch kind {
-	case gzipped:
+	switch format {
+	case formatGzip:
 		contents, err := gzip.NewReader(metered)
 		if err != nil {
-			return nil, badPacking(kind, err)
+			return nil, explainUnpackError(format, err)
 		}
 		return contents, nil
-	case zstded:
-		contents, err := zstd.NewReader(metered, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
+	case formatZstd:
+		contents, err := zstd.NewReader(metered, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
 		if err != nil {
 			return nil, err
 		}
 		return contents.IOReadCloser(), nil
-	case zipped:
-		return unzip(file, size, report)
-	case xzed, bzipped, unpacked:
+	case formatZip:
+		return openZip(file, size, report)
+	default:
+		return nil, problem.New(problem.BadRequest,
+			"the snapshot is compressed with %s, and the supervisor reads only gzip, zstd and zip", format).
+			Hintf("unpack it with `%s -d` first", format)
 	}
-	return nil, problem.New(problem.BadRequest, "the snapshot is compressed with %s, and only gzip, zstd and zip are read", kind).
-		Hintf("unpack it with `%s -d` first", kind)
 }
 
-func unzip(file *os.File, size int64, report Report) (io.ReadCloser, error) {
+// openZip returns a reader of the only file in a zip archive.
+func openZip(file *os.File, size int64, report Report) (io.ReadCloser, error) {
 	archive, err := zip.NewReader(file, size)
 	if err != nil {
-		return nil, badPacking(zipped, err)
+		return nil, explainUnpackError(formatZip, err)
 	}
 	files := slices.DeleteFunc(archive.File, func(f *zip.File) bool { return f.FileInfo().IsDir() })
 	if len(files) != 1 {
-		return nil, unsound("it is a zip file of %d files, not of one", len(files))
+		return nil, invalidSnapshot("it is a zip file that holds %d files, and must hold exactly one", len(files))
 	}
-	inner, err := files[0].Open()
+	contents, err := files[0].Open()
 	if err != nil {
-		return nil, badPacking(zipped, err)
+		return nil, explainUnpackError(formatZip, err)
 	}
-	return io.NopCloser(report.Meter("unpacking", inner, files[0].FileInfo().Size())), nil
+	return io.NopCloser(report.Meter("unpacking", contents, files[0].FileInfo().Size())), nil
 }
 
-func badPacking(kind packing, err error) error {
+func explainUnpackError(format compression, err error) error {
 	if errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded) {
-		return problem.New(problem.BadRequest, "the snapshot is compressed with a window above the limit of %d MiB", maxWindow>>20).
+		return problem.New(problem.BadRequest,
+			"the snapshot is compressed with a window above the limit of %d MiB", maxZstdWindow>>20).
 			Hintf("unpack it with `zstd -d --long=31` first")
 	}
-	return judge(etcdfile.DamageFromReader(err), fmt.Sprintf("it is a truncated or damaged %s file", kind))
+	return explainFailedCheck(etcdfile.DamageFromReader(err), fmt.Sprintf("it is a truncated or damaged %s file", format))
 }
 
-// copyUnpacked is copyWithin for a stream whose size shows only at its end.
-func copyUnpacked(dir datadir.Dir, to *os.File, contents io.Reader, kind packing) error {
+// copyUnpacked is copyCheckingRoom for a stream whose size is not known before its end.
+func copyUnpacked(dir datadir.Dir, to *os.File, contents io.Reader, format compression) error {
 	from := bufio.NewReader(contents)
-	// Something else may unpack to any size, and is refused before it fills the disk.
-	head, err := from.Peek(512)
-	if err != nil && !errors.Is(err, io.EOF) {
-		return badPacking(kind, err)
-	}
-	if len(head) == 512 && string(head[257:262]) == "ustar" {
-		return problem.New(problem.BadRequest, "this is a tar archive").Hintf("take the snapshot out of it with `tar -xf` first")
-	}
-	if !beginsDatabase(head) {
-		return unsound("what this %s file holds is no database", kind)
+	if err := checkHoldsDatabase(from, format); err != nil {
+		return err
 	}
 	for {
-		if err := dir.CheckRoom(filepath.Dir(to.Name()), copyPart); err != nil {
+		if err := dir.CheckRoom(filepath.Dir(to.Name()), copyPartSize); err != nil {
 			return err
 		}
-		// Not CopyN, which drops an error that comes with the last bytes.
-		copied, err := io.Copy(to, io.LimitReader(from, copyPart))
+		// io.CopyN would drop an error that comes together with the last bytes of a part.
+		copied, err := io.Copy(to, io.LimitReader(from, copyPartSize))
 		if err != nil {
-			return badPacking(kind, err)
+			return explainUnpackError(format, err)
 		}
-		if err := to.Sync(); err != nil || copied == 0 {
+		if err := to.Sync(); err != nil {
 			return err
+		}
+		if copied == 0 {
+			return nil
 		}
 	}
+}
+
+// checkHoldsDatabase looks at the first bytes without consuming them. A file that is not a snapshot
+// may unpack to any size, so it is refused before it fills the disk.
+func checkHoldsDatabase(contents *bufio.Reader, format compression) error {
+	head, err := contents.Peek(tarHeaderSize)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return explainUnpackError(format, err)
+	}
+	if beginsAsTar(head) {
+		return problem.New(problem.BadRequest, "this is a tar archive").
+			Hintf("take the snapshot out of it with `tar -xf` first")
+	}
+	if !beginsAsDatabase(head) {
+		return invalidSnapshot("the content of this %s file is no database", format)
+	}
+	return nil
+}
+
+func beginsAsTar(head []byte) bool {
+	const magicOffset = 257
+	return len(head) == tarHeaderSize && bytes.HasPrefix(head[magicOffset:], []byte("ustar"))
 }

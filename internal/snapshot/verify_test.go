@@ -14,7 +14,7 @@ func TestOnlyAFindingSpeaksAgainstASnapshot(t *testing.T) {
 		problem.EtcdFailed:  errors.New("signal: killed"),
 		problem.DiskFull:    problem.OfFullDisk("no space left on device"),
 	} {
-		if got := judge(err, "it is bad"); got.Reason != want {
+		if got := explainFailedCheck(err, "it is bad"); got.Reason != want {
 			t.Errorf("%v gives %+v", err, got)
 		}
 	}
