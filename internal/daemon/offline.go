@@ -12,25 +12,29 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api/apiclient"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
 )
 
-// RunOffline stands in for a daemon that is not running, for as long as use does. It
-// serves recoveries on the socket for commands and does nothing else: it starts no
-// etcd and writes nothing unasked. It opens the API's port only if told to listen.
-func RunOffline(ctx context.Context, s *config.Settings, version string, log zerolog.Logger, listen bool, use func() error) error {
-	// A daemon that waits for its disk holds no lock, and may know more than the system.
-	if failure := apiclient.AskStandby(ctx, s.DataDir); failure != nil {
+// RunOffline takes the place of a daemon that is not running, until use returns. It serves
+// recoveries on the socket for commands and does nothing else: it starts no etcd and writes
+// nothing unasked. It opens the API's port only if told to listen.
+func RunOffline(
+	ctx context.Context, settings *config.Settings, version string, log zerolog.Logger, listen bool, use func() error,
+) error {
+	// A daemon that waits for its disk holds no lock. It may know of a disk that fstab does not
+	// name, and a recovery must not write to the empty mount point.
+	if failure := apiclient.AskStandby(ctx, settings.DataDir); failure != nil {
 		return failure
 	}
-	n, err := open(ctx, options{settings: s, version: version, log: log, board: health.NewTracker(log, s.FoundingWait), offline: true})
+	o := newOptions(settings, version, log)
+	o.offline = true
+	n, err := open(ctx, o)
 	if err != nil {
 		return err
 	}
 	defer n.lock.Release()
 	if listen {
-		stopListening := n.hearClaims(ctx)
+		stopListening := n.listenForClaims(ctx)
 		defer stopListening()
 	}
 	socketPath := n.settings.DataDir.APISocket()
@@ -38,25 +42,26 @@ func RunOffline(ctx context.Context, s *config.Settings, version string, log zer
 	if err != nil {
 		return err
 	}
-	// The loop outlives an interrupt, to finish the swap that it may have begun.
-	flow, stop := context.WithCancel(context.WithoutCancel(ctx))
+
+	// The join loop outlives an interrupt, to finish putting a new cluster in place.
+	flowCtx, stopFlow := context.WithCancel(context.WithoutCancel(ctx))
 	server := httpapi.NewServer(n.services(), log)
 	var running sync.WaitGroup
 	running.Go(func() { _ = server.Serve(socket) })
-	running.Go(func() { n.runFlow(flow) })
+	running.Go(func() { n.runFlow(flowCtx) })
 	defer func() {
 		_ = server.Close()
-		n.recoveries.Close()
-		stop()
+		n.recoveries.Close() // It may be waiting for the join loop, which therefore ends later.
+		stopFlow()
 		running.Wait()
 		_ = os.Remove(socketPath)
 	}()
 	return use()
 }
 
-// hearClaims opens the API's port to the members of a cluster that lists this address.
+// listenForClaims opens the API's port to the members of a cluster that lists this address.
 // The command may lack the daemon's flags, so a port that it cannot open does not stop it.
-func (n *node) hearClaims(ctx context.Context) (stop func()) {
+func (n *node) listenForClaims(ctx context.Context) (stop func()) {
 	var listeners []net.Listener
 	network, err := n.settings.Network(ctx, n.flow.Self().Name, n.network.NodeIP)
 	if err == nil {
@@ -69,8 +74,8 @@ func (n *node) hearClaims(ctx context.Context) (stop func()) {
 	n.listeningSince = time.Now()
 	server := httpapi.NewClaimServer(n.peers, n.log)
 	var serving sync.WaitGroup
-	for _, l := range listeners {
-		serving.Go(func() { _ = server.Serve(l) })
+	for _, listener := range listeners {
+		serving.Go(func() { _ = server.Serve(listener) })
 	}
 	return func() {
 		_ = server.Close()

@@ -9,39 +9,46 @@ import (
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/machine"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // retryStartEvery is how often a process without a node tries to start one.
 const retryStartEvery = 500 * time.Millisecond
 
-// process is the daemon. It runs one node at a time, and a new one whenever the
-// data directory or the address has changed.
+// process is the daemon. It runs one node at a time, and a new one whenever the data
+// directory or the address has changed.
 type process struct {
 	options
-	service *service
+	systemd *systemdNotifier
 	// previous is the node that ran last, if any has.
 	previous *node
 	// standby answers in the node's place while there is none.
 	standby *standby
 }
 
-// Run runs the daemon until ctx ends.
-func Run(ctx context.Context, s *config.Settings, version string, log zerolog.Logger) error {
-	p := &process{
-		options: options{settings: s, version: version, log: log, board: health.NewTracker(log, s.FoundingWait)},
-		service: newService(log),
+func newOptions(settings *config.Settings, version string, log zerolog.Logger) options {
+	return options{
+		settings: settings,
+		version:  version,
+		log:      log,
+		tracker:  health.NewTracker(log, settings.FoundingWait),
 	}
+}
+
+// Run runs the daemon until ctx ends.
+func Run(ctx context.Context, settings *config.Settings, version string, log zerolog.Logger) error {
+	p := &process{options: newOptions(settings, version, log), systemd: newSystemdNotifier(log)}
 	defer p.closeStandby()
 	for ctx.Err() == nil {
-		err := p.runNode(ctx)
-		if err == nil {
+		startErr := p.runNode(ctx)
+		if startErr == nil {
 			continue
 		}
-		if !p.outlasts(err) {
-			return err
+		if !waitsOut(startErr, p.previous != nil) {
+			return startErr
 		}
-		if err := p.standBy(ctx, whyNoNode(err)); err != nil {
+		if err := p.standBy(ctx, whyNoNode(startErr)); err != nil {
 			return err
 		}
 	}
@@ -51,15 +58,15 @@ func Run(ctx context.Context, s *config.Settings, version string, log zerolog.Lo
 
 // runNode runs a node until it stops. An error means that none could be started.
 func (p *process) runNode(ctx context.Context) error {
-	if trouble := p.lostDisk(); trouble != nil {
-		return trouble
+	if lost := p.lostDisk(); lost != nil {
+		return lost
 	}
 	p.settings.RetryToken()
 	n, err := open(ctx, p.options)
 	if err != nil {
 		return err
 	}
-	p.closeStandby()
+	p.closeStandby() // It has the ports that the node needs.
 	listeners, err := n.listen(ctx)
 	if err != nil {
 		n.lock.Abandon()
@@ -67,9 +74,9 @@ func (p *process) runNode(ctx context.Context) error {
 	}
 	defer n.lock.Release()
 
-	n.announce()
-	p.service.started()
-	n.run(ctx, listeners, p.service)
+	n.logStart()
+	p.systemd.started()
+	n.run(ctx, listeners, p.systemd)
 
 	p.previous = n
 	if id := n.flow.Self().ClusterID; id != 0 {
@@ -78,60 +85,57 @@ func (p *process) runNode(ctx context.Context) error {
 	return nil
 }
 
-// lostDisk reports that the previous node's disk was unmounted, unless that has
-// uncovered the data that belongs here.
-//
-// It has if the disk was mounted by mistake: the node then found no cluster on it, or
-// joined its own cluster once more. Another cluster is from before the disk came, and
-// the same member is an older copy, which must never run.
+// lostDisk reports that the previous node's disk was unmounted, unless that has uncovered the
+// data that belongs here.
 func (p *process) lostDisk() *problem.Problem {
 	if p.previous == nil {
 		return nil
 	}
-	trouble := p.settings.DataDir.Unmounted(p.previous.lock.Disk)
-	if trouble == nil {
+	unmounted := p.settings.DataDir.Unmounted(p.previous.lock.Disk)
+	if unmounted == nil {
 		return nil
 	}
-	uncovered, err := ReadStateFile(p.settings.DataDir)
-	if err != nil || uncovered.ClusterID == 0 {
-		return trouble
+	file, err := ReadStateFile(p.settings.DataDir)
+	if err != nil {
+		return unmounted
 	}
-	was := p.previous.flow.Self()
-	if was.ClusterID == 0 || was.ClusterID == uncovered.ClusterID && was.MemberID != uncovered.MemberID {
+	self := p.previous.flow.Self()
+	was := machine.Identity{ClusterID: self.ClusterID, MemberID: self.MemberID}
+	uncovered := machine.Identity{ClusterID: file.ClusterID, MemberID: file.MemberID}
+	if machine.MayRunUncovered(was, uncovered) {
 		return nil
 	}
-	return trouble
+	return unmounted
 }
 
-// outlasts reports whether the process waits for a failure to pass. At the first
-// start it waits only for a disk: anything else is better told to whoever has just
-// started the service.
-func (p *process) outlasts(err error) bool {
-	trouble, explained := errors.AsType[*problem.Problem](err)
-	return p.previous != nil || explained && trouble.Reason == problem.DataDirUnavailable
+// waitsOut reports whether the process waits for a failed start to pass, instead of exiting.
+// At the first start it waits only for a disk. Anything else is better told to whoever has
+// just started the service.
+func waitsOut(startErr error, hasRunNode bool) bool {
+	_, diskIsAbsent := errors.AsType[absentDiskError](startErr)
+	return hasRunNode || diskIsAbsent
 }
 
-func whyNoNode(err error) *problem.Problem {
-	if trouble, explained := errors.AsType[*problem.Problem](err); explained {
-		return trouble
+func whyNoNode(startErr error) *problem.Problem {
+	if explained, ok := errors.AsType[*problem.Problem](startErr); ok {
+		return explained
 	}
 	return problem.New(problem.DataDirUnavailable, "the node cannot start from what is in its data directory now").
-		Because(err.Error()).
+		Because(startErr.Error()).
 		Hintf("put its data back, or fix the cause; the node then carries on by itself")
 }
 
-// standBy reports a problem until it is time to try again.
-func (p *process) standBy(ctx context.Context, trouble *problem.Problem) error {
+// standBy reports why there is no node, until it is time to try again.
+func (p *process) standBy(ctx context.Context, why *problem.Problem) error {
 	if p.standby == nil {
-		standby, err := openStandby(ctx, p.options, p.previous)
+		opened, err := openStandby(ctx, p.options, p.previous)
 		if err != nil {
 			return err
 		}
-		p.standby = standby
-		p.service.started()
+		p.standby = opened
+		p.systemd.started()
 	}
-	facts := p.standby.report(trouble)
-	p.service.update(statusLine(facts, health.Problems(facts)), true)
+	p.standby.report(why, p.systemd)
 	select {
 	case <-time.After(retryStartEvery):
 	case <-ctx.Done():

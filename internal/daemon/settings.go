@@ -10,12 +10,12 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
 )
 
-// commonSettings writes each value as it would be typed, so that a message's value
-// can be copied into the settings.
-func commonSettings(s *config.Settings, etcd child.SharedSettings) cluster.CommonSettings {
+// commonSettings are the settings that members compare. Each value is written as it would be
+// typed, so that an operator can copy it from a message into the settings.
+func commonSettings(settings *config.Settings, etcd child.SharedSettings) cluster.CommonSettings {
 	quota := strconv.FormatInt(etcd.QuotaBackendBytes, 10)
 	if etcd.QuotaBackendBytes == 0 {
-		quota = "-1"
+		quota = "-1" // That is how etcd is told to have no quota.
 	}
 	return cluster.CommonSettings{
 		Quota:               quota,
@@ -24,20 +24,31 @@ func commonSettings(s *config.Settings, etcd child.SharedSettings) cluster.Commo
 		MaxRequestBytes:     strconv.FormatUint(etcd.MaxRequestBytes, 10),
 		MaxTxnOps:           strconv.FormatUint(etcd.MaxTxnOps, 10),
 		AuthToken:           strings.TrimSpace(etcd.AuthToken + " " + etcd.JWTSignMethod),
-		CompactionRetention: s.CompactionRetention.String(),
-		EvictLearnerAfter:   s.EvictLearnerAfter.String(),
-		EvictVoterAfter:     s.EvictVoterAfter.String(),
+		CompactionRetention: settings.CompactionRetention.String(),
+		EvictLearnerAfter:   settings.EvictLearnerAfter.String(),
+		EvictVoterAfter:     settings.EvictVoterAfter.String(),
 	}
 }
 
 // expectations are the settings that speak of the cluster, and can be out of date.
 func (n *node) expectations() health.Expectations {
-	s := n.settings
-	e := health.Expectations{Voters: s.ExpectedVoters, Servers: s.Servers, InitialServers: s.InitialServers}
-	if s.TokenFault != nil {
-		e.TokenFault = s.TokenFault.Error()
-	} else if s.Token.IsSet() && !n.keys.Token().Accepts(s.Token) {
-		e.TokenFault = "it is another token, or pins another CA"
+	return health.Expectations{
+		Voters:         n.settings.ExpectedVoters,
+		Servers:        n.settings.Servers,
+		InitialServers: n.settings.InitialServers,
+		TokenFault:     n.tokenFault(),
 	}
-	return e
+}
+
+// tokenFault says why the token in the settings would not let this node join its cluster
+// again, if so.
+func (n *node) tokenFault() string {
+	if n.settings.TokenFault != nil {
+		return n.settings.TokenFault.Error()
+	}
+	configured := n.settings.Token
+	if configured.IsSet() && !n.keys.Token().Accepts(configured) {
+		return "it is another token, or pins another CA"
+	}
+	return ""
 }

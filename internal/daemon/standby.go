@@ -11,7 +11,6 @@ import (
 	"sync/atomic"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/clock"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
@@ -24,8 +23,9 @@ import (
 // nothing to any disk.
 type standby struct {
 	self    wire.LocalNode
-	board   *health.Tracker
-	problem atomic.Pointer[problem.Problem]
+	tracker *health.Tracker
+	// why is the reason that there is no node.
+	why atomic.Pointer[problem.Problem]
 
 	server    *http.Server
 	listeners []net.Listener
@@ -35,47 +35,51 @@ type standby struct {
 // openStandby listens where the previous node did or, without one, where the
 // settings say. It fails only for a process that has never had a node.
 func openStandby(ctx context.Context, o options, previous *node) (*standby, error) {
-	s := &standby{board: o.board}
-	s.self.Name, s.self.Phase = configuredName(o.settings), cluster.PhaseStarting
+	s := &standby{tracker: o.tracker}
+	s.self.Name = configuredName(o.settings)
+	s.self.Phase = cluster.PhaseStarting
 	s.self.Versions = Versions(o.version)
-	s.problem.Store(problem.New(problem.DataDirUnavailable, "the node has not started"))
+	s.why.Store(problem.New(problem.DataDirUnavailable, "the node has not started"))
 
 	var keys *tlsutil.Keyring
 	var err error
 	if previous == nil {
-		keys, s.listeners, err = listenWithoutData(ctx, o)
+		keys, err = s.listenWithoutData(ctx, o)
 		if err != nil {
 			return nil, err
 		}
 	} else {
+		s.self.Name = previous.flow.Self().Name
 		// With the node's own certificate, monitoring goes on trusting this port.
-		s.self.Name, keys = previous.flow.Self().Name, previous.keys
-		// A port that cannot be had may be the very problem. The log still tells it.
+		keys = previous.keys
+		// A port that cannot be opened may be the very problem. The log still reports it.
 		s.listeners, _ = listenTLS(ctx, previous.network.APIListen, keys, httpapi.NewConnections())
 	}
-	if socket, err := httpapi.ListenForStatus(ctx, o.settings.DataDir); err == nil {
+	socket, err := httpapi.ListenForStatus(ctx, o.settings.DataDir)
+	if err == nil {
 		s.listeners = append(s.listeners, socket)
 	}
 
 	s.server = httpapi.NewStandbyServer(s, keys, o.log)
-	for _, l := range s.listeners {
-		s.serving.Go(func() { _ = s.server.Serve(l) })
+	for _, listener := range s.listeners {
+		s.serving.Go(func() { _ = s.server.Serve(listener) })
 	}
 	return s, nil
 }
 
-// listenWithoutData opens the API with nothing but the settings' token.
-func listenWithoutData(ctx context.Context, o options) (*tlsutil.Keyring, []net.Listener, error) {
+// listenWithoutData opens the API with nothing but the settings' token, and returns the keys
+// that it made from that.
+func (s *standby) listenWithoutData(ctx context.Context, o options) (*tlsutil.Keyring, error) {
 	network, err := o.settings.Network(ctx, "", netip.Addr{})
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	keys, err := tlsutil.OpenKeyring(tlsutil.KeyringConfig{Dir: os.DevNull, Token: o.settings.Token, Log: o.log})
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	listeners, err := listenTLS(ctx, network.APIListen, keys, httpapi.NewConnections())
-	return keys, listeners, err
+	s.listeners, err = listenTLS(ctx, network.APIListen, keys, httpapi.NewConnections())
+	return keys, err
 }
 
 func (s *standby) close() {
@@ -84,16 +88,16 @@ func (s *standby) close() {
 	s.serving.Wait()
 }
 
-// report makes a problem the one that the API and the log tell.
-func (s *standby) report(trouble *problem.Problem) health.Facts {
-	s.problem.Store(trouble)
+// report tells the API, the log and systemd why there is no node.
+func (s *standby) report(why *problem.Problem, systemd *systemdNotifier) {
+	s.why.Store(why)
 	facts := s.facts()
-	s.board.Update(facts, health.Problems(facts), clock.Now())
-	return facts
+	problems := track(s.tracker, facts)
+	systemd.update(statusLine(facts, problems), s.Live())
 }
 
 func (s *standby) facts() health.Facts {
-	return health.Facts{Self: s.self, Machine: s.problem.Load()}
+	return health.Facts{Self: s.self, Machine: s.why.Load()}
 }
 
 // Live implements [httpapi.Reporter].
@@ -104,8 +108,7 @@ func (s *standby) Ready(context.Context) bool { return false }
 
 // Info implements [httpapi.Reporter].
 func (s *standby) Info(context.Context, bool) (*api.Info, *api.Failure) {
-	facts := s.facts()
-	return health.Document(facts, s.board.Stamp(health.Problems(facts), clock.Now()))
+	return document(s.tracker, s.facts())
 }
 
 // Metrics implements [httpapi.Reporter].

@@ -2,12 +2,8 @@ package daemon
 
 import (
 	"crypto/rand"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-
-	"github.com/rs/zerolog"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
@@ -22,64 +18,72 @@ func ReadStateFile(dir datadir.Dir) (joinflow.StateFile, error) {
 	if err != nil {
 		return joinflow.StateFile{}, datadir.ReadableError(err)
 	}
-	record, err := joinflow.ParseStateFile(text)
+	file, err := joinflow.ParseStateFile(text)
 	if err != nil {
 		return joinflow.StateFile{}, fmt.Errorf("%s: %w", datadir.Readable(dir.State()), err)
 	}
-	return record, nil
+	return file, nil
 }
 
-// loadStateFile returns the record to start from, and whether it is on disk as such.
-func loadStateFile(s *config.Settings, log zerolog.Logger, offline bool) (record joinflow.StateFile, stored bool, err error) {
-	record, err = ReadStateFile(s.DataDir)
-	_, unreadable := errors.AsType[*fs.PathError](err)
-	if errors.Is(err, joinflow.ErrNewerFormat) || unreadable && !errors.Is(err, fs.ErrNotExist) {
-		return record, false, err
+// loadStateFile returns the state to start from, and whether it is on disk just like that. It
+// writes nothing, since only the join loop does.
+func (n *node) loadStateFile() (file joinflow.StateFile, stored bool, err error) {
+	file, err = ReadStateFile(n.settings.DataDir)
+	stored = err == nil
+	if !stored && joinflow.MayDerive(err) {
+		file, err = n.deriveStateFile(err)
 	}
-	if stored = err == nil; !stored {
-		fault := err
-		if record, err = deriveStateFile(s); err != nil {
-			return record, false, err
-		}
-		if record.MustNotFound {
-			log.Warn().Err(fault).Str("phase", string(record.Phase)).Msg("state.json is missing or damaged; derived it again from the rest of the data directory")
-		}
+	if err != nil {
+		return file, false, err
 	}
-	if record.Phase == cluster.PhaseDiscovering && !record.MustNotFound && !offline {
-		if err := s.CheckNew(); err != nil {
-			return record, false, err
+
+	// A restore gives a new node its cluster, so a command needs no settings for that.
+	if file.IsNewNode() && !n.offline {
+		if err := n.settings.CheckNew(); err != nil {
+			return file, false, err
 		}
 	}
-	if s.NodeName != "" && s.NodeName != record.Name {
-		renamed, ok := record.Renamed(s.NodeName)
-		if !ok {
-			log.Warn().Msgf("node-name %s belongs to another member; this node stays %s", s.NodeName, record.Name)
-		}
-		record, stored = renamed, stored && !ok
+
+	wanted := n.settings.NodeName
+	if wanted == "" || wanted == file.Name {
+		return file, stored, nil
 	}
-	return record, stored, nil
+	renamed, ok := file.Renamed(wanted)
+	if !ok {
+		n.log.Warn().Msgf("node-name %s belongs to another member; this node stays %s", wanted, file.Name)
+		return file, stored, nil
+	}
+	return renamed, false, nil
 }
 
-func deriveStateFile(s *config.Settings) (joinflow.StateFile, error) {
-	data, err := etcdproc.Inspect(s.DataDir)
+// deriveStateFile makes a state file from the rest of the data directory, in place of the one
+// that failed to load.
+func (n *node) deriveStateFile(loadErr error) (joinflow.StateFile, error) {
+	dir := n.settings.DataDir
+	data, err := etcdproc.Inspect(dir)
 	if err != nil {
 		return joinflow.StateFile{}, err
 	}
-	traces := joinflow.Traces{Used: s.DataDir.WasUsed(), Data: data}
+	traces := joinflow.Traces{Used: dir.WasUsed(), Data: data}
 	if data.MemberID != 0 {
-		traces.Members = etcdproc.StoredMembers(s.DataDir)
+		traces.Members = etcdproc.StoredMembers(dir)
 	}
-	record := joinflow.Derive(cluster.NodeID(rand.Text()), configuredName(s), traces)
-	if err := cluster.CheckName(record.Name); err != nil {
-		return record, &config.Error{Where: "host name", Err: fmt.Errorf("%w; set node-name", err)}
+	file := joinflow.Derive(cluster.NodeID(rand.Text()), configuredName(n.settings), traces)
+	if err := cluster.CheckName(file.Name); err != nil {
+		return file, &config.Error{Where: "host name", Err: fmt.Errorf("%w; set node-name", err)}
 	}
-	return record, nil
+	// A first start has no state file either, which deserves no warning.
+	if file.MustNotFound {
+		n.log.Warn().Err(loadErr).Str("phase", string(file.Phase)).
+			Msg("state.json is missing or damaged; derived it again from the rest of the data directory")
+	}
+	return file, nil
 }
 
 // configuredName is the name of a node that has stored none.
-func configuredName(s *config.Settings) string {
-	if s.NodeName != "" {
-		return s.NodeName
+func configuredName(settings *config.Settings) string {
+	if settings.NodeName != "" {
+		return settings.NodeName
 	}
 	name, _ := os.Hostname()
 	return name

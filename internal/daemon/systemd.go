@@ -11,28 +11,26 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
-// service speaks to systemd. Outside it, every call does nothing.
-type service struct {
-	log      zerolog.Logger
+// systemdNotifier tells systemd how the daemon is. Outside systemd, every call does nothing.
+type systemdNotifier struct {
+	log zerolog.Logger
+	// watchdog means that systemd restarts the daemon unless it keeps hearing from it.
 	watchdog bool
-	status   string
-	// served is whether the current node has been a voter with quorum.
-	served bool
+	// status is the line that systemd was last given.
+	status string
 }
 
-func newService(log zerolog.Logger) *service {
+func newSystemdNotifier(log zerolog.Logger) *systemdNotifier {
 	interval, _ := sd.SdWatchdogEnabled(false)
-	return &service{log: log, watchdog: interval > 0}
+	return &systemdNotifier{log: log, watchdog: interval > 0}
 }
 
 // started reports readiness, which means that the API listens and no more.
 // Waiting for quorum would deadlock nodes that are started one after another.
-func (s *service) started() {
-	s.served = false
-	s.notify(sd.SdNotifyReady)
-}
+func (s *systemdNotifier) started() { s.notify(sd.SdNotifyReady) }
 
-func (s *service) update(status string, live bool) {
+// update sets the line that `systemctl status` shows. Only a live daemon resets the watchdog.
+func (s *systemdNotifier) update(status string, live bool) {
 	if status != s.status {
 		s.status = status
 		s.notify("STATUS=" + strings.ReplaceAll(status, "\n", " "))
@@ -42,19 +40,20 @@ func (s *service) update(status string, live bool) {
 	}
 }
 
-func (s *service) stopping() { s.notify(sd.SdNotifyStopping) }
+func (s *systemdNotifier) stopping() { s.notify(sd.SdNotifyStopping) }
 
-func (s *service) notify(state string) {
+func (s *systemdNotifier) notify(state string) {
 	if _, err := sd.SdNotify(false, state); err != nil {
 		s.log.Debug().Err(err).Msg("cannot notify systemd")
 	}
 }
 
 // statusLine is the phase and the first problem.
-func statusLine(f health.Facts, problems []problem.Problem) string {
-	line := string(f.Self.Phase)
-	if f.Serving() {
-		line += fmt.Sprintf(", one of %d, failure tolerance %d", len(f.Self.Members.Voters()), f.Tolerance())
+func statusLine(facts health.Facts, problems []problem.Problem) string {
+	line := string(facts.Self.Phase)
+	if facts.Serving() {
+		voters := len(facts.Self.Members.Voters())
+		line += fmt.Sprintf(", one of %d, failure tolerance %d", voters, facts.Tolerance())
 	}
 	if len(problems) > 0 {
 		line += fmt.Sprintf(": %s: %s", problems[0].Reason, problems[0].Message)

@@ -1,0 +1,145 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
+)
+
+// logStart says that the node has started, and warns of what does not stop it.
+func (n *node) logStart() {
+	self := n.flow.Self()
+	n.log.Info().
+		Str("name", self.Name).
+		Str("version", self.Versions.Supervisor).
+		Str("phase", string(self.Phase)).
+		Str("url", self.SupervisorURL).
+		Stringer("data-dir", n.settings.DataDir).
+		Msg("supervisor started")
+	if n.settings.DataDir.CheckForeign() != nil {
+		n.log.Warn().Msg("the data directory also holds the member/ of a plain etcd; " +
+			"this node neither serves nor touches it")
+	}
+	if n.settings.Token.IsShort() {
+		n.log.Warn().Msgf("the token is short enough for a fake server to guess; "+
+			"outside tests use %d random characters or more", tlsutil.ShortSecret)
+	}
+}
+
+// run serves until processCtx ends, or the machine changes under the node.
+func (n *node) run(processCtx context.Context, listeners []net.Listener, systemd *systemdNotifier) {
+	ctx, stop := context.WithCancel(processCtx)
+	defer stop()
+
+	server := httpapi.NewServer(n.services(), n.log)
+	var serving, loops sync.WaitGroup
+	for _, listener := range listeners {
+		serving.Go(func() { n.serve(server, listener) })
+	}
+	n.startLoops(ctx, &loops, systemd)
+	loops.Go(func() {
+		n.awaitMachineChange(ctx)
+		stop()
+	})
+
+	<-ctx.Done()
+	if processCtx.Err() != nil {
+		systemd.stopping()
+	}
+	// The loops end first, so that none starts etcd again.
+	loops.Wait()
+	// A leader hands over as it stops, and drops proposals meanwhile. So the voters first hold
+	// their clients' requests.
+	if n.etcd.Status().Leading() {
+		n.peers.PauseVoters(context.WithoutCancel(ctx))
+	}
+	n.etcd.Stop()
+	// The API closes after etcd, so that the node can be asked until the last.
+	_ = server.Close()
+	n.recoveries.Close()
+	serving.Wait()
+}
+
+func (n *node) serve(server *http.Server, listener net.Listener) {
+	err := server.Serve(listener)
+	if !errors.Is(err, http.ErrServerClosed) {
+		n.log.Error().Err(err).Stringer("address", listener.Addr()).Msg("the API has stopped listening")
+	}
+}
+
+// startLoops starts the work that goes on until ctx ends.
+func (n *node) startLoops(ctx context.Context, loops *sync.WaitGroup, systemd *systemdNotifier) {
+	loops.Go(func() { n.tickEverySecond(ctx) })
+	loops.Go(func() { n.runFlow(ctx) })
+	loops.Go(func() { n.machine.WatchURLs(ctx) })
+	loops.Go(func() { n.peers.Run(ctx) })
+	loops.Go(func() { n.certs.Run(ctx) })
+	loops.Go(func() { n.leader.Run(ctx) })
+	loops.Go(func() { n.snapshots.Run(ctx) })
+
+	loops.Go(func() { n.onEvents(ctx, n.stepLeader) })
+	loops.Go(func() { n.onEvents(ctx, n.routeToMovedMembers) })
+	loops.Go(func() { n.onEvents(ctx, n.clientPort.CheckIfDue) })
+	loops.Go(func() { n.onEvents(ctx, func(context.Context) { n.report(systemd) }) })
+}
+
+// tickEverySecond makes an event each second. The loops thus wake together, and waking is
+// most of what an idle supervisor costs.
+func (n *node) tickEverySecond(ctx context.Context) {
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			n.seconds.Notify()
+			n.events.Notify()
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// onEvents calls step at once, and again after every event.
+func (n *node) onEvents(ctx context.Context, step func(context.Context)) {
+	for ctx.Err() == nil {
+		// The channel is taken before the step, so that an event during it is not missed.
+		event := n.events.Receive()
+		step(ctx)
+		select {
+		case <-event:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (n *node) runFlow(ctx context.Context) {
+	defer close(n.flowEnded)
+	n.flow.Run(ctx, n.events.Receive, func() { n.flowStepped.Store(new(time.Now())) })
+}
+
+func (n *node) stepLeader(ctx context.Context) {
+	n.leader.Tick(ctx)
+	n.leaderStepped.Store(new(time.Now()))
+}
+
+// routeToMovedMembers lets etcd reach members at their new addresses, until the member list
+// has those.
+func (n *node) routeToMovedMembers(ctx context.Context) {
+	self := n.flow.Self()
+	n.etcd.Route(ctx, n.peers.PeerView().Moved(self.ClusterID, self.Members))
+}
+
+// awaitMachineChange returns when the node must be built again, or ctx ends.
+func (n *node) awaitMachineChange(ctx context.Context) {
+	changed := n.machine.AwaitChange(ctx)
+	if changed {
+		// The loop that reports is about to end, and the log must say why.
+		track(n.tracker, n.facts())
+	}
+}
