@@ -1,193 +1,160 @@
-// Package peer is how one supervisor speaks to another: first contact, the
-// hello that members exchange, and requests to the leader. Its Watcher is the
-// one prober, from which every other package learns who is reachable.
-//
-// No call here honours a proxy variable, and every one has a deadline.
 package peer
 
 import (
-	"bytes"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
-	"net"
 	"net/http"
-	"net/url"
-	"syscall"
+	"slices"
+	"sync"
 	"time"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/clock"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
-// The routes between supervisors.
 const (
-	PathAlive          = "/ping"
-	PathClaim          = "/claim"
-	PathHandshake      = "/v1/greet"
-	PathPing           = "/v1/hello"
-	PathMembership     = "/v1/membership"
-	PathRecoveryStatus = "/v1/survivor"
-	PathDefragment     = "/v1/defragment"
-)
-
-const (
-	// dialTimeout covers a connection and its TLS handshake.
-	dialTimeout = time.Second
-	// pingTimeout leaves room for the dials and the read that a hello may ask for.
-	pingTimeout = 2 * time.Second
-	// RequestTimeout bounds a request to the leader, with its surveys and changes.
+	// RequestTimeout bounds a request to the leader, with the pings and changes that it causes.
 	RequestTimeout = 8 * time.Second
-	maxReply       = 1 << 20
+	// pingTimeout leaves room for the dials and the read that a ping may ask for.
+	pingTimeout = 2 * time.Second
+	// pauseTimeout is how long a change of leader waits for a voter to hold its clients' requests.
+	pauseTimeout = 150 * time.Millisecond
 )
 
-// newClient returns a client that keeps connections only if closed is given, and
-// then calls it with the address of each that ends.
-func newClient(config *tls.Config, closed func(address string)) *http.Client {
-	dial := func(ctx context.Context, network, address string) (net.Conn, error) {
-		conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, network, address)
-		if err != nil || closed == nil {
-			return conn, err
+// Client makes this node's calls to other supervisors and to their peer ports. It remembers nothing of the results.
+type Client struct {
+	cfg Config
+	// members calls nodes that have this cluster's CAs, and keeps its connections.
+	members *http.Client
+	// strangers checks no certificate, and so carries only claims, which hold no secret.
+	strangers *http.Client
+}
+
+func newClient(cfg Config, hungUp func(address string)) *Client {
+	return &Client{
+		cfg:       cfg,
+		members:   keepingClient(cfg.Keys.MemberConfig(), hungUp),
+		strangers: oneShotClient(tlsutil.ClaimConfig()),
+	}
+}
+
+// ping calls one supervisor. It fills in what the ping says of this node.
+func (c *Client) ping(ctx context.Context, url string, ping wire.Ping) wire.ProbeResult {
+	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
+	defer cancel()
+	self := c.cfg.Self()
+	ping.From = self.NodeStatus
+	ping.Gauges = c.cfg.Etcd.Status().EtcdGauges
+	ping.History = self.History
+
+	sent := clock.Now()
+	reply, err := post[wire.PingReply](ctx, c.members, url+PathPing, ping)
+	if err != nil {
+		return wire.ProbeResult{URL: url, At: sent, Fault: faultOf(err)}
+	}
+	// This node may have changed its cluster during the call, so the reply is judged by what it is after it.
+	return ResultOf(c.cfg.Self(), url, reply, sent, clock.Now())
+}
+
+// claim sends a claim, and returns the reply.
+func (c *Client) claim(ctx context.Context, url string, notice wire.Notice) (wire.Notice, error) {
+	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
+	defer cancel()
+	reply, err := post[wire.Notice](ctx, c.strangers, url+PathClaim, notice)
+	reply.From = url
+	return reply, err
+}
+
+// Look calls the members' supervisors and peer ports at once, whatever is known of them. The results are in the order
+// of the members.
+func (c *Client) Look(ctx context.Context, members cluster.Members) []wire.ProbeResult {
+	results := make([]wire.ProbeResult, len(members))
+	dials := make([]wire.Dial, len(members))
+	var calls sync.WaitGroup
+	for i, member := range members {
+		calls.Go(func() { results[i] = c.ping(ctx, member.SupervisorURL, wire.Ping{}) })
+		calls.Go(func() { dials[i] = c.dialPeer(ctx, member.PeerURL) })
+	}
+	calls.Wait()
+	for i, result := range results {
+		// A member that has moved is not at its listed peer URL, so a failed dial there says nothing about it.
+		moved := result.Answered() && result.Node.PeerURL != members[i].PeerURL
+		if !moved {
+			results[i].PeerFault = dials[i].Fault()
 		}
-		return &watchedConn{Conn: conn, ended: func() { closed(address) }}, nil
 	}
-	return &http.Client{
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-		Transport: &http.Transport{
-			DialContext: dial, TLSClientConfig: config, TLSHandshakeTimeout: dialTimeout,
-			DisableKeepAlives: closed == nil, DisableCompression: true, IdleConnTimeout: 30 * time.Second, MaxIdleConnsPerHost: 4,
-		},
-	}
+	return results
 }
 
-// watchedConn tells of the other side's hang-up, which is the earliest sign that
-// a member has died. The transport always has a read pending, even when idle.
-type watchedConn struct {
-	net.Conn
-	ended func()
+// Send passes a request about membership to another supervisor. Without a reply, the outcome is unknown.
+func (c *Client) Send(ctx context.Context, url string, req wire.Request) wire.Answer {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	answer, err := post[wire.Answer](ctx, c.members, url+PathMembership, req)
+	if err != nil {
+		fault := faultOf(err)
+		unreachable := problem.New(problem.ServerUnreachable, "no answer from %s: %s", url, fault.Message)
+		return wire.Unknown(unreachable.Because(fault.Cause))
+	}
+	return answer.Understood()
 }
 
-func (c *watchedConn) Read(p []byte) (int, error) {
-	n, err := c.Conn.Read(p)
-	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
-		c.ended()
-	}
-	return n, err
-}
-
-func post[Out, In any](ctx context.Context, client *http.Client, url string, in In) (out Out, err error) {
-	body, err := json.Marshal(in)
-	if err != nil {
-		return out, err
-	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
-	if err != nil {
-		return out, err
-	}
-	// Every call is safe to repeat. This lets the transport do so on a new
-	// connection when a kept one turns out to be dead; nothing is sent for it.
-	req.Header["Idempotency-Key"] = nil
-	resp, err := client.Do(req) //nolint:bodyclose // Decode does.
-	if err != nil {
-		return out, err
-	}
-	return Decode[Out](resp)
-}
-
-// Decode reads and closes a reply of the API. An error body comes back as a
-// *cluster.Failure.
-func Decode[Out any](resp *http.Response) (out Out, err error) {
-	defer func() { _ = resp.Body.Close() }()
-	body, err := io.ReadAll(io.LimitReader(resp.Body, maxReply))
-	if err != nil {
-		return out, err
-	}
-	if resp.StatusCode != http.StatusOK {
-		if failure := new(api.Failure); json.Unmarshal(body, failure) == nil && failure.Reason != "" {
-			return out, failure
+// PauseVoters has the other voters hold their clients' requests, which a change of leader would drop. A member that
+// is slow to answer is not waited for.
+func (c *Client) PauseVoters(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, pauseTimeout)
+	defer cancel()
+	self := c.cfg.Self()
+	connected := c.cfg.Etcd.Status().Connected
+	var calls sync.WaitGroup
+	for _, member := range self.Members.Voters().Without(self.MemberID) {
+		if slices.Contains(connected, member.ID) {
+			calls.Go(func() { c.ping(ctx, member.SupervisorURL, wire.Ping{Pause: true}) })
 		}
-		return out, fmt.Errorf("%w: it answers %d", errNotSupervisor, resp.StatusCode)
 	}
-	if json.Unmarshal(body, &out) != nil {
-		return out, fmt.Errorf("%w: its answer is not JSON", errNotSupervisor)
-	}
-	return out, nil
+	calls.Wait()
 }
 
-var errNotSupervisor = errors.New("not a supervisor's API")
-
-// explain reduces an error to a few words that stay the same from one attempt to
-// the next, and keeps the whole as the cause.
-func explain(err error) *wire.Fault {
-	if ip, found := loopbackBehindName(err); found {
-		return &wire.Fault{Kind: wire.NoAnswer, Message: fmt.Sprintf("connection refused, as the name leads to %s on the caller's machine", ip), Cause: err.Error()}
-	}
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		err = wrapped.Err
-	}
-	kind, words := wire.NoAnswer, "the connection failed"
-	failure, refused := errors.AsType[*api.Failure](err)
-	invalid, badCert := errors.AsType[x509.CertificateInvalidError](err)
-	dns, badName := errors.AsType[*net.DNSError](err)
-	errno, system := errors.AsType[syscall.Errno](err)
-	network, isNetwork := errors.AsType[net.Error](err)
-	_, badRecord := errors.AsType[tls.RecordHeaderError](err)
-	_, badChain := errors.AsType[*tls.CertificateVerificationError](err)
-	switch {
-	case errors.Is(err, tlsutil.ErrNotJoined):
-		kind, words = wire.NotJoined, err.Error()
-	case errors.Is(err, tlsutil.ErrForeignCA):
-		kind, words = wire.OtherCluster, err.Error()
-	case badCert && invalid.Reason == x509.Expired, refused && failure.Reason == problem.ClockSkew:
-		return &wire.Fault{
-			Kind: wire.ClocksDiffer, Message: "one side's certificate is not valid by the other's clock", Cause: err.Error(),
-			Hint: "set the clocks of both machines, for example with `timedatectl set-ntp true`",
-		}
-	case refused:
-		words = "it answers " + string(failure.Reason)
-	case badName:
-		words = "cannot resolve the name: " + dns.Err
-	case system && errno != syscall.ECONNRESET && errno != syscall.EPIPE:
-		words = errno.Error()
-	case isNetwork && network.Timeout():
-		words = "no answer in time"
-	case badChain:
-		words = "its certificate is not valid for this cluster and address"
-	case badRecord, errors.Is(err, errNotSupervisor):
-		words = errNotSupervisor.Error()
-	case system, errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-		words = "the connection was closed"
-	}
-	return &wire.Fault{Kind: kind, Message: words, Cause: err.Error()}
+// Defragment passes a request to another supervisor, and waits for the work.
+func (c *Client) Defragment(ctx context.Context, url string, req wire.DefragmentRequest) (wire.Defragmented, error) {
+	ctx, cancel := context.WithTimeout(ctx, cluster.ChoreTimeout)
+	defer cancel()
+	return post[wire.Defragmented](ctx, c.members, url+PathDefragment, req)
 }
 
-// loopbackBehindName recognises a call to a host name that /etc/hosts gives an
-// address such as 127.0.1.1, as Debian does for the machine's own name.
-func loopbackBehindName(err error) (_ net.IP, found bool) {
-	call, isCall := errors.AsType[*url.Error](err)
-	dial, isDial := errors.AsType[*net.OpError](err)
-	if !isCall || !isDial || !errors.Is(err, syscall.ECONNREFUSED) {
-		return nil, false
+// dialPeer tries a peer port as etcd would. Any reply counts, be it from etcd or from a joiner's PeerPortResponder.
+func (c *Client) dialPeer(ctx context.Context, peerURL string) wire.Dial {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	config, err := c.cfg.Keys.PeerConfig()
+	if err != nil {
+		return failedDial(err)
 	}
-	target, err := url.Parse(call.URL)
-	address, isTCP := dial.Addr.(*net.TCPAddr)
-	if err != nil || !isTCP || target.Hostname() == "localhost" || net.ParseIP(target.Hostname()) != nil {
-		return nil, false
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, peerURL+"/raft/probing", http.NoBody)
+	if err != nil {
+		return failedDial(err)
 	}
-	return address.IP, address.IP.IsLoopback()
+	resp, err := oneShotClient(config).Do(req)
+	if err != nil {
+		return failedDial(err)
+	}
+	_ = resp.Body.Close()
+	return wire.Dial{Instance: cluster.Instance(resp.Header.Get(instanceHeader))}
 }
 
-// skew returns by how much a remote time, read between two local ones, is surely
-// ahead of them.
-func skew(remote, sent, received time.Time) time.Duration {
-	if ahead := remote.Sub(received); ahead > 0 {
-		return ahead
+// dialPeers tries all the peer ports at once. The results are in the order of the URLs.
+func (c *Client) dialPeers(ctx context.Context, peerURLs []string) []wire.Dial {
+	dials := make([]wire.Dial, len(peerURLs))
+	var calls sync.WaitGroup
+	for i, peerURL := range peerURLs {
+		calls.Go(func() { dials[i] = c.dialPeer(ctx, peerURL) })
 	}
-	return min(0, remote.Sub(sent))
+	calls.Wait()
+	return dials
+}
+
+func failedDial(err error) wire.Dial {
+	return wire.Dial{Problem: faultOf(err).Problem()}
 }

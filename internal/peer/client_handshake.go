@@ -1,0 +1,141 @@
+package peer
+
+import (
+	"bufio"
+	"context"
+	"crypto/hmac"
+	"crypto/tls"
+	"encoding/base64"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/clock"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
+)
+
+var errNoProof = errors.New("it did not prove that it knows the token")
+
+// Handshake proves the token to all the URLs at once. It returns early when one hands over CAs that this node can use,
+// so there may be fewer results than URLs. They are in the order of the URLs.
+func (c *Client) Handshake(ctx context.Context, urls []string) []wire.HandshakeResult {
+	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
+	defer cancel()
+	arrivals := make(chan wire.HandshakeResult, len(urls))
+	for _, url := range urls {
+		go func() { arrivals <- c.handshake(ctx, url) }()
+	}
+	results := make([]wire.HandshakeResult, 0, len(urls))
+	ownCluster := c.cfg.Self().ClusterID
+	for range urls {
+		result := <-arrivals
+		results = append(results, result)
+		if bringsUsableCAs(result, ownCluster) {
+			break
+		}
+	}
+	slices.SortFunc(results, func(a, b wire.HandshakeResult) int {
+		return slices.Index(urls, a.URL) - slices.Index(urls, b.URL)
+	})
+	testhook.Point("greet", "after")
+	return results
+}
+
+func (c *Client) handshake(ctx context.Context, url string) wire.HandshakeResult {
+	sent := clock.Now()
+	reply, err := c.exchangeProofs(ctx, url)
+	switch {
+	case errors.Is(err, tlsutil.ErrSelf):
+		return wire.HandshakeResult{URL: url, Self: true}
+	case err != nil:
+		return wire.HandshakeResult{URL: url, Fault: handshakeFaultOf(url, err)}
+	case reply.Node.Instance == c.cfg.Self().Instance:
+		return wire.HandshakeResult{URL: url, Self: true}
+	}
+	return wire.HandshakeResult{URL: url, HandshakeReply: reply, Skew: skew(reply.Time, sent, clock.Now())}
+}
+
+// exchangeProofs uses a connection of its own. Both proofs are bound to it, so that neither is of any use to a party
+// in between. A new connection each time also lets a load balancer pick another node.
+func (c *Client) exchangeProofs(ctx context.Context, url string) (wire.HandshakeReply, error) {
+	key := c.cfg.Keys.ProofKey()
+	token := c.cfg.Keys.Token()
+	dialer := tls.Dialer{Config: c.cfg.Keys.HandshakeConfig()}
+	conn, err := dialer.DialContext(ctx, "tcp", cluster.HostPort(url))
+	if err != nil {
+		return wire.HandshakeReply{}, err
+	}
+	defer func() { _ = conn.Close() }()
+	// Reads and writes take no context. A deadline in the past ends them, and is reported as a timeout.
+	stop := context.AfterFunc(ctx, func() { _ = conn.SetDeadline(clock.Now().AddDate(-100, 0, 0)) })
+	defer stop()
+
+	state := conn.(*tls.Conn).ConnectionState() //nolint:forcetypeassert // tls.Dialer promises this type.
+	if c.cfg.Keys.IsOwn(&state) {
+		identifyBeforeHangingUp(ctx, conn, url)
+		return wire.HandshakeReply{}, tlsutil.ErrSelf
+	}
+	proof, err := key.CallerProof(&state)
+	if err != nil {
+		return wire.HandshakeReply{}, err
+	}
+	reply, err := sendProof(ctx, conn, url, proof)
+	if err != nil {
+		return wire.HandshakeReply{}, err
+	}
+	if !provesToken(reply, &state, key, token) {
+		return wire.HandshakeReply{}, errNoProof
+	}
+	return reply.HandshakeReply, nil
+}
+
+func sendProof(ctx context.Context, conn net.Conn, url string, proof []byte) (ProvedHandshake, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url+PathHandshake, http.NoBody)
+	if err != nil {
+		return ProvedHandshake{}, err
+	}
+	req.Header.Set("Authorization", ProofScheme+base64.StdEncoding.EncodeToString(proof))
+	if err := req.Write(conn); err != nil {
+		return ProvedHandshake{}, err
+	}
+	// Without an http.Transport, nothing else limits the size of the headers.
+	limited := bufio.NewReader(io.LimitReader(conn, 2*maxReply))
+	resp, err := http.ReadResponse(limited, req) //nolint:bodyclose // decode closes it.
+	if err != nil {
+		return ProvedHandshake{}, err
+	}
+	return decode[ProvedHandshake](resp)
+}
+
+// provesToken reports whether the server knows the token. If it hands over CAs, they must fit the token too, and its
+// proof must cover them.
+func provesToken(reply ProvedHandshake, state *tls.ConnectionState, key tlsutil.ProofKey, token tlsutil.Token) bool {
+	caHash := ""
+	if len(reply.Trust) > 0 {
+		authority, err := tlsutil.ParseAuthority(reply.Trust)
+		if err != nil || !token.Accepts(authority.Token()) {
+			return false
+		}
+		caHash = authority.CAHash()
+	}
+	want, err := key.ServerProof(state, caHash)
+	return err == nil && hmac.Equal(want, reply.Proof)
+}
+
+// identifyBeforeHangingUp makes a harmless request on a connection that has led back to this node. A caller that hangs
+// up without a request may be a member of some cluster, so this node would put off its own founding for it.
+func identifyBeforeHangingUp(ctx context.Context, conn net.Conn, url string) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url+PathAlive, http.NoBody)
+	if err != nil {
+		return
+	}
+	if err := req.Write(conn); err != nil {
+		return
+	}
+	_, _ = conn.Read(make([]byte, 1)) // The first byte of the reply shows that the request has been seen.
+}
