@@ -75,7 +75,7 @@ as Patroni does, needs --no-common-name. That certificate is no etcd user by its
 				return err
 			}
 			if a.json() {
-				return printJSON(map[string][]tlsutil.Listed{"certificates": tlsutil.List(dir)})
+				return printJSON(certListResult{Certificates: tlsutil.List(dir)})
 			}
 			rows := [][]string{{"NAME", "KIND", "ROLE", "EXPIRES"}}
 			for _, c := range tlsutil.List(dir) {
@@ -174,4 +174,9 @@ type issueResult struct {
 	api.Result
 	// Copies are where the replaced files of another program or cluster are kept.
 	Copies []string `json:"copies,omitempty"`
+}
+
+// certListResult is the result of `cert list`.
+type certListResult struct {
+	Certificates []tlsutil.Listed `json:"certificates"`
 }

@@ -25,7 +25,7 @@ func (a *app) config() *cobra.Command {
 				return err
 			}
 			if a.json() {
-				return printJSON(checked{Settings: settings.Effective, Warnings: settings.Ignored})
+				return printJSON(configCheckResult{Settings: settings.Effective, Warnings: settings.Ignored})
 			}
 			rows := [][]string{{"SETTING", "VALUE", "FROM"}}
 			for _, s := range settings.Effective {
@@ -39,8 +39,8 @@ func (a *app) config() *cobra.Command {
 	return group("config", "Work with the settings", check)
 }
 
-// checked is the result of `config check`.
-type checked struct {
+// configCheckResult is the result of `config check`.
+type configCheckResult struct {
 	Settings []config.Effective `json:"settings"`
 	Warnings []string           `json:"warnings,omitempty"`
 }

@@ -111,17 +111,7 @@ func (a *app) runDev(ctx context.Context, root string, count, port int) error {
 }
 
 func (a *app) describeDev(binary, root, token string, nodes []*devcluster.Node) error {
-	type devNode struct {
-		Name          string      `json:"name"`
-		SupervisorURL string      `json:"supervisorURL"`
-		ClientURL     string      `json:"clientURL"`
-		DataDir       datadir.Dir `json:"dataDir"`
-		PID           int         `json:"pid"`
-	}
-	doc := struct {
-		Nodes []devNode `json:"nodes"`
-		Token string    `json:"token"`
-	}{Token: token}
+	doc := devResult{Token: token}
 	var endpoints []string
 	for _, n := range nodes {
 		doc.Nodes = append(doc.Nodes, devNode{n.Name, n.URL(), n.ClientURL(), n.Dir, n.PID()})
@@ -139,4 +129,18 @@ etcdctl --endpoints %s --cacert %[3]s --cert %[7]s --key %s put greeting hello
 Ctrl-C stops it and deletes the data.`,
 		len(nodes), root, shellQuote(files.CA), token, first.URL(), strings.Join(endpoints, ","),
 		shellQuote(files.Cert), shellQuote(files.Key), shellQuote(binary), shellQuote(string(first.Dir))))
+}
+
+// devResult is the result of `dev`.
+type devResult struct {
+	Nodes []devNode `json:"nodes"`
+	Token string    `json:"token"`
+}
+
+type devNode struct {
+	Name          string      `json:"name"`
+	SupervisorURL string      `json:"supervisorURL"`
+	ClientURL     string      `json:"clientURL"`
+	DataDir       datadir.Dir `json:"dataDir"`
+	PID           int         `json:"pid"`
 }

@@ -24,7 +24,7 @@ func (a *app) token() *cobra.Command {
 				return err
 			}
 			token := authority.Token().Reveal()
-			return show(a, map[string]string{"token": token}, token)
+			return show(a, tokenResult{Token: token}, token)
 		},
 	})
 }
@@ -46,4 +46,9 @@ func (a *app) authority() (datadir.Dir, *tlsutil.Authority, error) {
 		return "", nil, fmt.Errorf("read the cluster's CAs: %w", err)
 	}
 	return dir, authority, nil
+}
+
+// tokenResult is the result of `token show`.
+type tokenResult struct {
+	Token string `json:"token"`
 }

@@ -32,13 +32,16 @@ func (a *app) version() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			v := daemon.Versions(buildVersion())
-			return show(a, struct {
-				Version     string `json:"version"`
-				Etcd        string `json:"etcd"`
-				Go          string `json:"go"`
-				StateFormat int    `json:"stateFormat"`
-			}{v.Supervisor, v.Etcd, runtime.Version(), joinflow.Format},
+			return show(a, versionResult{v.Supervisor, v.Etcd, runtime.Version(), joinflow.Format},
 				fmt.Sprintf("supervisor %s (etcd %s, %s)", v.Supervisor, v.Etcd, runtime.Version()))
 		},
 	}
+}
+
+// versionResult is the result of `version`.
+type versionResult struct {
+	Version     string `json:"version"`
+	Etcd        string `json:"etcd"`
+	Go          string `json:"go"`
+	StateFormat int    `json:"stateFormat"`
 }

@@ -1,0 +1,18 @@
+package main
+
+import (
+	"testing"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/golden"
+)
+
+// Scripts read these results. Those of the other commands are pinned in internal/api
+// and internal/snapshot.
+func TestJSONOfResults(t *testing.T) {
+	golden.JSON[issueResult](t, "cert-issue")
+	golden.JSON[certListResult](t, "cert-list")
+	golden.JSON[configCheckResult](t, "config-check")
+	golden.JSON[devResult](t, "dev")
+	golden.JSON[tokenResult](t, "token-show")
+	golden.JSON[versionResult](t, "version")
+}
