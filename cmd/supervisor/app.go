@@ -17,6 +17,7 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api/apiclient"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc/child"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
@@ -47,14 +48,16 @@ func (f *outputFormat) Set(text string) error {
 
 func (a *app) json() bool { return a.output == "json" }
 
-func (a *app) dataDir() (datadir.Dir, error) { return config.LoadDataDir(a.flags, os.Environ()) }
+func (a *app) dataDir() (datadir.Dir, error) {
+	return config.LoadDataDir(a.flags, os.Environ(), child.ArgRules{})
+}
 
 // settings reads all of them, for a command that may have to do without the daemon.
 func (a *app) settings() (*config.Settings, error) {
 	if _, err := a.dataDir(); err != nil {
 		return nil, err
 	}
-	settings, err := config.Load(a.flags, os.Environ())
+	settings, err := config.Load(a.flags, os.Environ(), child.ArgRules{})
 	if err == nil && config.Given(a.flags, "token-file") {
 		err = settings.TokenFault
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc/child"
 )
 
 func (a *app) config() *cobra.Command {
@@ -17,7 +18,7 @@ func (a *app) config() *cobra.Command {
 		Example: "  supervisor config check\n  supervisor config check --config new.yaml --output json",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			settings, err := config.Check(cmd.Flags(), os.Environ())
+			settings, err := config.Check(cmd.Flags(), os.Environ(), child.ArgRules{})
 			for _, warning := range settings.Ignored {
 				fmt.Fprintln(os.Stderr, "warning:", printable(warning))
 			}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/daemon"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc/child"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
 )
 
@@ -29,7 +30,7 @@ Each flag is also a key in the settings file (node-ip) and a variable
 			// Neither a closed log pipe nor a closed terminal may take a voter down.
 			// etcd and the helpers inherit that SIGHUP is ignored.
 			signal.Ignore(syscall.SIGPIPE, syscall.SIGHUP)
-			settings, err := config.Load(cmd.Flags(), os.Environ())
+			settings, err := config.Load(cmd.Flags(), os.Environ(), child.ArgRules{})
 			if err != nil {
 				return err
 			}

@@ -2,10 +2,11 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 )
 
-// Error is a fault in the settings. The process exits with 78 for it.
+// Error is one fault in the settings. The process exits with 78 for it.
 type Error struct {
 	// Where is a file and line, a flag or a variable.
 	Where string
@@ -15,31 +16,36 @@ type Error struct {
 func (e *Error) Error() string { return e.Where + ": " + e.Err.Error() }
 func (e *Error) Unwrap() error { return e.Err }
 
-// maxFaults is where the search for faults ends. A file with so many is the wrong file.
+// maxFaults ends the search for faults. A file with so many is most likely the wrong file.
 const maxFaults = 100
 
-// Faults are all that one reading of the settings has found, so that they can be
-// fixed in one go.
+// Faults are all the faults that one run has found, so that they can be fixed together.
 type Faults []*Error
 
+// add notes a fault, unless err is nil. After maxFaults it notes once that there are more.
 func (f *Faults) add(where string, err error) {
-	switch {
-	case err == nil || f.full():
-	case len(*f) == maxFaults:
-		*f = append(*f, &Error{where, errors.New("there are more faults from here on")})
-	default:
-		*f = append(*f, &Error{where, err})
+	if err == nil || f.isFull() {
+		return
 	}
+	if len(*f) == maxFaults {
+		err = errors.New("there are more faults from here on, which are not listed")
+	}
+	*f = append(*f, &Error{Where: where, Err: err})
 }
 
-// include adds an error that already says where it is.
+// addForSetting notes a fault in the value of the named setting.
+func (f *Faults) addForSetting(where, name string, err error) {
+	f.add(where, fmt.Errorf("%s: %w", name, err))
+}
+
+// include notes an *Error, which already says where it is. It does nothing for nil.
 func (f *Faults) include(err error) {
 	if fault, found := errors.AsType[*Error](err); found {
 		f.add(fault.Where, fault.Err)
 	}
 }
 
-func (f Faults) full() bool { return len(f) > maxFaults }
+func (f Faults) isFull() bool { return len(f) > maxFaults }
 
 // orNil returns the faults as an error, if there are any.
 func (f Faults) orNil() error {

@@ -1,10 +1,8 @@
 package config
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -16,173 +14,180 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 const (
-	// MaxFileSize bounds a settings file and a token file, and the text of one setting.
+	// MaxFileSize bounds a settings file, a token file, and the text of one setting.
 	MaxFileSize = 1 << 20
-	// MaxListLength bounds a list. YAML's aliases can make a small file into a huge one.
+	// MaxListLength bounds a list. YAML's aliases can turn a small file into a huge list.
 	MaxListLength = 1000
 )
 
 var errTooLong = fmt.Errorf("is longer than the limit of %d values and %d bytes", MaxListLength, MaxFileSize)
 
-// underlayFiles reads the settings files, and lays what the process was given over them.
-func (r *reading) underlayFiles() {
-	given := r.entries
-	r.entries = entries{}
-	row, _ := lookup(nameConfig)
-	main := given.orDefault(row)
-	path := main.values[0]
-	if _, err := os.Stat(path); main.rank != fromDefault || !errors.Is(err, fs.ErrNotExist) {
-		r.addFile(path)
+// addFiles reads the main settings file and then its drop-ins, which are the files in
+// the folder FILE.d. They are read after the flags and variables, because those name the
+// main file, but they do not replace what those have set.
+func (l *loader) addFiles() {
+	mainFile := l.entryOrDefault(rowOf(nameConfig))
+	path := mainFile.values[0]
+	flagsAndVariables := l.entries
+	l.entries = map[string]entry{}
+
+	// Only the default file may be missing. One that the operator has named must be there.
+	_, err := os.Stat(path)
+	isAbsentDefault := mainFile.rank == fromDefault && errors.Is(err, fs.ErrNotExist)
+	if !isAbsentDefault {
+		l.addFile(path)
 	}
-	r.addDropIns(path + ".d")
-	maps.Copy(r.entries, given)
+	l.addDropIns(path + ".d")
+	maps.Copy(l.entries, flagsAndVariables)
 }
 
-// setAsideName matches the files that people, editors and package managers keep
-// beside a drop-in on purpose.
-var setAsideName = regexp.MustCompile(`(?i)^[.#]|~$|^readme|\.(bak|old|orig|save|off|disabled|example|sample|dpkg-\w+|rpm\w+)$`)
+// inactiveName matches the files that people, editors and package managers keep beside
+// a drop-in on purpose. Nobody expects those to be read, so they get no warning.
+var inactiveName = regexp.MustCompile(
+	`(?i)^[.#]|~$|^readme|\.(bak|old|orig|save|off|disabled|example|sample|dpkg-\w+|rpm\w+)$`)
 
-func (r *reading) addDropIns(folder string) {
+func (l *loader) addDropIns(folder string) {
 	files, err := os.ReadDir(folder)
 	if !errors.Is(err, fs.ErrNotExist) {
-		r.faults.add(folder, err)
+		l.faults.add(folder, err)
 	}
 	for _, file := range files {
-		path := filepath.Join(folder, file.Name())
-		switch ending := strings.ToLower(filepath.Ext(path)); {
-		case strings.HasPrefix(file.Name(), "."):
-		case ending == ".yaml" || ending == ".yml":
-			r.addFile(path)
-		case !setAsideName.MatchString(file.Name()):
-			r.ignored = append(r.ignored, "the file "+path+" is not read, since its name does not end in .yaml")
+		name := file.Name()
+		if strings.HasPrefix(name, ".") {
+			continue
+		}
+		path := filepath.Join(folder, name)
+		ending := strings.ToLower(filepath.Ext(name))
+		if ending == ".yaml" || ending == ".yml" {
+			l.addFile(path)
+		} else if !inactiveName.MatchString(name) {
+			l.ignored = append(l.ignored, "the file "+path+" is not read, since its name does not end in .yaml")
 		}
 	}
 }
 
-func (r *reading) addFile(path string) {
+func (l *loader) addFile(path string) {
 	text, err := readText(path)
 	if err != nil {
-		r.faults.add(path, err)
+		l.faults.add(path, err)
 		return
 	}
-	r.files++
-	r.addYAML(path, text)
+	l.filesRead++
+	l.addYAML(path, text)
 }
 
-// readText reads a small text file as editors on any system save one.
-func readText(path string) (string, error) {
-	file, err := os.Open(path)
-	var raw []byte
-	if err == nil {
-		defer func() { _ = file.Close() }()
-		raw, err = io.ReadAll(io.LimitReader(file, MaxFileSize+1))
+func (l *loader) addYAML(path, text string) {
+	atLine := func(line int) string { return path + ":" + strconv.Itoa(line) }
+	pairs, invalid := parseYAML(text)
+	if invalid != nil {
+		l.faults.add(atLine(invalid.line), invalid.err)
+		return
 	}
-	if wrapped, ok := errors.AsType[*fs.PathError](err); ok {
-		return "", wrapped.Err // The caller names the file.
-	}
-	if len(raw) > MaxFileSize {
-		return "", fmt.Errorf("larger than %d bytes", MaxFileSize)
-	}
-	return decodeText(raw)
-}
-
-func decodeText(raw []byte) (string, error) {
-	var fallback transform.Transformer = transform.Nop
-	if len(raw) > 1 && raw[1] == 0 {
-		fallback = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
-	} else if len(raw) > 1 && raw[0] == 0 {
-		fallback = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
-	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(fallback), raw)
-	if err != nil {
-		return "", err
-	}
-	text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
-	// Bytes of some other encoding are harmless in a comment, and refused in a value.
-	return strings.ToValidUTF8(string(text), string(utf8.RuneError)), nil
-}
-
-func (r *reading) addYAML(path, text string) {
-	at := func(line int) string { return path + ":" + strconv.Itoa(line) }
-	root, line, err := parseYAML(text)
-	r.faults.add(at(line), err)
-	seen := map[string]int{}
-	for pair := range slices.Chunk(root, 2) {
-		if r.faults.full() {
+	firstLines := map[string]int{}
+	for pair := range slices.Chunk(pairs, 2) {
+		if l.faults.isFull() {
 			return
 		}
-		where := at(pair[0].Line)
-		r.faults.add(where, r.addPair(pair[0], pair[1], where, seen))
+		where := atLine(pair[0].Line)
+		if err := l.addPair(pair[0], pair[1], where, firstLines); err != nil {
+			l.faults.add(where, err)
+		}
 	}
 }
 
-// addPair takes one key and its value. seen has the line of each earlier key in the file.
-func (r *reading) addPair(key, value *yaml.Node, where string, seen map[string]int) error {
+// addPair takes one key and its value. A key that ends in + appends to a list, and any
+// other replaces the value. firstLines has the line of each earlier key in the same file.
+func (l *loader) addPair(key, value *yaml.Node, where string, firstLines map[string]int) error {
 	name, appends := strings.CutSuffix(key.Value, "+")
-	row, err := lookup(name)
-	if err != nil {
-		return err
+	row, known := findSetting(name)
+	if !known {
+		return explainUnknown(name, l.etcd)
 	}
-	spelling := row.name + key.Value[len(name):]
-	switch {
-	case seen[spelling] != 0:
-		return fmt.Errorf("%s is already set on line %d", row.name, seen[spelling])
-	case row.name == nameConfig:
-		return fmt.Errorf("%s cannot be set in a settings file", row.name)
-	case appends && row.shape != list:
+	// One file may both set a list and append to it.
+	normalKey := row.name
+	if appends {
+		normalKey += "+"
+	}
+	if line, repeated := firstLines[normalKey]; repeated {
+		return fmt.Errorf("%s is already set on line %d", row.name, line)
+	}
+	if row.name == nameConfig {
+		return fmt.Errorf("%s cannot be set in a settings file; use the flag --config", row.name)
+	}
+	if appends && row.shape != list {
 		return fmt.Errorf("%s is not a list, so + cannot append to it", row.name)
 	}
-	seen[spelling] = key.Line
+	firstLines[normalKey] = key.Line
 
 	values, err := valuesOf(row, value)
-	if appends {
-		values = append(r.entries[row.name].values, values...)
-	}
-	if len(values) > MaxListLength {
-		err = errTooLong
-	}
 	if err != nil {
 		return fmt.Errorf("%s %w", row.name, err)
 	}
-	r.entries[row.name] = entry{values: values, where: where, rank: fromFile, file: r.files}
+	if appends {
+		values = append(l.entries[row.name].values, values...)
+	}
+	if len(values) > MaxListLength {
+		return fmt.Errorf("%s %w", row.name, errTooLong)
+	}
+	l.entries[row.name] = entry{values: values, where: where, rank: fromFile, fileNumber: l.filesRead}
 	return nil
 }
 
-func valuesOf(row setting, node *yaml.Node) (values []string, err error) {
-	if node.Kind == yaml.AliasNode {
-		node = node.Alias
-	}
+// valuesOf returns the text of a YAML value. Its errors read on from the setting's name.
+func valuesOf(row setting, node *yaml.Node) ([]string, error) {
+	node = resolveAlias(node)
 	items := []*yaml.Node{node}
 	if node.Kind == yaml.SequenceNode && row.shape == list {
 		items = node.Content
 	}
-	var parts, size int
+
+	var values []string
+	var count, size int
 	for _, item := range items {
-		if item.Kind == yaml.AliasNode {
-			item = item.Alias
-		}
-		parts += 1 + strings.Count(item.Value, ",")
+		item = resolveAlias(item)
+		// The limits are checked before the text is split, which is what would use up the memory.
+		count += 1 + strings.Count(item.Value, ",")
 		size += len(item.Value)
-		switch {
-		case row.shape == list && (parts > MaxListLength || size > MaxFileSize):
+		if row.shape == list && (count > MaxListLength || size > MaxFileSize) {
 			return nil, errTooLong
-		case item.Kind != yaml.ScalarNode && row.shape == list:
-			return nil, errors.New("takes a list of plain values")
-		case item.Kind != yaml.ScalarNode:
-			return nil, errors.New("takes a single value; put it in quotes if it begins with [ or {")
-		case item.Style&yaml.TaggedStyle != 0 && item.Tag != "!!str" || item.Anchor != "" && item.Value == "":
-			return nil, errors.New("begins with ! or &, which YAML does not take as text; put it in quotes")
-		case strings.ContainsRune(item.Value, utf8.RuneError):
-			return nil, errors.New("is not UTF-8 text; save the file as UTF-8")
-		case item.Tag == "!!null" && row.name != nameToken:
-		default:
-			values = append(values, split(row, item.Value)...)
 		}
+		if err := checkIsText(row, item); err != nil {
+			return nil, err
+		}
+		// YAML's null leaves a setting unset. But a token may be any text, even "null".
+		if item.Tag == "!!null" && row.name != nameToken {
+			continue
+		}
+		values = append(values, splitValues(row, item.Value)...)
 	}
 	return values, nil
+}
+
+func resolveAlias(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
+}
+
+// checkIsText refuses a value that YAML has not read as the text that was typed.
+func checkIsText(row setting, item *yaml.Node) error {
+	if item.Kind != yaml.ScalarNode {
+		if row.shape == list {
+			return errors.New("takes a list of plain values, such as [a, b]")
+		}
+		return errors.New("takes a single value; put it in quotes if it begins with [ or {")
+	}
+	readAsTag := item.Style&yaml.TaggedStyle != 0 && item.Tag != "!!str"
+	readAsAnchor := item.Anchor != "" && item.Value == ""
+	if readAsTag || readAsAnchor {
+		return errors.New("begins with ! or &, which YAML does not take as text; put it in quotes")
+	}
+	if strings.ContainsRune(item.Value, utf8.RuneError) {
+		return errors.New("is not UTF-8 text; save the file as UTF-8")
+	}
+	return nil
 }

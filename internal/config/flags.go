@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -9,58 +8,75 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// AddFlags defines the daemon's flags, less those of AddLocationFlags.
-func AddFlags(flags *pflag.FlagSet) {
-	addFlags(flags, func(name string) bool { return name != nameConfig && name != nameDataDir })
+// AddLocationFlags defines the two flags that every command takes: --config and --data-dir.
+func AddLocationFlags(flags *pflag.FlagSet) {
+	for _, row := range locationRows(new(Settings)) {
+		defineFlag(flags, row.name, row)
+	}
 }
 
-// AddCommandFlags defines the daemon's flags for a command that may stand in for
-// it. Help shows only those that begin with one of the prefixes.
-func AddCommandFlags(flags *pflag.FlagSet, shown ...string) {
+// AddFlags defines a flag for every other setting, and a hidden one for each name of k3s.
+func AddFlags(flags *pflag.FlagSet) {
+	for _, row := range table(new(Settings)) {
+		if row.name != nameConfig && row.name != nameDataDir {
+			defineFlag(flags, row.name, row)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(k3sNames)) {
+		defineFlag(flags, name, rowOf(name)).Hidden = true
+	}
+	for _, row := range k3sSwitches() {
+		defineFlag(flags, row.name, row).Hidden = true
+	}
+}
+
+// AddCommandFlags is AddFlags for a command that may have to do the daemon's work while
+// that is down. Help shows only the settings that begin with one of the prefixes.
+func AddCommandFlags(flags *pflag.FlagSet, shownPrefixes ...string) {
 	AddFlags(flags)
 	flags.VisitAll(func(flag *pflag.Flag) {
-		_, setting := flag.Value.(*flagText)
-		flag.Hidden = setting && !hasPrefix(flag.Name, shown)
+		_, isSetting := flag.Value.(*flagText)
+		flag.Hidden = isSetting && !hasAnyPrefix(flag.Name, shownPrefixes)
 	})
 }
 
-// Given reports whether the command line has a flag that begins with a prefix.
-func Given(flags *pflag.FlagSet, prefixes ...string) (given bool) {
-	flags.Visit(func(flag *pflag.Flag) { given = given || hasPrefix(cmp.Or(k3sNames[flag.Name], flag.Name), prefixes) })
+// Given reports whether the command line has a flag that begins with one of the prefixes.
+// A flag of k3s counts under our name for it.
+func Given(flags *pflag.FlagSet, prefixes ...string) bool {
+	given := false
+	flags.Visit(func(flag *pflag.Flag) {
+		if hasAnyPrefix(ourName(flag.Name), prefixes) {
+			given = true
+		}
+	})
 	return given
 }
 
-func hasPrefix(name string, prefixes []string) bool {
+func hasAnyPrefix(name string, prefixes []string) bool {
 	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }
 
-// AddLocationFlags defines the two flags that every command takes.
-func AddLocationFlags(flags *pflag.FlagSet) {
-	addFlags(flags, func(name string) bool { return name == nameConfig || name == nameDataDir })
+func defineFlag(flags *pflag.FlagSet, name string, row setting) *pflag.Flag {
+	flag := flags.VarPF(&flagText{shape: row.shape}, name, "", row.help)
+	flag.DefValue = row.defaultText
+	if row.shape == boolean {
+		flag.NoOptDefVal = "true"
+	}
+	return flag
 }
 
-// Flags only collect text, so that a bad value is a settings error like any other.
-func addFlags(flags *pflag.FlagSet, wanted func(string) bool) {
-	add := func(name string, row setting) *pflag.Flag {
-		flag := flags.VarPF(&flagText{shape: row.shape}, name, "", row.help)
-		flag.DefValue = row.fallback
-		if row.shape == boolean {
-			flag.NoOptDefVal = "true"
-		}
-		return flag
+// addFlag takes one flag from the command line, if it is a setting.
+func (l *loader) addFlag(flag *pflag.Flag) {
+	text, isSetting := flag.Value.(*flagText)
+	if !isSetting {
+		return
 	}
-	for _, row := range table(new(Settings)) {
-		if wanted(row.name) {
-			add(row.name, row)
-		}
-	}
-	for _, name := range append(slices.Collect(maps.Keys(k3sNames)), k3sNoSnapshots, k3sUseS3, k3sPlainHTTP) {
-		if row, _ := lookup(name); wanted(row.name) {
-			add(name, row).Hidden = true
-		}
-	}
+	row := rowOf(flag.Name)
+	l.entries[row.name] = entry{values: splitValues(row, text.values...), where: "--" + flag.Name, rank: fromFlag}
 }
 
+// flagText is the pflag.Value of a setting. It only collects text, so that a bad value on
+// the command line is reported like a bad value anywhere else.
 type flagText struct {
 	shape  shape
 	values []string
@@ -75,6 +91,7 @@ func (f *flagText) Type() string {
 	return "string"
 }
 
+// Set adds a value to a list, and replaces the value of any other setting.
 func (f *flagText) Set(text string) error {
 	if f.shape != list {
 		f.values = nil

@@ -14,10 +14,17 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc/child"
 )
 
 // load reads config.yaml and any drop-ins, given as name and text in turn.
 func load(t *testing.T, args, env []string, files ...string) (*Settings, error) {
+	t.Helper()
+	return Load(prepare(t, args, files...), env, child.ArgRules{})
+}
+
+// prepare writes the files into a new working directory, and parses the command line.
+func prepare(t *testing.T, args []string, files ...string) *pflag.FlagSet {
 	t.Helper()
 	dir := t.TempDir()
 	for file := range slices.Chunk(files, 2) {
@@ -33,7 +40,7 @@ func load(t *testing.T, args, env []string, files ...string) (*Settings, error) 
 	if err := flags.Parse(append([]string{"--config", "config.yaml"}, args...)); err != nil {
 		t.Fatal(err)
 	}
-	return Load(flags, env)
+	return flags
 }
 
 func mustLoad(t *testing.T, args, env []string, files ...string) *Settings {
@@ -178,9 +185,9 @@ func FuzzSettingsFile(f *testing.F) {
 		if err != nil {
 			return
 		}
-		r := reading{entries: entries{}}
-		r.addYAML("f", text)
-		for _, fault := range r.faults {
+		l := loader{etcd: child.ArgRules{}, entries: map[string]entry{}}
+		l.addYAML("f", text)
+		for _, fault := range l.faults {
 			if !strings.HasPrefix(fault.Where, "f:") {
 				t.Fatalf("no place in %v", fault)
 			}

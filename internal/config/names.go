@@ -1,81 +1,99 @@
 package config
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 )
 
-// plainName is the one spelling of a key or of a variable's name.
-func plainName(key string) string { return strings.ToLower(strings.ReplaceAll(key, "_", "-")) }
+// normalName turns a YAML key, or the end of a variable's name, into the table's spelling.
+func normalName(key string) string { return strings.ToLower(strings.ReplaceAll(key, "_", "-")) }
 
-// lookup finds a setting by any spelling of its name, or says what to write instead.
-func lookup(key string) (setting, error) {
-	name := plainName(key)
-	name = cmp.Or(k3sNames[name], name)
-	rows := slices.Concat(table(new(Settings)), k3sSwitches())
-	if i := slices.IndexFunc(rows, func(row setting) bool { return row.name == name }); i >= 0 {
-		return rows[i], nil
+// ourName translates a name of k3s. It returns any other name as it is.
+func ourName(name string) string {
+	if ours, found := k3sNames[name]; found {
+		return ours
 	}
-	if advice := adviceForK3s(name); advice != "" {
-		return setting{}, fmt.Errorf("%s is a setting of k3s; %s", name, advice)
-	}
-	if advice := adviceForEtcd(name); advice != "" {
-		return setting{}, fmt.Errorf("%s is a setting of etcd itself; %s", name, advice)
-	}
-	// What is not even shaped like a name may be a secret on the wrong line.
-	if len(key) > 40 || strings.ContainsAny(key, ":= ") {
-		return setting{}, errors.New("unknown setting; each line must have the form `name: value`")
-	}
-	nearest := slices.MinFunc(rows, func(a, b setting) int { return distance(name, a.name) - distance(name, b.name) })
-	if isSlip(name, nearest.name) {
-		return setting{}, fmt.Errorf("unknown setting %q; the nearest is %q", key, nearest.name)
-	}
-	return setting{}, fmt.Errorf("unknown setting %q; `supervisor server --help` lists them all", key)
+	return name
 }
 
-// isSlip reports whether a typing mistake could have made one name of the other. To
-// suggest a name that is merely the least distant would mislead.
-func isSlip(typed, meant string) bool {
-	return distance(typed, meant) <= min(2, len(meant)/3)
-}
+// allRows returns every row that a name can refer to. They are for look-ups, not for parsing.
+func allRows() []setting { return slices.Concat(table(new(Settings)), k3sSwitches()) }
 
-// distance counts the single-letter edits between two words.
-func distance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+// findSetting finds a setting by any spelling of its name.
+func findSetting(key string) (row setting, known bool) {
+	name := ourName(normalName(key))
+	for _, row := range allRows() {
+		if row.name == name {
+			return row, true
 		}
 	}
-	return row[len(b)]
+	return setting{}, false
 }
 
-// adviceForVariable says what to use in place of one of etcd's or k3s's variables.
-// For any other it says nothing.
-func adviceForVariable(name string) string {
-	if key, found := strings.CutPrefix(name, "ETCD_"); found {
-		return adviceForEtcd(plainName(key))
+// rowOf is findSetting for a name that this package has defined itself.
+func rowOf(name string) setting {
+	row, _ := findSetting(name)
+	return row
+}
+
+// maxNameLength is more than the length of any name that someone could have meant.
+const maxNameLength = 40
+
+// explainUnknown returns the fault for a key that is no setting. It says what to write instead.
+func explainUnknown(key string, etcd Etcd) error {
+	name := normalName(key)
+	if advice := adviceForK3s(name); advice != "" {
+		return fmt.Errorf("%s is a setting of k3s; %s", name, advice)
 	}
-	key, found := strings.CutPrefix(name, "K3S_")
-	if !found {
-		return ""
+	if advice := adviceForEtcd(name, etcd); advice != "" {
+		return fmt.Errorf("%s is a setting of etcd itself; %s", name, advice)
 	}
-	if key == "URL" {
-		key = "SERVER"
+	// A key that does not look like a name may be a secret on the wrong line, so it is not quoted.
+	if len(key) > maxNameLength || strings.ContainsAny(key, ":= ") {
+		return errors.New("unknown setting; each line must have the form `name: value`")
 	}
-	if row, err := lookup(key); err == nil {
-		return "set " + row.name + ", or the variable " + envPrefix + strings.ToUpper(strings.ReplaceAll(row.name, "-", "_"))
+
+	var names []string
+	for _, row := range allRows() {
+		names = append(names, row.name)
 	}
-	return ""
+	if nearest, found := NearestName(name, names); found {
+		return fmt.Errorf("unknown setting %q; the nearest is %q", key, nearest)
+	}
+	return fmt.Errorf("unknown setting %q; `supervisor server --help` lists them all", key)
+}
+
+// NearestName returns the name that was probably meant. It finds one only if a typing
+// mistake explains the difference, since the least distant of unrelated names would mislead.
+func NearestName(typed string, names []string) (nearest string, found bool) {
+	if len(names) == 0 {
+		return "", false
+	}
+	nearest = slices.MinFunc(names, func(a, b string) int { return editDistance(typed, a) - editDistance(typed, b) })
+	allowedEdits := min(2, len(nearest)/3)
+	return nearest, editDistance(typed, nearest) <= allowedEdits
+}
+
+// editDistance counts the letters that must be inserted, deleted or replaced to make b of a.
+func editDistance(a, b string) int {
+	// previous[j] is the distance between the part of a that is done, and b[:j].
+	previous := make([]int, len(b)+1)
+	current := make([]int, len(b)+1)
+	for j := range previous {
+		previous[j] = j
+	}
+	for i := range len(a) {
+		current[0] = i + 1
+		for j := range len(b) {
+			replace := previous[j]
+			if a[i] != b[j] {
+				replace++
+			}
+			current[j+1] = min(replace, current[j]+1, previous[j+1]+1)
+		}
+		copy(previous, current)
+	}
+	return previous[len(b)]
 }

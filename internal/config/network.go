@@ -9,112 +9,106 @@ import (
 	"strconv"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
-// Network is where a node listens and how it is reached.
+// Network is where a node listens and how it is reached. It is settled once, at the start.
 type Network struct {
 	NodeIP netip.Addr
 	cluster.Endpoints
-	// APIListen, ClientListen and PeerListen are host:port.
-	APIListen, ClientListen []string
-	PeerListen              string
-	// Hosts are the names for the node's certificates.
+	// APIListen, ClientListen and PeerListen are of the form host:port.
+	APIListen    []string
+	ClientListen []string
+	PeerListen   string
+	// Hosts are the names and addresses for the node's certificates.
 	Hosts []string
-	// own are those of node-ip and bind-address that the machine has. Behind NAT,
-	// node-ip need not be one.
-	own []netip.Addr
-	// device is the interface that has NodeIP, if any has.
+
+	// localIPs are those of bind-address and node-ip that the machine had at the start.
+	// Behind NAT, node-ip need not be one of them.
+	localIPs []netip.Addr
+	// device is the network interface that has NodeIP, if any has.
 	device string
-	// left is the address of the last start, if this one had to take another.
-	left netip.Addr
+	// formerIP is the address of the last start, if the machine had lost it by this one.
+	formerIP netip.Addr
 }
 
-// Network settles the addresses. stored is the node's address at its last
-// start, which it keeps for as long as the machine has it.
+// Network settles the addresses. stored is the node's address at its last start, if it had one.
 func (s *Settings) Network(ctx context.Context, name string, stored netip.Addr) (Network, error) {
-	ip := s.NodeIP
-	if !ip.IsValid() && s.BindAddress.IsValid() && !s.BindAddress.IsUnspecified() {
-		ip = s.BindAddress
-	}
-	if !ip.IsValid() && stored.IsValid() && isLocal(ctx, stored) {
-		ip = stored
-	}
-	var left netip.Addr
-	if !ip.IsValid() {
-		left = stored
-		var err error
-		if ip, err = defaultRouteAddress(ctx); err != nil {
+	var formerIP netip.Addr
+	ip, found := s.configuredOrStoredIP(ctx, stored)
+	if !found {
+		routed, err := defaultRouteAddress(ctx)
+		if err != nil {
 			return Network{}, err
 		}
+		ip = routed
+		formerIP = stored
 	}
-	bind, advertised := cmp.Or(s.BindAddress, ip), cmp.Or(s.AdvertiseAddress, ip.String())
-	listen := func(port int) []string {
-		addresses := []string{net.JoinHostPort(bind.String(), strconv.Itoa(port))}
-		if !bind.IsLoopback() && !bind.IsUnspecified() {
-			addresses = append(addresses, net.JoinHostPort("127.0.0.1", strconv.Itoa(port)))
-		}
-		return addresses
-	}
-	hosts := append([]string{advertised, ip.String(), "127.0.0.1", "::1", "localhost"}, s.TLSSANs...)
-	for _, optional := range []string{bind.String(), name} {
-		if host, err := parseHost(optional); err == nil {
-			hosts = append(hosts, host)
-		}
-	}
-	slices.Sort(hosts)
-	own := slices.DeleteFunc([]netip.Addr{bind, ip}, func(a netip.Addr) bool { return a.IsUnspecified() || !isLocal(ctx, a) })
+	bind := cmp.Or(s.BindAddress, ip)
+	advertised := cmp.Or(s.AdvertiseAddress, ip.String())
+
 	return Network{
-		own: own, device: deviceOf(ip), left: left, NodeIP: ip, Hosts: slices.Compact(hosts),
-		APIListen: listen(s.Port), ClientListen: listen(s.ClientPort), PeerListen: listen(s.PeerPort)[0],
+		NodeIP: ip,
 		Endpoints: cluster.Endpoints{
 			SupervisorURL: cluster.URL(advertised, s.Port),
 			PeerURL:       cluster.URL(advertised, s.PeerPort),
 			ClientURL:     cluster.URL(advertised, s.ClientPort),
 		},
+		APIListen:    withLoopback(bind, s.Port),
+		ClientListen: withLoopback(bind, s.ClientPort),
+		PeerListen:   hostPort(bind.String(), s.PeerPort),
+		Hosts:        s.certificateHosts(name, advertised, ip, bind),
+		localIPs:     onlyLocal(ctx, bind, ip),
+		device:       deviceOf(ip),
+		formerIP:     formerIP,
 	}, nil
 }
 
-// Elsewhere reports whether the daemon would not start at its stored address.
+// configuredOrStoredIP returns the node's address, unless it is left to the default route.
+// A node keeps its stored address for as long as the machine has it, so that a change of
+// the default route does not move a member.
+func (s *Settings) configuredOrStoredIP(ctx context.Context, stored netip.Addr) (ip netip.Addr, found bool) {
+	switch {
+	case s.NodeIP.IsValid():
+		return s.NodeIP, true
+	case s.BindAddress.IsValid() && !s.BindAddress.IsUnspecified():
+		return s.BindAddress, true
+	case stored.IsValid() && isLocal(ctx, stored):
+		return stored, true
+	}
+	return netip.Addr{}, false
+}
+
+// withLoopback returns the addresses to listen on for a port that local programs use too.
+func withLoopback(bind netip.Addr, port int) []string {
+	addresses := []string{hostPort(bind.String(), port)}
+	if !bind.IsLoopback() && !bind.IsUnspecified() {
+		addresses = append(addresses, hostPort("127.0.0.1", port))
+	}
+	return addresses
+}
+
+func hostPort(host string, port int) string { return net.JoinHostPort(host, strconv.Itoa(port)) }
+
+func (s *Settings) certificateHosts(name, advertised string, ip, bind netip.Addr) []string {
+	hosts := []string{advertised, ip.String(), "127.0.0.1", "::1", "localhost"}
+	hosts = append(hosts, s.TLSSANs...)
+	// A certificate cannot have a wildcard address, or a node name that is no DNS name.
+	for _, candidate := range []string{bind.String(), name} {
+		if host, err := parseHost(candidate); err == nil {
+			hosts = append(hosts, host)
+		}
+	}
+	slices.Sort(hosts)
+	return slices.Compact(hosts)
+}
+
+// Elsewhere reports whether the daemon would start at another address than the stored one.
 func (s *Settings) Elsewhere(ctx context.Context, stored netip.Addr) bool {
-	return stored.IsValid() && (s.NodeIP.IsValid() && s.NodeIP != stored || !s.BindAddress.IsValid() && !isLocal(ctx, stored))
-}
-
-func isLocal(ctx context.Context, ip netip.Addr) bool {
-	conn, err := new(net.ListenConfig).ListenPacket(ctx, "udp", netip.AddrPortFrom(ip, 0).String())
-	if err == nil {
-		_ = conn.Close()
+	if !stored.IsValid() {
+		return false
 	}
-	return err == nil
-}
-
-// deviceOf returns the name of the interface that has an address, or nothing.
-func deviceOf(ip netip.Addr) string {
-	devices, _ := net.Interfaces()
-	for _, device := range devices {
-		addresses, _ := device.Addrs()
-		for _, address := range addresses {
-			if prefix, err := netip.ParsePrefix(address.String()); err == nil && prefix.Addr() == ip {
-				return device.Name
-			}
-		}
+	if s.NodeIP.IsValid() && s.NodeIP != stored {
+		return true
 	}
-	return ""
-}
-
-// defaultRouteAddress asks the kernel which source it would use for addresses
-// that only a default route covers. Connecting a UDP socket sends nothing.
-func defaultRouteAddress(ctx context.Context) (netip.Addr, error) {
-	for _, nowhere := range []string{"203.0.113.1:9", "[2001:db8::1]:9"} {
-		conn, err := new(net.Dialer).DialContext(ctx, "udp", nowhere)
-		if err != nil {
-			continue
-		}
-		local, err := netip.ParseAddrPort(conn.LocalAddr().String())
-		_ = conn.Close()
-		if err == nil && !local.Addr().IsLinkLocalUnicast() {
-			return local.Addr().Unmap(), nil
-		}
-	}
-	return netip.Addr{}, problem.New(problem.AddressLost, "cannot tell this node's address, as the machine has no default route; set node-ip")
+	return !s.BindAddress.IsValid() && !isLocal(ctx, stored)
 }

@@ -1,9 +1,7 @@
 package config
 
 import (
-	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 )
@@ -22,68 +20,93 @@ var k3sNames = map[string]string{
 	"etcd-s3-retention":           "s3-retention",
 }
 
-// k3s's switches for what is said here by another setting's value.
+// k3s has an on-off switch for these three. Here, the value of another setting says the same.
 const (
 	k3sNoSnapshots = "etcd-disable-snapshots"
 	k3sUseS3       = "etcd-s3"
 	k3sPlainHTTP   = "etcd-s3-insecure"
 )
 
+// k3sSwitches are rows without a field in Settings. applyK3sSwitches gives them their effect.
 func k3sSwitches() []setting {
-	return []setting{{name: k3sNoSnapshots, shape: boolean}, {name: k3sUseS3, shape: boolean}, {name: k3sPlainHTTP, shape: boolean}}
+	return []setting{
+		{name: k3sNoSnapshots, shape: boolean},
+		{name: k3sUseS3, shape: boolean},
+		{name: k3sPlainHTTP, shape: boolean},
+	}
 }
+
+// switchState is what a switch of k3s is set to.
+type switchState int
+
+const (
+	switchNotGiven switchState = iota
+	switchOn
+	switchOff
+	switchInvalid
+)
 
 // applyK3sSwitches rewrites the settings that the switches stand for.
-func (r *reading) applyK3sSwitches() {
-	if r.switched(k3sNoSnapshots, true) {
-		r.override("snapshot-schedule", k3sNoSnapshots, "off")
+func (l *loader) applyK3sSwitches() {
+	noSnapshots := l.readSwitch(k3sNoSnapshots)
+	if noSnapshots == switchOn {
+		l.setBySwitch(k3sNoSnapshots, nameSnapshotSchedule, "off")
 	}
-	switch {
-	case len(r.entries[k3sUseS3].values) == 0:
-	case r.switched(k3sUseS3, false):
-		r.override("s3-bucket", k3sUseS3)
-	case len(r.entries["s3-bucket"].values) == 0:
-		r.faults.add(r.entries[k3sUseS3].where, errors.New("etcd-s3 needs s3-bucket, or no snapshot would be copied"))
+
+	useS3 := l.readSwitch(k3sUseS3)
+	if useS3 == switchOff {
+		l.setBySwitch(k3sUseS3, nameS3Bucket)
+	} else if useS3 != switchNotGiven && !l.entries[nameS3Bucket].isSet() {
+		l.faults.add(l.entries[k3sUseS3].where, errors.New("etcd-s3 needs s3-bucket, or no snapshot would be copied"))
 	}
-	endpoint := r.entries["s3-endpoint"].values
-	if r.switched(k3sPlainHTTP, true) && len(endpoint) > 0 && !strings.Contains(endpoint[0], "://") {
-		r.override("s3-endpoint", k3sPlainHTTP, "http://"+endpoint[0])
+
+	plainHTTP := l.readSwitch(k3sPlainHTTP)
+	endpoint := l.entries[nameS3Endpoint]
+	if plainHTTP == switchOn && endpoint.isSet() && !strings.Contains(endpoint.values[0], "://") {
+		l.setBySwitch(k3sPlainHTTP, nameS3Endpoint, "http://"+endpoint.values[0])
 	}
 }
 
-// switched reports whether a switch is given, with that value.
-func (r *reading) switched(name string, to bool) bool {
-	e := r.entries[name]
-	if len(e.values) == 0 {
-		return false
+// readSwitch parses a switch, and notes a fault if it is neither on nor off.
+func (l *loader) readSwitch(name string) switchState {
+	written := l.entries[name]
+	if !written.isSet() {
+		return switchNotGiven
 	}
-	on, err := parseBool(e.values[0])
+	on, err := parseBool(written.values[0])
 	if err != nil {
-		r.faults.add(e.where, fmt.Errorf("%s: %w", name, err))
+		l.faults.addForSetting(written.where, name, err)
+		return switchInvalid
 	}
-	return err == nil && on == to
+	if on {
+		return switchOn
+	}
+	return switchOff
 }
 
-// override sets a setting for a switch, unless it comes from a stronger source or a later file.
-func (r *reading) override(name, by string, values ...string) {
-	source, setting := r.entries[by], r.entries[name]
-	if cmp.Or(setting.rank-source.rank, setting.file-source.file) > 0 {
+// setBySwitch gives a setting the values that a switch stands for; with none, it unsets it.
+// A setting from a stronger source or a later file stays. Otherwise an old file of k3s
+// could turn off the backups that a newer file asks for.
+func (l *loader) setBySwitch(switchName, settingName string, values ...string) {
+	replacement := l.entries[switchName]
+	if l.entries[settingName].beats(replacement) {
 		return
 	}
-	source.values = values
-	r.entries[name] = source
+	replacement.values = values
+	l.entries[settingName] = replacement
 }
 
 // adviceForK3s says what takes the place of one of k3s's other settings. For any
-// other name it says nothing.
+// other name it returns "".
 func adviceForK3s(name string) string {
 	switch name {
 	case "etcd-s3-access-key", "etcd-s3-secret-key", "etcd-s3-session-token", "etcd-s3-config-secret":
-		return "give the service AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_SHARED_CREDENTIALS_FILE, in its environment"
+		return "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_SHARED_CREDENTIALS_FILE, " +
+			"in the service's environment"
 	case "etcd-s3-skip-ssl-verify":
 		return "the server's certificate is always checked, so remove it, and name a private CA with s3-ca-file"
 	case "etcd-s3-proxy":
-		return "give the service HTTPS_PROXY in its environment"
+		return "set HTTPS_PROXY in the service's environment"
 	case "etcd-s3-timeout":
 		return "remove it: a transfer may take any time, and ends only when it has stood still for a minute"
 	case "etcd-snapshot-compress":
@@ -91,7 +114,7 @@ func adviceForK3s(name string) string {
 	case "etcd-snapshot-name", "etcd-snapshot-reconcile-interval":
 		return "remove it: snapshots are named by node, cluster and time, and `supervisor snapshot list` shows them"
 	case "etcd-expose-metrics":
-		return "remove it: /metrics on the supervisor's port has etcd's series"
+		return "remove it: /metrics on the supervisor's port has etcd's metrics"
 	case "cluster-reset":
 		return "remove it, and run `supervisor force-quorum` if a majority is gone for good"
 	case "cluster-reset-restore-path":
@@ -103,8 +126,7 @@ func adviceForK3s(name string) string {
 	case "debug", "v":
 		return "use log-level"
 	}
-	isPrefix := func(prefix string) bool { return strings.HasPrefix(name, prefix) }
-	if slices.Contains(kubernetesNames, name) || slices.ContainsFunc(kubernetesPrefixes, isPrefix) {
+	if slices.Contains(kubernetesNames, name) || hasAnyPrefix(name, kubernetesPrefixes) {
 		return "it has nothing to do with etcd, so remove it"
 	}
 	return ""
