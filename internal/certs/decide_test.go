@@ -25,7 +25,7 @@ func TestWarningFollowsTheLifetime(t *testing.T) {
 		{365 * day, 29 * day, true},
 	} {
 		cert := tlsutil.Listed{Name: "app", Kind: tlsutil.KindIssued, NotAfter: now.Add(c.left), Lifetime: c.lifetime}
-		if p := expiryProblem(cert, now); (p != nil) != c.warns {
+		if p := expiryWarning(observe(cert), now); (p != nil) != c.warns {
 			t.Errorf("with %s of %s left, the problem is %v", c.left, c.lifetime, p)
 		}
 	}
@@ -34,7 +34,31 @@ func TestWarningFollowsTheLifetime(t *testing.T) {
 func TestHintRenewsTheSameKindOfCertificate(t *testing.T) {
 	cert := tlsutil.Listed{Name: "app", Kind: tlsutil.KindIssued, Role: tlsutil.RoleClient, Lifetime: time.Hour, NoCommonName: true}
 	const want = "cert issue app --role client --lifetime 1h0m0s --no-common-name --out"
-	if hint := expiryProblem(cert, time.Now()).Hint; !strings.Contains(hint, want) {
+	if hint := expiryWarning(observe(cert), time.Now()).Hint; !strings.Contains(hint, want) {
 		t.Errorf("the hint is %q", hint)
+	}
+}
+
+func TestACertificateThatRenewsItselfIsNotWarnedAbout(t *testing.T) {
+	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	if p := expiryWarning(certificate{name: "peer", notAfter: now, lifetime: time.Hour}, now); p != nil {
+		t.Errorf("the problem is %v", p)
+	}
+}
+
+func TestHowOftenRenewalIsTried(t *testing.T) {
+	set := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	for name, c := range map[string]struct {
+		lifetime time.Duration
+		now      time.Time
+		want     time.Duration
+	}{
+		"a long lifetime":  {365 * 24 * time.Hour, set, 10 * time.Second},
+		"a short lifetime": {time.Minute, set, 3 * time.Second},
+		"an unset clock":   {365 * 24 * time.Hour, time.Unix(0, 0), time.Second},
+	} {
+		if got := untilNextRenewal(c.lifetime, c.now); got != c.want {
+			t.Errorf("%s: got %s, want %s", name, got, c.want)
+		}
 	}
 }

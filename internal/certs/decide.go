@@ -1,0 +1,83 @@
+package certs
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+)
+
+const (
+	// checksPerLifetime gives a renewal at least six tries in the last third of a lifetime.
+	checksPerLifetime = 20
+	// longestCheckInterval limits how long a deleted or damaged file stays so.
+	longestCheckInterval = 10 * time.Second
+	// unsetClockInterval is short, so that a node gets valid certificates as soon as its clock is set.
+	unsetClockInterval = time.Second
+
+	// longestWarning is how long before its end a long-lived certificate is warned about.
+	longestWarning = 30 * 24 * time.Hour
+)
+
+// untilNextRenewal returns how long to wait before the next try to renew the node's certificates.
+func untilNextRenewal(lifetime time.Duration, now time.Time) time.Duration {
+	clockIsSet := problem.OfUnsetClock(now) == nil
+	if !clockIsSet {
+		return unsetClockInterval
+	}
+	return min(lifetime/checksPerLifetime, longestCheckInterval)
+}
+
+// certificate is what the decisions need to know about one certificate on this node.
+type certificate struct {
+	name     string
+	notAfter time.Time
+	lifetime time.Duration
+	// issuedByCommand means that `cert issue` made it, so that only the operator can renew it.
+	issuedByCommand bool
+
+	// The remaining fields say with which flags it was issued.
+	role               string
+	hasDefaultLifetime bool
+	noCommonName       bool
+}
+
+// warningPeriod returns how long before its end a certificate is warned about.
+//
+// The period is long, since an application notices an expired certificate only when it next
+// connects. But `cert issue` renews only in the last third of a lifetime, so the period is shorter
+// than that. The hint then works, and a timer that renews in time never causes a warning.
+func warningPeriod(lifetime time.Duration) time.Duration {
+	return min(lifetime/4, longestWarning)
+}
+
+// expiryWarning returns the warning about a certificate, or nil if it needs none.
+func expiryWarning(cert certificate, now time.Time) *problem.Problem {
+	left := cert.notAfter.Sub(now)
+	if !cert.issuedByCommand || left > warningPeriod(cert.lifetime) {
+		return nil
+	}
+	verb := "expires"
+	if left < 0 {
+		verb = "expired"
+	}
+	warning := problem.New(problem.CertificateExpiring,
+		"the certificate %s %s at %s", cert.name, verb, cert.notAfter.UTC().Format(time.RFC3339)).
+		Hintf("to renew it, run `%s` on this node. If nothing uses it any more, run `supervisor cert forget %s`",
+			renewCommand(cert), cert.name)
+	warning.Certificate = cert.name
+	return warning
+}
+
+// renewCommand repeats the flags with which a certificate was issued. Without them, following the
+// hint would give another kind of certificate, such as one that is valid for a year.
+func renewCommand(cert certificate) string {
+	command := fmt.Sprintf("supervisor cert issue %s --role %s", cert.name, cert.role)
+	if !cert.hasDefaultLifetime {
+		command += " --lifetime " + cert.lifetime.String()
+	}
+	if cert.noCommonName {
+		command += " --no-common-name"
+	}
+	return command + " --out DIR"
+}
