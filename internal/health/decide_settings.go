@@ -9,77 +9,88 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
-// Expectations are what this node's settings say of the cluster.
+// Expectations are what this node's settings say about the cluster.
 type Expectations struct {
-	// Voters is expected-voters.
-	Voters                  int
-	Servers, InitialServers []string
-	// TokenFault is why the token in the settings would not open this cluster.
+	// Voters is the setting expected-voters.
+	Voters         int
+	Servers        []string
+	InitialServers []string
+	// TokenFault is why the token in the settings would not open this cluster, if it would not.
 	TokenFault string
 }
 
-// settingsProblems compares this node's settings with the cluster as it is.
+// settingsProblems compares this node's settings with the cluster as it is. Most of what it finds
+// does no harm yet, and would show only on the day that a node loses its disk.
 func settingsProblems(f Facts) []*problem.Problem {
 	if !f.Self.Phase.IsMember() {
 		return nil
 	}
-	problems := append(disagreements(f), staleToken(f))
-	// Only a confirmed list can show that somebody is missing from it.
-	if f.hasQuorum() {
+	problems := differingSettings(f)
+	problems = append(problems, staleToken(f))
+	// Only a member list that a quorum confirms can show that a node is missing from it.
+	if f.isVoterWithQuorum() {
 		problems = append(problems, tooFewVoters(f), staleInitialServers(f))
 	}
 	return problems
 }
 
-// disagreements reports each common setting on which the members in touch differ.
-func disagreements(f Facts) (problems []*problem.Problem) {
-	byName := map[string][]cluster.CommonSetting{f.Self.Name: f.Self.Settings.List()}
-	for _, m := range f.Self.Members.Without(f.Self.MemberID) {
-		if card, found := f.Peers.NodeOf(f.Self.ClusterID, m); found {
-			byName[m.Name] = card.Settings.List()
+// differingSettings reports each setting that must be the same everywhere, and differs among the
+// members that this node is in touch with.
+func differingSettings(f Facts) []*problem.Problem {
+	// Every list has the same settings in the same order.
+	own := f.Self.Settings.List()
+	settingsByMember := map[string][]cluster.CommonSetting{f.Self.Name: own}
+	for _, member := range f.Self.Members.Without(f.Self.MemberID) {
+		if node, inTouch := f.Peers.NodeOf(f.Self.ClusterID, member); inTouch {
+			settingsByMember[member.Name] = node.Settings.List()
 		}
 	}
-	for i, setting := range f.Self.Settings.List() {
-		holders := map[string][]string{}
-		for _, name := range slices.Sorted(maps.Keys(byName)) {
-			if value := byName[name][i].Value; value != "" {
-				holders[value] = append(holders[value], name)
+	names := slices.Sorted(maps.Keys(settingsByMember))
+
+	var problems []*problem.Problem
+	for i, setting := range own {
+		membersByValue := map[string][]string{}
+		for _, name := range names {
+			// The value is empty if that member's release does not report the setting.
+			if value := settingsByMember[name][i].Value; value != "" {
+				membersByValue[value] = append(membersByValue[value], name)
 			}
 		}
-		if len(holders) > 1 {
-			problems = append(problems, disagreement(setting, holders))
+		if len(membersByValue) > 1 {
+			problems = append(problems, settingDiffers(setting, membersByValue))
 		}
 	}
 	return problems
 }
 
-// disagreement takes the names of the members that have each value.
-func disagreement(setting cluster.CommonSetting, holders map[string][]string) *problem.Problem {
+func settingDiffers(setting cluster.CommonSetting, membersByValue map[string][]string) *problem.Problem {
 	var groups []string
-	for _, value := range slices.Sorted(maps.Keys(holders)) {
-		groups = append(groups, value+" on "+strings.Join(holders[value], " and "))
+	for _, value := range slices.Sorted(maps.Keys(membersByValue)) {
+		groups = append(groups, value+" on "+strings.Join(membersByValue[value], " and "))
 	}
-	where := setting.Name
+	whatToSet := setting.Name
 	if setting.EtcdArg {
-		where += " in etcd-arg"
+		whatToSet += " in etcd-arg"
 	}
-	p := problem.New(problem.SettingsDiffer, "%s must be the same on all members, but is %s", setting.Name, strings.Join(groups, "; ")).
+	found := problem.New(problem.SettingsDiffer,
+		"%s must be the same on all members, but is %s", setting.Name, strings.Join(groups, "; ")).
 		Because(setting.Risk).
-		Hintf("set the same %s on every node, and restart them in turn", where)
-	p.Setting = setting.Name
-	return p
+		Hintf("set the same %s on every node, and restart the nodes one at a time", whatToSet)
+	found.Setting = setting.Name
+	return found
 }
 
 func staleToken(f Facts) *problem.Problem {
 	if f.Expected.TokenFault == "" {
 		return nil
 	}
-	p := problem.New(problem.SettingsDiffer,
-		"the token in this node's settings does not open its cluster, so it could not join again after losing its disk").
+	found := problem.New(problem.SettingsDiffer,
+		"the token in this node's settings does not open its cluster, "+
+			"so the node could not join again if it lost its disk").
 		Because(f.Expected.TokenFault).
 		Hintf("set token to the output of `supervisor token show`, and restart this node")
-	p.Setting = "token"
-	return p
+	found.Setting = "token"
+	return found
 }
 
 func tooFewVoters(f Facts) *problem.Problem {
@@ -87,42 +98,49 @@ func tooFewVoters(f Facts) *problem.Problem {
 	if voters >= f.Expected.Voters {
 		return nil
 	}
-	return problem.New(problem.TooFewVoters, "the cluster has %d of the %d voters that are expected", voters, f.Expected.Voters).
-		Hintf("join another node, or run `supervisor rejoin` on one that has left; "+
-			"if the cluster is meant to be this small, set `expected-voters: %d` and restart", voters)
+	return problem.New(problem.TooFewVoters,
+		"the cluster has %d of the %d voters that are expected", voters, f.Expected.Voters).
+		Hintf("join another node, or run `supervisor rejoin` on a node that has left. "+
+			"If the cluster is meant to be this small, set `expected-voters: %d` and restart this node", voters)
 }
 
-// staleInitialServers reports URLs that lead to no member. A member may be listed
-// under another name than its own URL, so nothing is said while one is missing.
+// staleInitialServers reports the URLs in initial-servers that lead to no member.
+//
+// initial-servers may name a member by another URL than the one in the member list. So while any
+// member has a fault, a URL that does not answer may be that member's, and nothing is reported.
 func staleInitialServers(f Facts) *problem.Problem {
-	var current []string
-	for _, m := range f.Self.Members {
-		if fault, _ := f.fault(m); fault != nil {
-			return nil //nolint:nilerr // That member's fault is reported by itself.
+	var memberURLs []string
+	for _, member := range f.Self.Members {
+		if f.faultOf(member) != nil {
+			return nil
 		}
-		current = append(current, m.SupervisorURL)
+		memberURLs = append(memberURLs, member.SupervisorURL)
 	}
-	var stale, causes []string
+	slices.Sort(memberURLs)
+
+	var staleURLs, causes []string
 	for _, url := range f.Expected.InitialServers {
-		s, _ := f.Peers.At(url)
+		if slices.Contains(memberURLs, url) {
+			continue
+		}
+		probe, _ := f.Peers.At(url)
 		switch {
-		case slices.Contains(current, url):
-		case s.Unreached():
-			stale = append(stale, url)
-			causes = append(causes, cluster.HostPort(url)+": "+s.Fault.Message)
-		case s.Answered() && s.Node.Phase == cluster.PhaseRemoved:
-			stale = append(stale, url)
-			causes = append(causes, s.Node.Name+" has left the cluster")
+		case probe.Unreached():
+			staleURLs = append(staleURLs, url)
+			causes = append(causes, cluster.HostPort(url)+": "+probe.Fault.Message)
+		case probe.Answered() && probe.Node.Phase == cluster.PhaseRemoved:
+			staleURLs = append(staleURLs, url)
+			causes = append(causes, probe.Node.Name+" has left the cluster")
 		}
 	}
-	if len(stale) == 0 {
+	if len(staleURLs) == 0 {
 		return nil
 	}
-	slices.Sort(current)
-	p := problem.New(problem.SettingsDiffer, "initial-servers is out of date: no member is at %s", strings.Join(stale, " or ")).
+	found := problem.New(problem.SettingsDiffer,
+		"initial-servers is out of date: no member is at %s", strings.Join(staleURLs, " or ")).
 		Because(strings.Join(causes, "; ")).
-		Hintf("a node that loses its disk looks for the cluster there. Unless that node is coming back, "+
-			"set `initial-servers: [%s]` on every node, and restart them in turn", strings.Join(current, ", "))
-	p.Setting = "initial-servers"
-	return p
+		Hintf("a node that loses its disk looks for the cluster at these URLs. Unless the missing node will come back, "+
+			"set `initial-servers: [%s]` on every node, and restart the nodes one at a time", strings.Join(memberURLs, ", "))
+	found.Setting = "initial-servers"
+	return found
 }

@@ -21,23 +21,23 @@ func TestSettingsAgainstTheCluster(t *testing.T) {
 	alias := old
 	alias.URL = other
 	for name, c := range map[string]struct {
-		sightings []wire.ProbeResult
-		want      string
+		probes []wire.ProbeResult
+		want   string
 	}{
-		"the same values":             {sightings: []wire.ProbeResult{b(cluster.CommonSettings{MaxTxnOps: "128"})}},
-		"a release that does not say": {sightings: []wire.ProbeResult{old}},
+		"the same values":             {probes: []wire.ProbeResult{b(cluster.CommonSettings{MaxTxnOps: "128"})}},
+		"a release that does not say": {probes: []wire.ProbeResult{old}},
 		"another value":               {[]wire.ProbeResult{b(cluster.CommonSettings{MaxTxnOps: "64"})}, "128 on a; 64 on b"},
 		"nobody at a listed URL":      {[]wire.ProbeResult{old, {URL: other, Fault: refused}}, "no member is at " + other},
-		"a member under another name": {sightings: []wire.ProbeResult{old, alias}},
-		"which may be the dead one":   {sightings: []wire.ProbeResult{{URL: old.URL, Fault: refused}, {URL: other, Fault: refused}}},
+		"a member under another name": {probes: []wire.ProbeResult{old, alias}},
+		"which may be the dead one":   {probes: []wire.ProbeResult{{URL: old.URL, Fault: refused}, {URL: other, Fault: refused}}},
 		"a node that is about to join": {
-			sightings: []wire.ProbeResult{old, {URL: other, Fault: &wire.Fault{Kind: wire.NotJoined, Message: "not joined"}}},
+			probes: []wire.ProbeResult{old, {URL: other, Fault: &wire.Fault{Kind: wire.NotJoined, Message: "not joined"}}},
 		},
 	} {
 		f := serving("a", "b")
 		f.Self.Settings.MaxTxnOps = "128"
 		f.Expected.InitialServers = []string{"https://a:1", other}
-		f.Peers.Probes = c.sightings
+		f.Peers.Probes = c.probes
 		got := ""
 		for _, p := range Problems(f) {
 			if p.Reason == problem.SettingsDiffer {
@@ -54,7 +54,7 @@ func TestTheQuotaHintNeverLowersAQuota(t *testing.T) {
 	f := serving("a", "b")
 	f.Etcd.Alarms = []cluster.Alarm{{Kind: cluster.AlarmNoSpace}}
 	for size, want := range map[int64]string{20: "on b with `etcd-arg: quota-backend-bytes=100`", 95: "quota-backend-bytes=200`"} {
-		p := quota(f, map[cluster.ID]cluster.EtcdGauges{1: {DBSize: size, Quota: 100}, 2: {DBSize: size, Quota: 8}})
+		p := quotaProblem(f, map[cluster.ID]cluster.EtcdGauges{1: {DBSize: size, Quota: 100}, 2: {DBSize: size, Quota: 8}})
 		if !strings.Contains(p.Hint, want) {
 			t.Errorf("at %d bytes: %s", size, p.Hint)
 		}

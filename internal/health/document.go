@@ -9,50 +9,32 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
-// Document builds /db/info: an Info if the facts show a voter with quorum, and
-// a Failure otherwise. The caller has just confirmed or refuted the quorum.
+// Document builds /db/info. It returns an Info if the node is serving, and otherwise a Failure.
+//
+// The caller has just tried a read that needs quorum, and has put its outcome in the facts. The
+// problems are those that Problems returns for these facts.
 func Document(f Facts, problems []problem.Problem) (*api.Info, *api.Failure) {
 	node := api.NodeInfo{Name: f.Self.Name, Phase: f.Self.Phase, HexID: f.Self.MemberID}
 	members := memberInfos(f)
+
 	if !f.Serving() {
 		failure := api.NewFailure(http.StatusServiceUnavailable, &problems[0])
 		failure.Message = "cannot list members: " + failure.Message
-		failure.Node, failure.Problems = &node, problems
+		failure.Node = &node
+		failure.Problems = problems
 		failure.LastKnown = &api.LastKnown{ObservedAt: f.Self.ObservedAt.UTC(), Members: members}
 		return nil, failure
 	}
+
 	leader, _ := f.Self.Members.Find(f.Etcd.Leader)
 	return &api.Info{
-		Members: members, ClusterID: f.Etcd.ClusterID, Leader: leader.Name,
-		FailureTolerance: f.Tolerance(), Node: node, Problems: problems,
+		Members:          members,
+		ClusterID:        f.Etcd.ClusterID,
+		Leader:           leader.Name,
+		FailureTolerance: f.Tolerance(),
+		Node:             node,
+		Problems:         problems,
 	}, nil
-}
-
-// Confirmed returns the facts with a list that a quorum has just confirmed.
-func (f Facts) Confirmed(view cluster.View) Facts {
-	view.Exit = f.Etcd.Exit
-	f.Etcd = view.EtcdStatus
-	f.Self.Members = f.Peers.Fill(view.Members, view.ClusterID, f.Self.Members)
-	for i, m := range f.Self.Members {
-		if m.ID == f.Self.MemberID {
-			f.Self.Members[i].SupervisorURL = f.Self.SupervisorURL
-		}
-	}
-	return f
-}
-
-// Tolerance is how many more voters may fail while this node has quorum.
-func (f Facts) Tolerance() int {
-	voters := f.Self.Members.Voters()
-	return max(0, cluster.Tolerance(len(voters), len(voters.Where(f.reachable))))
-}
-
-func (f Facts) reachable(m cluster.Member) bool {
-	if m.ID == f.Self.MemberID {
-		return f.Etcd.State == cluster.EtcdRunning
-	}
-	_, counts := f.fault(m)
-	return counts
 }
 
 func memberInfos(f Facts) []api.MemberInfo {
@@ -60,44 +42,55 @@ func memberInfos(f Facts) []api.MemberInfo {
 	if f.Self.Phase == cluster.PhaseRemoved {
 		return []api.MemberInfo{}
 	}
-	gaugesOf := func(m cluster.Member) (cluster.EtcdGauges, wire.Versions) {
-		if m.ID == f.Self.MemberID {
-			return f.Etcd.EtcdGauges, f.Self.Versions
-		}
-		if s, _ := f.Peers.At(m.SupervisorURL); s.Answered() && s.Node.SpeaksFor(f.Self.ClusterID, m.ID) {
-			return s.Gauges, s.Node.Versions
-		}
-		return cluster.EtcdGauges{}, wire.Versions{}
+
+	// A member's lag is counted from the member that has applied the most.
+	var mostApplied uint64
+	for _, member := range f.Self.Members {
+		gauges, _ := f.reportedBy(member)
+		mostApplied = max(mostApplied, gauges.Applied)
 	}
-	var newest uint64
-	for _, m := range f.Self.Members {
-		gauges, _ := gaugesOf(m)
-		newest = max(newest, gauges.Applied)
-	}
+
 	infos := make([]api.MemberInfo, 0, len(f.Self.Members))
-	for _, m := range f.Self.Members {
-		gauges, versions := gaugesOf(m)
-		info := MemberInfo(m)
-		info.Reachable = f.reachable(m)
+	for _, member := range f.Self.Members {
+		gauges, versions := f.reportedBy(member)
+		info := MemberInfo(member)
+		info.Reachable = f.reachable(member)
 		info.DBSize = gauges.DBSize
 		info.Version = versions.Supervisor
 		info.Level = versions.Level
 		if gauges.Applied > 0 {
-			info.Lag = new(newest - gauges.Applied)
+			info.Lag = new(mostApplied - gauges.Applied)
 		}
 		infos = append(infos, info)
 	}
 	return infos
 }
 
-// MemberInfo returns what a list alone says of a member.
-func MemberInfo(m cluster.Member) api.MemberInfo {
-	info := api.MemberInfo{
-		ID: uint64(m.ID), HexID: m.ID, Name: m.Name, IsLearner: m.Learner, SupervisorURL: m.SupervisorURL,
-		PeerURLs: []string{m.PeerURL}, ClientURLs: []string{},
+// reportedBy returns what a member has said about itself, or zero values if it does not answer.
+func (f Facts) reportedBy(member cluster.Member) (cluster.EtcdGauges, wire.Versions) {
+	if member.ID == f.Self.MemberID {
+		return f.Etcd.EtcdGauges, f.Self.Versions
 	}
-	if m.ClientURL != "" {
-		info.ClientURLs = append(info.ClientURLs, m.ClientURL)
+	probe, _ := f.Peers.At(member.SupervisorURL)
+	if probe.Answered() && probe.Node.SpeaksFor(f.Self.ClusterID, member.ID) {
+		return probe.Gauges, probe.Node.Versions
+	}
+	return cluster.EtcdGauges{}, wire.Versions{}
+}
+
+// MemberInfo returns what the member list alone says about a member.
+func MemberInfo(member cluster.Member) api.MemberInfo {
+	info := api.MemberInfo{
+		ID:            uint64(member.ID),
+		HexID:         member.ID,
+		Name:          member.Name,
+		IsLearner:     member.Learner,
+		SupervisorURL: member.SupervisorURL,
+		PeerURLs:      []string{member.PeerURL},
+		ClientURLs:    []string{},
+	}
+	if member.ClientURL != "" {
+		info.ClientURLs = append(info.ClientURLs, member.ClientURL)
 	}
 	return info
 }

@@ -11,132 +11,183 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
-// Settle is how long a problem must last, or stay away, before the log says so.
-// A healthy start or an election passes through several that last less.
+// Settle is how long a problem must last, or stay away, before the log says so. A healthy start or
+// an election passes through several problems that last less.
 const Settle = 2 * time.Second
 
-// Tracker remembers when each problem began and what has been logged of it.
+// Tracker remembers when each problem began, and what the log has said about it. It is safe for
+// concurrent use.
 type Tracker struct {
 	log zerolog.Logger
-	// foundingWait is how much longer a healthy founding waits for servers.
+	// foundingWait is the setting founding-wait. A healthy founding waits for servers that long.
 	foundingWait time.Duration
 
-	mu      sync.Mutex
-	entries map[key]*entry
-	// vanished were logged, and are no longer reported.
-	vanished map[key]*entry
-	// notServing is when the node was last seen not to serve.
-	notServing time.Time
+	mu sync.Mutex
+	// current holds the problems that were reported within the last Settle.
+	current map[problemKey]*trackedProblem
+	// gone holds the problems that were logged and are not reported any more, until the log has
+	// called them resolved.
+	gone map[problemKey]*trackedProblem
+	// lastNotServing is when the node was last seen not to serve.
+	lastNotServing time.Time
 }
 
-type key struct {
-	reason  problem.Reason
-	subject string
+type trackedProblem struct {
+	firstSeen time.Time
+	lastSeen  time.Time
+	// message is the current text, which has not changed since messageSince.
+	message      string
+	messageSince time.Time
+	// logged is the text that was logged last, or "" if the problem has not been logged.
+	logged string
 }
 
-type entry struct {
-	since, seen time.Time
-	// message is the current text, unchanged since steady.
-	message string
-	steady  time.Time
-	logged  string
-}
-
-// NewTracker returns an empty Board.
+// NewTracker returns a Tracker that knows no problem yet.
 func NewTracker(log zerolog.Logger, foundingWait time.Duration) *Tracker {
-	return &Tracker{log: log, foundingWait: foundingWait, entries: map[key]*entry{}, vanished: map[key]*entry{}}
+	return &Tracker{
+		log:          log,
+		foundingWait: foundingWait,
+		current:      map[problemKey]*trackedProblem{},
+		gone:         map[problemKey]*trackedProblem{},
+	}
 }
 
-// Stamp fills in since when each problem has stood.
-func (b *Tracker) Stamp(problems []problem.Problem, now time.Time) []problem.Problem {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for i, p := range problems {
-		k := key{p.Reason, p.Subject()}
-		if b.entries[k] == nil {
-			b.entries[k] = &entry{since: now}
-		}
-		b.entries[k].seen = now
-		problems[i].Since = b.entries[k].since.UTC().Truncate(time.Second)
-	}
+// Stamp sets the Since of each problem to when it was first seen, and returns the same slice.
+func (t *Tracker) Stamp(problems []problem.Problem, now time.Time) []problem.Problem {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.stamp(problems, now)
 	return problems
 }
 
-// Update takes the current problems, and logs those that have appeared, changed
-// or cleared. It must be called at least once a second.
-func (b *Tracker) Update(f Facts, problems []problem.Problem, now time.Time) {
-	b.Stamp(problems, now)
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for _, p := range problems {
-		e := b.entries[key{p.Reason, p.Subject()}]
-		if e.message != p.Message {
-			e.message, e.steady = p.Message, now
-		}
-		due := now.Sub(e.steady) >= Settle || e.logged == "" && (now.Sub(e.since) >= Settle || p.Reason.Delay() == problem.AtOnce)
-		if p.Reason.Delay() == problem.AfterFounding && now.Sub(e.since) < Settle+b.foundingWait {
-			due = false
-		}
-		if e.logged == p.Message || !due {
-			continue
-		}
-		e.logged = p.Message
-		delete(b.vanished, key{p.Reason, p.Subject()})
-		event := b.log.Warn()
-		if p.Severity == problem.Critical {
-			event = b.log.Error()
-		}
-		event.Str("reason", string(p.Reason))
-		if p.Cause != "" {
-			event.Str("cause", p.Cause)
-		}
-		if p.Hint != "" {
-			event.Str("hint", p.Hint)
-		}
-		event.Msg(p.Message)
+// Update takes the current problems, and logs those that have appeared, changed or been resolved.
+// It must be called at least once a second, or a lasting problem would seem to have gone.
+func (t *Tracker) Update(f Facts, problems []problem.Problem, now time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.stamp(problems, now)
+	for _, reported := range problems {
+		t.logIfDue(reported, now)
 	}
-	b.logResolved(f, now)
+	t.retireUnseen(now)
+	t.logResolved(f, now)
 }
 
-// logResolved is called with the lock held. A problem also vanishes when a worse one
-// hides it: a node without quorum reports no single member. So only a node that has
-// served for a while can say that one is over.
-func (b *Tracker) logResolved(f Facts, now time.Time) {
-	for k, e := range b.entries {
-		if now.Sub(e.seen) < Settle {
-			continue
+// The methods below are called with the lock held.
+
+func (t *Tracker) stamp(problems []problem.Problem, now time.Time) {
+	for i := range problems {
+		key := keyOf(problems[i])
+		tracked := t.current[key]
+		if tracked == nil {
+			tracked = &trackedProblem{firstSeen: now}
+			t.current[key] = tracked
 		}
-		delete(b.entries, k)
-		if e.logged != "" {
-			b.vanished[k] = e
-		}
+		tracked.lastSeen = now
+		problems[i].Since = tracked.firstSeen.UTC().Truncate(time.Second)
 	}
-	if !f.Serving() {
-		b.notServing = now
+}
+
+func (t *Tracker) logIfDue(reported problem.Problem, now time.Time) {
+	key := keyOf(reported)
+	tracked := t.current[key]
+	if tracked.message != reported.Message {
+		tracked.message = reported.Message
+		tracked.messageSince = now
 	}
-	if now.Sub(b.notServing) < Settle {
+	if !t.isDue(tracked, reported.Reason.Delay(), now) {
 		return
 	}
-	for k, e := range b.vanished {
-		if b.entries[k] != nil {
-			continue
-		}
-		delete(b.vanished, k)
-		b.log.Info().Str("cleared", string(k.reason)).Stringer("after", e.seen.Sub(e.since).Round(time.Second)).
-			Str("was", e.logged).Msg("resolved: " + resolution(f, k))
+	tracked.logged = reported.Message
+	delete(t.gone, key)
+	t.logProblem(reported)
+}
+
+// isDue reports whether a problem's current message should be logged now.
+func (t *Tracker) isDue(tracked *trackedProblem, delay problem.Delay, now time.Time) bool {
+	age := now.Sub(tracked.firstSeen)
+	switch {
+	case tracked.logged == tracked.message:
+		return false
+	case delay == problem.AfterFounding && age < Settle+t.foundingWait:
+		return false
+	case now.Sub(tracked.messageSince) >= Settle:
+		return true
+	default:
+		// The message is new. A problem's first line does not wait for it to settle, so that a
+		// problem whose message keeps changing is still logged once.
+		isFirstLine := tracked.logged == ""
+		return isFirstLine && (delay == problem.AtOnce || age >= Settle)
 	}
 }
 
-// resolution says what is true now that a problem is over.
-func resolution(f Facts, k key) string {
-	listed := slices.ContainsFunc(f.Self.Members, func(m cluster.Member) bool { return m.Name == k.subject })
-	switch {
-	case k.reason == problem.MemberUnreachable && listed:
-		return k.subject + " is reachable again"
-	case k.reason == problem.MemberUnreachable:
-		return k.subject + " is no longer a member"
-	case k.reason == problem.NoQuorum:
-		return "this node has quorum again"
+func (t *Tracker) logProblem(reported problem.Problem) {
+	level := zerolog.WarnLevel
+	if reported.Severity == problem.Critical {
+		level = zerolog.ErrorLevel
 	}
-	return string(k.reason) + " is no longer reported"
+	event := t.log.WithLevel(level).Str("reason", string(reported.Reason))
+	if reported.Cause != "" {
+		event.Str("cause", reported.Cause)
+	}
+	if reported.Hint != "" {
+		event.Str("hint", reported.Hint)
+	}
+	event.Msg(reported.Message)
+}
+
+// retireUnseen forgets the problems that have not been reported for Settle. Those that the log has
+// mentioned are kept until it has called them resolved.
+func (t *Tracker) retireUnseen(now time.Time) {
+	for key, tracked := range t.current {
+		if now.Sub(tracked.lastSeen) < Settle {
+			continue
+		}
+		delete(t.current, key)
+		if tracked.logged != "" {
+			t.gone[key] = tracked
+		}
+	}
+}
+
+// logResolved logs the problems that are over.
+//
+// A problem also disappears when a worse one hides it: for example, a node without quorum reports
+// no single member as unreachable. So only a node that has served for a while can say that a
+// problem is over.
+func (t *Tracker) logResolved(f Facts, now time.Time) {
+	if !f.Serving() {
+		t.lastNotServing = now
+	}
+	if now.Sub(t.lastNotServing) < Settle {
+		return
+	}
+	for key, tracked := range t.gone {
+		if _, isBack := t.current[key]; isBack {
+			continue
+		}
+		delete(t.gone, key)
+		lasted := tracked.lastSeen.Sub(tracked.firstSeen).Round(time.Second)
+		t.log.Info().
+			Str("cleared", string(key.reason)).
+			Stringer("after", lasted).
+			Str("was", tracked.logged).
+			Msg("resolved: " + describeResolution(f, key))
+	}
+}
+
+// describeResolution says what is true now that a problem is over. The reason only chooses the words.
+func describeResolution(f Facts, key problemKey) string {
+	switch key.reason {
+	case problem.MemberUnreachable:
+		isMember := slices.ContainsFunc(f.Self.Members, func(m cluster.Member) bool { return m.Name == key.subject })
+		if isMember {
+			return key.subject + " is reachable again"
+		}
+		return key.subject + " is no longer a member"
+	case problem.NoQuorum:
+		return "this node has quorum again"
+	default:
+		return string(key.reason) + " is no longer reported"
+	}
 }

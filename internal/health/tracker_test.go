@@ -28,14 +28,14 @@ func serving(names ...string) Facts {
 	return f
 }
 
-// watch returns a log, and a function that lets seconds pass on its board.
+// watch returns a log, and a function that lets seconds pass on its tracker.
 func watch() (*bytes.Buffer, func(seconds int, f Facts, problems ...problem.Problem)) {
 	out := new(bytes.Buffer)
-	board, now := NewTracker(zerolog.New(out), 3*time.Second), time.Unix(0, 0)
+	tracker, now := NewTracker(zerolog.New(out), 3*time.Second), time.Unix(0, 0)
 	return out, func(seconds int, f Facts, problems ...problem.Problem) {
 		for range seconds {
 			now = now.Add(time.Second)
-			board.Update(f, problems, now)
+			tracker.Update(f, problems, now)
 		}
 	}
 }
