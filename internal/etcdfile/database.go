@@ -1,77 +1,61 @@
 package etcdfile
 
+// This file opens a database for reading, and finds out how far it has got. The names
+// of the buckets and of their fixed keys are in storage/schema/bucket.go.
+
 import (
-	"cmp"
-	"context"
-	"crypto/rand"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"io"
+	"io/fs"
 	"os"
-	"strings"
 	"time"
 
-	"github.com/coreos/go-semver/semver"
 	"go.etcd.io/bbolt"
 	bbolterrors "go.etcd.io/bbolt/errors"
-	"go.etcd.io/etcd/api/v3/version"
-	"go.etcd.io/etcd/etcdutl/v3/snapshot"
 	"go.etcd.io/etcd/server/v3/storage/mvcc"
 	"go.etcd.io/etcd/server/v3/storage/schema"
-	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
-// Contents is what a sound database holds.
-type Contents struct {
-	Revision int64 `json:"revision"`
-	Keys     int   `json:"keys"`
-	Leases   int   `json:"leases"`
+const (
+	// databaseLockWait is how long a reader waits for a writer to close the database.
+	databaseLockWait = 2 * time.Second
+	// firstRevision is the revision of a store to which nothing has been written
+	// (NewStore in storage/mvcc/kvstore.go).
+	firstRevision = 1
+)
+
+// openToRead opens a database without changing it.
+func openToRead(path string) (*bbolt.DB, error) {
+	// bbolt would try to write a new database into an empty file (Open in
+	// go.etcd.io/bbolt, db.go), and report only that it cannot write.
+	if isEmptyFile(path) {
+		return nil, Damage("the file is empty")
+	}
+	db, err := bbolt.Open(path, 0o400, &bbolt.Options{ReadOnly: true, Timeout: databaseLockWait})
+	if err == nil {
+		return db, nil
+	}
+	if errors.Is(err, bbolterrors.ErrTimeout) {
+		return nil, databaseLock(path).problem()
+	}
+	if readErr := checkReadable(path); readErr != nil {
+		return nil, readErr
+	}
+	return nil, DamageFromReader(err)
 }
 
-// Check walks every page and key of a database or a snapshot.
-func Check(ctx context.Context, path string) (Contents, error) {
-	return run[Contents](ctx, job{Check: path})
+func isEmptyFile(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Size() == 0
 }
 
-func check(path string) (Contents, error) {
-	if err := readThrough(path); err != nil {
-		return Contents{}, err
-	}
-	head, err := readHead(path)
-	if err != nil {
-		return Contents{}, err
-	}
-	status, err := walkPages(path)
-	return Contents{Revision: head.revision, Keys: status.TotalKey, Leases: head.leases}, err
-}
-
-// walkPages checks the structure of a database, and decodes the clients' keys.
-func walkPages(path string) (snapshot.Status, error) {
-	status, err := snapshot.NewV3(logger()).Status(path)
-	if err != nil {
-		// bbolt lists every bad page, which may be thousands.
-		if lines := strings.SplitN(err.Error(), "\n", 3); len(lines) > 1 {
-			err = fmt.Errorf("%s The first: %s", lines[0], lines[1])
-		}
-		return status, DamageFromReader(err)
-	}
-	theirs, err := semver.NewVersion(status.Version)
-	if err == nil && semver.New(version.Version).LessThan(*theirs) {
-		return status, problem.New(problem.VersionSkew,
-			"the database is from etcd %s, which is newer than this release's %s", status.Version, version.Version).
-			Hintf("use a release of the supervisor that has etcd %s or later", status.Version)
-	}
-	return status, nil
-}
-
-// readThrough shows whether the disk can deliver a whole file. bbolt does not say
-// when it cannot: it then calls the file invalid, or ends with a memory fault.
-func readThrough(path string) error {
+// checkReadable shows whether the disk can deliver a whole file. bbolt does not say when
+// it cannot: it calls the file invalid, or ends with a memory fault. Either would pass
+// for damage.
+func checkReadable(path string) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
@@ -81,136 +65,92 @@ func readThrough(path string) error {
 	return err
 }
 
-// openToRead opens a database without changing it.
-func openToRead(path string) (*bbolt.DB, error) {
-	if info, err := os.Stat(path); err == nil && info.Size() == 0 {
-		return nil, Damage("the file is empty") // bbolt would try to make a database of it.
-	}
-	db, err := bbolt.Open(path, 0o400, &bbolt.Options{ReadOnly: true, Timeout: 2 * time.Second})
-	if err == nil {
-		return db, nil
-	}
-	if errors.Is(err, bbolterrors.ErrTimeout) {
-		lock := &Lock{Path: path, PID: holderOf(path)}
-		return nil, lock.problem()
-	}
-	return nil, cmp.Or(readThrough(path), DamageFromReader(err))
-}
-
-// logger is silent until etcd gives up, and then says why.
-func logger() *zap.Logger {
-	encoder := zapcore.NewConsoleEncoder(zapcore.EncoderConfig{MessageKey: "msg"})
-	return zap.New(zapcore.NewCore(encoder, os.Stderr, zap.PanicLevel))
-}
-
-// head says how much of the log a database has applied.
-type head struct {
+// databaseSummary says how far a database has got.
+type databaseSummary struct {
+	// index and term are those of the last log entry that it has applied. etcd calls
+	// that index the consistent index.
 	index, term uint64
 	revision    int64
 	leases      int
 }
 
-func readHead(path string) (h head, err error) {
+// readSummary returns the zero summary together with any error.
+func readSummary(path string) (databaseSummary, error) {
+	var summary databaseSummary
 	db, err := openToRead(path)
 	if err != nil {
-		return h, err
+		return summary, err
 	}
 	defer func() { _ = db.Close() }()
 	err = db.View(func(tx *bbolt.Tx) error {
-		meta, keys := tx.Bucket(schema.Meta.Name()), tx.Bucket(schema.Key.Name())
+		meta := tx.Bucket(schema.Meta.Name())
+		keys := tx.Bucket(schema.Key.Name())
 		if meta == nil || keys == nil {
 			return Damage("it is not one of etcd's databases")
 		}
-		h = head{
-			index:    metaNumber(tx, schema.MetaConsistentIndexKeyName),
-			term:     metaNumber(tx, schema.MetaTermKeyName),
-			revision: 1,
-		}
+		summary.index = metaNumber(meta, schema.MetaConsistentIndexKeyName)
+		summary.term = metaNumber(meta, schema.MetaTermKeyName)
 		if leases := tx.Bucket(schema.Lease.Name()); leases != nil {
-			h.leases = leases.Stats().KeyN
+			summary.leases = leases.Stats().KeyN
 		}
-		// A compaction may have taken the newest revision's own key.
-		last, _ := keys.Cursor().Last()
-		for _, revision := range [][]byte{last, meta.Get(schema.ScheduledCompactKeyName)} {
-			if revision != nil {
-				h.revision = max(h.revision, mvcc.BytesToRev(revision).Main)
-			}
-		}
+		summary.revision = currentRevision(meta, keys)
 		return nil
 	})
-	return h, err
+	return summary, err
 }
 
-// metaNumber returns zero for a number that the database does not have.
-func metaNumber(tx *bbolt.Tx, key []byte) uint64 {
-	meta := tx.Bucket(schema.Meta.Name())
-	if meta == nil || len(meta.Get(key)) != 8 {
+// metaNumber reads a number from the meta bucket, or zero if it is not there. etcd
+// stores eight bytes, big-endian (UnsafeReadConsistentIndex in storage/schema/cindex.go).
+func metaNumber(meta *bbolt.Bucket, key []byte) uint64 {
+	value := meta.Get(key)
+	if len(value) != 8 {
 		return 0
 	}
-	return binary.BigEndian.Uint64(meta.Get(key))
+	return binary.BigEndian.Uint64(value)
 }
 
-// Seed describes a cluster of one, to be built from a database.
-type Seed struct {
-	// Database has no checksum at its end, and is used up.
-	Database string
-	// Dir becomes etcd's data directory.
-	Dir           string
-	Name, PeerURL string
-	// Revision is the cluster's first, and all before it counts as compacted.
-	Revision int64
-	// DropLeases leaves out all leases, and the keys that have one.
-	DropLeases bool
-}
-
-// Build makes the directory, with random IDs, and syncs it.
-func Build(ctx context.Context, s Seed) error {
-	_, err := run[struct{}](ctx, job{Build: &s})
-	return err
-}
-
-func (s Seed) build() error {
-	db, err := bbolt.Open(s.Database, 0o600, nil)
-	if err != nil {
-		return err
+// currentRevision is the revision at which etcd would start on this database.
+//
+// The bucket of keys is ordered by revision, so its last entry is the newest write. But
+// a compaction may have removed that write, if it was a deletion. etcd then goes by the
+// revision of the compaction (store.restore in storage/mvcc/kvstore.go).
+func currentRevision(meta, keys *bbolt.Bucket) int64 {
+	revision := int64(firstRevision)
+	if lastWrite, _ := keys.Cursor().Last(); lastWrite != nil {
+		revision = max(revision, mvcc.BytesToRev(lastWrite).Main)
 	}
-	var last int64
-	err = db.Update(func(tx *bbolt.Tx) (err error) {
-		if s.DropLeases {
-			if err := dropLeases(tx); err != nil {
-				return err
-			}
+	if compaction := meta.Get(schema.ScheduledCompactKeyName); compaction != nil {
+		revision = max(revision, mvcc.BytesToRev(compaction).Main)
+	}
+	return revision
+}
+
+// newestDatabase finds the database that has applied the most: the member's own, or a
+// received one that a crash kept from taking its place. A member without a database
+// counts as having an empty one.
+//
+// With an error, the path names the file to mention. An error about the member's own
+// database is returned even if a received one is newer.
+func newestDatabase(dir datadir.Dir) (path string, newest databaseSummary, err error) {
+	path = databasePath(dir)
+	newest, ownErr := readSummary(path)
+	if errors.Is(ownErr, fs.ErrNotExist) {
+		newest = databaseSummary{revision: firstRevision}
+		ownErr = nil
+	}
+	for _, receivedPath := range receivedDatabases(dir) {
+		received, err := readSummary(receivedPath)
+		if IsDamage(err) {
+			continue
 		}
-		last, err = forgetCluster(tx)
-		return err
-	})
-	if err = cmp.Or(err, db.Close()); err != nil {
-		return err
-	}
-	if s.Revision <= last {
-		return fmt.Errorf("the new revision %d does not exceed the database's %d", s.Revision, last)
-	}
-	err = snapshot.NewV3(logger()).Restore(snapshot.RestoreConfig{
-		SnapshotPath: s.Database, SkipHashCheck: true, OutputDataDir: s.Dir,
-		Name: s.Name, PeerURLs: []string{s.PeerURL}, InitialCluster: s.Name + "=" + s.PeerURL, InitialClusterToken: rand.Text(),
-		RevisionBump: uint64(s.Revision - last), MarkCompacted: true, //nolint:gosec // It is positive.
-	})
-	if err != nil {
-		return err
-	}
-	return errors.Join(os.Remove(s.Database), datadir.SyncTree(s.Dir))
-}
-
-// forgetCluster drops what was true of the old cluster only: the supervisor's
-// records, the alarms and the agreed version. It returns the last key's revision.
-func forgetCluster(tx *bbolt.Tx) (last int64, err error) {
-	last, err = deleteRecords(tx.Bucket(schema.Key.Name()))
-	for _, name := range [][]byte{schema.Alarm.Name(), schema.Cluster.Name(), schema.Members.Name(), schema.MembersRemoved.Name()} {
-		if tx.Bucket(name) != nil {
-			err = cmp.Or(err, tx.DeleteBucket(name))
+		if err != nil {
+			// A file that could not be read may be the newest, so no other can stand in.
+			return receivedPath, newest, err
 		}
-		_, created := tx.CreateBucket(name)
-		err = cmp.Or(err, created)
+		if received.index > newest.index {
+			path = receivedPath
+			newest = received
+		}
 	}
-	return last, err
+	return path, newest, ownErr
 }

@@ -3,86 +3,83 @@ package etcdfile
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 
-	"github.com/coreos/go-semver/semver"
 	"go.etcd.io/bbolt"
-	"go.etcd.io/etcd/api/v3/authpb"
-	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-	"go.etcd.io/etcd/client/pkg/v3/types"
-	"go.etcd.io/etcd/server/v3/etcdserver/api/membership"
-	"go.etcd.io/etcd/server/v3/lease/leasepb"
-	etcddir "go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.etcd.io/etcd/server/v3/storage/schema"
 	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.etcd.io/etcd/server/v3/storage/wal/walpb"
-	"go.etcd.io/raft/v3/raftpb"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 )
 
-// Examine reads all of a stopped member's WAL and database, and looks for anything
-// in them on which etcd cannot run. It returns nil if they are sound. An error for
-// which IsDamage is false means that it could not tell.
+// Examine reads all of a stopped member's WAL and database, in a helper process, and
+// looks for anything in them on which etcd cannot run. It returns nil if they are sound.
+// An error for which IsDamage is false means that it could not tell.
 //
 // What a crash or a power cut leaves is sound, since etcd recovers from it.
 func Examine(ctx context.Context, dir datadir.Dir) error {
-	_, err := run[struct{}](ctx, job{Examine: dir})
+	_, err := runInHelper[noValue](ctx, job{Examine: dir})
 	return err
 }
 
 func examine(dir datadir.Dir) error {
-	if lock := findWriter(dir); lock != nil {
-		return lock.problem()
+	if err := checkNoWriter(dir); err != nil {
+		return err
 	}
 	snapshotIndex, err := examineLog(dir)
 	if err != nil {
 		return err
 	}
-	path := etcddir.ToBackendFileName(dir.Etcd())
+	path := databasePath(dir)
 	applied, err := examineDatabase(path)
 	if err != nil {
 		return fmt.Errorf("read the database %s: %w", path, err)
 	}
-	if applied >= snapshotIndex {
-		return CheckLog(dir)
-	}
-	// etcd replays the log from its last snapshot on. All before that must be in the
-	// database, or in one from the leader that a crash kept from taking its place.
-	received := filepath.Join(etcddir.ToSnapDir(dir.Etcd()), fmt.Sprintf("%016x.snap.db", snapshotIndex))
-	_, err = os.Stat(received)
-	if errors.Is(err, fs.ErrNotExist) {
-		return Damage("the database ends at entry %d, but it once had entry %d", applied, snapshotIndex)
-	}
-	if err != nil {
+	if err := checkSnapshotIsCovered(dir, applied, snapshotIndex); err != nil {
 		return err
 	}
 	return CheckLog(dir)
 }
 
-// examineLog returns the index of the snapshot from which etcd would start.
-func examineLog(dir datadir.Dir) (snapshotIndex uint64, _ error) {
-	// Our own reader goes first. etcd's, when it only reads, takes a record that is
-	// cut short for the end of the log, in whichever file it is.
-	if err := walk(dir, func(*raftpb.Entry) {}, func(*walpb.Snapshot) {}); err != nil {
+// checkSnapshotIsCovered fails if no database has the entries up to the WAL's last
+// snapshot. etcd applies only the entries after that one. If its own database is older,
+// it looks for a received one that ends exactly there, and panics without it
+// (RecoverSnapshotBackend in storage/backend.go).
+func checkSnapshotIsCovered(dir datadir.Dir, applied, snapshotIndex uint64) error {
+	if applied >= snapshotIndex {
+		return nil
+	}
+	_, err := os.Stat(receivedDatabasePath(dir, snapshotIndex))
+	if errors.Is(err, fs.ErrNotExist) {
+		return databaseTooOld(applied, snapshotIndex)
+	}
+	return err
+}
+
+// examineLog checks the WAL, and returns the index of the snapshot from which etcd would
+// start.
+func examineLog(dir datadir.Dir) (snapshotIndex uint64, err error) {
+	// Our own reader goes first. When etcd's only reads, it takes a record that is cut
+	// short for the end of the log, in whichever segment it is (WAL.ReadAll in
+	// storage/wal/wal.go).
+	if err := walkLog(dir, logVisitor{}); err != nil {
 		return 0, err
 	}
-	snapshotIndex, err := loadLog(etcddir.ToWALDir(dir.Etcd()))
+	snapshotIndex, err = loadLogAsEtcdDoes(walFolder(dir))
 	if err != nil {
 		return 0, fmt.Errorf("read the WAL: %w", DamageFromReader(err))
 	}
 	return snapshotIndex, nil
 }
 
-// loadLog takes the steps that etcd takes at its start, without writing.
-func loadLog(folder string) (snapshotIndex uint64, _ error) {
-	snapshots, err := wal.ValidSnapshotEntries(logger(), folder)
+// loadLogAsEtcdDoes takes the steps of etcd's start, without writing (recoverSnapshot and
+// openWALFromSnapshot in etcdserver/bootstrap.go).
+func loadLogAsEtcdDoes(folder string) (snapshotIndex uint64, err error) {
+	snapshots, err := wal.ValidSnapshotEntries(etcdLogger(), folder)
 	if err != nil {
 		return 0, err
 	}
@@ -90,29 +87,34 @@ func loadLog(folder string) (snapshotIndex uint64, _ error) {
 	if len(snapshots) > 0 {
 		start = snapshots[len(snapshots)-1]
 	}
-	log, err := wal.OpenForRead(logger(), folder, start)
+	log, err := wal.OpenForRead(etcdLogger(), folder, start)
 	if err != nil {
 		return 0, err
 	}
 	defer func() { _ = log.Close() }()
+
+	// ReadAll reports a missing snapshot record only to a reader. etcd opens the WAL for
+	// writing, and starts in spite of it.
 	_, state, entries, err := log.ReadAll()
-	if err != nil && !errors.Is(err, wal.ErrSnapshotNotFound) { // etcd starts in spite of that one.
+	if err != nil && !errors.Is(err, wal.ErrSnapshotNotFound) {
 		return 0, err
 	}
-	last := start.GetIndex() + uint64(len(entries))
-	if state.GetCommit() > last {
-		return 0, fmt.Errorf("it ends at entry %d, but says that entry %d is committed", last, state.GetCommit())
+	// raft panics on a commit past the end (raft.loadState in go.etcd.io/raft/v3, raft.go).
+	lastIndex := start.GetIndex() + uint64(len(entries))
+	if state.GetCommit() > lastIndex {
+		return 0, fmt.Errorf("it ends at entry %d, but says that entry %d is committed", lastIndex, state.GetCommit())
 	}
 	return start.GetIndex(), nil
 }
 
-// examineDatabase returns how much of the log the database has applied.
+// examineDatabase checks a database, and returns the index of the last entry that it has
+// applied.
 //
-// A database that is missing, empty or without buckets has applied nothing. That is
-// no damage in itself: a new member has such a one until etcd's first good start.
-func examineDatabase(path string) (applied uint64, _ error) {
-	info, err := os.Stat(path)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0 {
+// A database that is missing, empty or without buckets has applied nothing. That is no
+// damage in itself: a new member has such a one until etcd's first good start.
+func examineDatabase(path string) (applied uint64, err error) {
+	_, err = os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) || isEmptyFile(path) {
 		return 0, nil
 	}
 	db, err := openToRead(path)
@@ -120,83 +122,29 @@ func examineDatabase(path string) (applied uint64, _ error) {
 		return 0, err
 	}
 	defer func() { _ = db.Close() }()
-	if err := readThrough(path); err != nil {
+	if err := checkReadable(path); err != nil {
 		return 0, err
 	}
 	err = db.View(func(tx *bbolt.Tx) error {
-		if tx.Bucket(schema.Meta.Name()) == nil {
-			return firstBadPage(tx) // walkPages needs that bucket.
+		meta := tx.Bucket(schema.Meta.Name())
+		if meta == nil {
+			return firstBadPage(tx) // checkPages needs that bucket.
 		}
-		if _, err := walkPages(path); err != nil {
+		if _, err := checkPages(path); err != nil {
 			return err
 		}
-		applied = metaNumber(tx, schema.MetaConsistentIndexKeyName)
+		applied = metaNumber(meta, schema.MetaConsistentIndexKeyName)
 		return decodeBuckets(tx)
 	})
 	return applied, err
 }
 
-func firstBadPage(tx *bbolt.Tx) (first error) {
-	for err := range tx.Check() { // The check must end before its transaction does.
+// firstBadPage runs bbolt's own check of the pages. It reads all the results, because
+// the check runs in a goroutine that must end before the transaction does.
+func firstBadPage(tx *bbolt.Tx) error {
+	var first error
+	for err := range tx.Check() {
 		first = cmp.Or(first, err)
 	}
 	return DamageFromReader(first)
-}
-
-// decodeBuckets decodes what etcd loads at its start, besides the clients' keys.
-// bbolt has no checksums, so a sound page may hold a value that etcd panics on.
-func decodeBuckets(tx *bbolt.Tx) error {
-	for _, b := range []struct {
-		name   []byte
-		decode func(key, value []byte) error
-	}{
-		{schema.Meta.Name(), decodeMeta},
-		{schema.Cluster.Name(), decodeClusterVersion},
-		{schema.Members.Name(), decodeMember},
-		{schema.MembersRemoved.Name(), decodeMemberID},
-		{schema.Lease.Name(), func(_, value []byte) error { return proto.Unmarshal(value, new(leasepb.Lease)) }},
-		{schema.Alarm.Name(), func(key, _ []byte) error { return proto.Unmarshal(key, new(pb.AlarmMember)) }},
-		{schema.AuthUsers.Name(), func(_, value []byte) error { return proto.Unmarshal(value, new(authpb.User)) }},
-		{schema.AuthRoles.Name(), func(_, value []byte) error { return proto.Unmarshal(value, new(authpb.Role)) }},
-	} {
-		bucket := tx.Bucket(b.name)
-		if bucket == nil {
-			continue
-		}
-		if err := bucket.ForEach(b.decode); err != nil {
-			return Damage("an entry of its bucket %q is unreadable: %w", b.name, err)
-		}
-	}
-	return nil
-}
-
-func decodeMember(key, value []byte) error {
-	var member membership.Member
-	if err := json.Unmarshal(value, &member); err != nil {
-		return err
-	}
-	if _, err := types.NewURLs(member.PeerURLs); err != nil {
-		return fmt.Errorf("the peer URLs of member %s: %w", key, err)
-	}
-	return decodeMemberID(key, nil)
-}
-
-func decodeMemberID(key, _ []byte) error {
-	_, err := types.IDFromString(string(key))
-	return err
-}
-
-func decodeMeta(key, value []byte) error {
-	if string(key) == string(schema.MetaConfStateName) {
-		return json.Unmarshal(value, new(map[string]any))
-	}
-	return nil
-}
-
-func decodeClusterVersion(key, value []byte) error {
-	if string(key) != string(schema.ClusterClusterVersionKeyName) {
-		return nil
-	}
-	_, err := semver.NewVersion(string(value))
-	return err
 }

@@ -168,11 +168,11 @@ func TestOnlyACrashWhileDecodingIsAFinding(t *testing.T) {
 		{reading, "panic: a bug of our own\n\ngoroutine 1 [running]:\nmain.main()\n", false},
 		{writing, "panic: failed to open database" + stack, false},
 	} {
-		if err := c.job.explainEnd(c.stderr, errors.New("signal: killed")); IsDamage(err) != c.want {
+		if err := c.job.explainMissingReply(c.stderr, errors.New("signal: killed")); IsDamage(err) != c.want {
 			t.Errorf("%q gives %v", c.stderr, err)
 		}
 	}
-	err := writing.explainEnd("failed to commit tx: no space left on device", nil)
+	err := writing.explainMissingReply("failed to commit tx: no space left on device", nil)
 	if p := problem.Of(err, problem.EtcdFailed); p.Reason != problem.DiskFull || !strings.Contains(p.Cause, "commit") {
 		t.Errorf("a full disk gives %+v", p)
 	}

@@ -10,7 +10,7 @@ import (
 func TestUnknownJobsAreRefused(t *testing.T) {
 	f := newFiles(t)
 	for _, j := range []job{{}, {Check: f.database, Examine: f.dir}} {
-		if _, err := run[Contents](t.Context(), j); err == nil || !strings.Contains(err.Error(), "exactly one") {
+		if _, err := runInHelper[Contents](t.Context(), j); err == nil || !strings.Contains(err.Error(), "exactly one") {
 			t.Errorf("%+v: got %v", j, err)
 		}
 	}

@@ -9,155 +9,113 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"time"
-
-	"go.etcd.io/etcd/client/pkg/v3/types"
-	"go.etcd.io/etcd/pkg/v3/wait"
-	"go.etcd.io/etcd/server/v3/auth"
-	"go.etcd.io/etcd/server/v3/etcdserver/api/membership"
-	"go.etcd.io/etcd/server/v3/etcdserver/api/v3alarm"
-	"go.etcd.io/etcd/server/v3/etcdserver/apply"
-	"go.etcd.io/etcd/server/v3/etcdserver/cindex"
-	"go.etcd.io/etcd/server/v3/lease"
-	"go.etcd.io/etcd/server/v3/storage/backend"
-	"go.etcd.io/etcd/server/v3/storage/mvcc"
-	"go.etcd.io/etcd/server/v3/storage/schema"
-	"go.etcd.io/etcd/server/v3/storage/wal/walpb"
-	"go.etcd.io/raft/v3/raftpb"
-	"golang.org/x/crypto/bcrypt"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 )
 
-// Replay copies a stopped member's database, and applies its whole log to the
-// copy. That includes the tail that is not known to be committed, which etcd's
-// own force-new-cluster drops although a lost leader may have acknowledged it.
+// Replay copies a stopped member's database to a new file, and applies the member's whole
+// log to the copy, in a helper process. It returns the position that the copy reaches.
+//
+// The whole log includes the entries that are not known to be committed. etcd's own
+// force-new-cluster drops those (bootstrapWALFromSnapshot in etcdserver/bootstrap.go),
+// although a leader that is lost may have acknowledged them.
 func Replay(ctx context.Context, dir datadir.Dir, to string) (cluster.Position, error) {
-	at, err := run[cluster.Position](ctx, job{Replay: &replayJob{Dir: dir, To: to, Needed: true}})
+	task := replayJob{Dir: dir, To: to, Needed: true}
+	position, err := runInHelper[cluster.Position](ctx, job{Replay: &task})
 	if !errors.Is(err, errHelperEnded) {
-		return at, err
+		return position, err
 	}
-	// A replay also writes, so etcd's code may have given up for any reason.
-	if verdict := Examine(ctx, dir); IsDamage(verdict) {
-		return at, verdict
+	// A replay also writes, so its crash does not show that the files are damaged. An
+	// examination only reads, and can tell.
+	if examineErr := Examine(ctx, dir); IsDamage(examineErr) {
+		return position, examineErr
 	}
-	return at, err
+	return position, err
 }
 
-// Measure is Replay for the position alone. It may leave a file at scratch.
+// Measure returns the position that Replay would. It makes the copy, at scratch, only if
+// the log has writes that the database lacks. The caller deletes that file.
 func Measure(ctx context.Context, dir datadir.Dir, scratch string) (cluster.Position, error) {
-	return run[cluster.Position](ctx, job{Replay: &replayJob{Dir: dir, To: scratch}})
+	task := replayJob{Dir: dir, To: scratch}
+	return runInHelper[cluster.Position](ctx, job{Replay: &task})
 }
 
 type replayJob struct {
-	Dir    datadir.Dir
-	To     string
+	Dir datadir.Dir
+	// To is the path of the copy, which must not exist yet.
+	To string
+	// Needed means that the caller wants the copy, and not only the position.
 	Needed bool
 }
 
-func (j replayJob) run() (at cluster.Position, err error) {
-	if lock := findWriter(j.Dir); lock != nil {
-		return at, lock.problem()
+func (j replayJob) run() (cluster.Position, error) {
+	var none cluster.Position
+	if err := checkNoWriter(j.Dir); err != nil {
+		return none, err
 	}
-	o, err := readOutline(j.Dir)
-	if err = cmp.Or(err, CheckLog(j.Dir)); err != nil {
-		return at, err
+	outline, outlineErr := readOutline(j.Dir)
+	logErr := CheckLog(j.Dir)
+	if err := cmp.Or(outlineErr, logErr); err != nil {
+		return none, err
 	}
-	path, h, err := newestDatabase(j.Dir)
+	path, database, err := newestDatabase(j.Dir)
 	if err != nil {
-		return at, fmt.Errorf("read %s: %w", path, err)
+		return none, fmt.Errorf("read %s: %w", path, err)
 	}
-	tail := o.after(h)
-	for i, l := range tail {
-		if l.index != h.index+1+uint64(i) {
-			return at, Damage("the database ends at entry %d, and the WAL lacks entry %d", h.index, h.index+1+uint64(i))
-		}
+	pending := outline.notAppliedTo(database)
+	if err := checkNothingIsMissing(database.index, pending, outline.snapshot.index); err != nil {
+		return none, err
 	}
-	if last := h.index + uint64(len(tail)); last < o.snapshot.index {
-		return at, Damage("the database ends at entry %d, but it once had entry %d", last, o.snapshot.index)
+
+	position := cluster.Position{Revision: database.revision, Term: outline.lastWriteTerm()}
+	if !j.Needed && countWrites(pending) == 0 {
+		return position, nil
 	}
-	at.Term = o.received.term
-	for _, l := range o.entries {
-		if l.write {
-			at.Term = max(at.Term, l.term)
-		}
+	if err := j.copyDatabase(path); err != nil {
+		return none, err
 	}
-	if at.Revision = h.revision; !j.Needed && writesIn(tail) == 0 {
-		return at, nil
-	}
-	if err := j.copyFrom(path); err != nil {
-		return at, err
-	}
-	at.Revision, err = j.apply(tail)
-	return at, err
+	position.Revision, err = j.applyToCopy(pending)
+	return position, err
 }
 
-func (j replayJob) copyFrom(path string) error {
-	from, err := os.Open(path)
+// checkNothingIsMissing fails unless the pending entries continue the database without a
+// gap, and the two together reach the WAL's last snapshot.
+func checkNothingIsMissing(applied uint64, pending []entryOutline, snapshotIndex uint64) error {
+	lastIndex := applied
+	for _, entry := range pending {
+		if entry.index != lastIndex+1 {
+			return Damage("the database ends at entry %d, and the WAL lacks entry %d", applied, lastIndex+1)
+		}
+		lastIndex = entry.index
+	}
+	if lastIndex < snapshotIndex {
+		return databaseTooOld(lastIndex, snapshotIndex)
+	}
+	return nil
+}
+
+func (j replayJob) copyDatabase(path string) error {
+	source, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil // The log begins at its first entry.
-	} else if err != nil {
+		return nil // The log then begins at its first entry, and is applied to a new database.
+	}
+	if err != nil {
 		return err
 	}
-	defer func() { _ = from.Close() }()
-	info, err := from.Stat()
+	defer func() { _ = source.Close() }()
+	info, err := source.Stat()
 	if err != nil {
 		return err
 	}
 	if err := j.Dir.CheckRoom(filepath.Dir(j.To), info.Size()); err != nil {
 		return err
 	}
-	to, err := os.OpenFile(j.To, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
+	target, err := os.OpenFile(j.To, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(to, from)
-	return errors.Join(err, to.Close())
+	_, copyErr := io.Copy(target, source)
+	closeErr := target.Close()
+	return errors.Join(copyErr, closeErr)
 }
-
-// apply uses etcd's own applier, so that leases, permissions and alarms decide
-// each entry's fate as they did on the leader.
-func (j replayJob) apply(tail []line) (revision int64, err error) {
-	log := logger()
-	be := backend.NewDefaultBackend(log, j.To)
-	schema.CreateMetaBucket(be.BatchTx())
-	members := membership.NewCluster(log)
-	lessor := lease.NewLessor(log, be, members, lease.LessorConfig{})
-	kv := mvcc.New(log, be, lessor, mvcc.StoreConfig{})
-	tokens, err1 := auth.NewTokenProvider(log, "", nil, 0)
-	alarms, err2 := v3alarm.NewAlarmStore(log, schema.NewAlarmBackend(log, be))
-	if err := errors.Join(err1, err2); err != nil {
-		return 0, err
-	}
-	applier, waiters := apply.NewUberApplier(apply.ApplierOptions{
-		Logger: log, KV: kv, AlarmStore: alarms, Lessor: lessor, Cluster: members, Backend: be, RaftStatus: noRaft{},
-		AuthStore:       auth.NewAuthStore(log, schema.NewAuthBackend(log, be), tokens, bcrypt.DefaultCost),
-		ConsistentIndex: cindex.NewFakeConsistentIndex(0), QuotaBackendBytesCfg: -1, WarningApplyDuration: time.Hour,
-	}), wait.New()
-	err = walk(j.Dir, func(e *raftpb.Entry) {
-		if len(tail) == 0 || e.GetIndex() != tail[0].index || e.GetTerm() != tail[0].term {
-			return
-		}
-		tail = tail[1:]
-		// The new cluster has members, versions and logins of its own.
-		if r := request(e); r != nil && r.ClusterVersionSet == nil && r.ClusterMemberAttrSet == nil && r.DowngradeInfoSet == nil && r.Authenticate == nil {
-			apply.Apply(log, e, applier, waiters, membership.ApplyBoth)
-		}
-	}, func(*walpb.Snapshot) {})
-	if err == nil && len(tail) > 0 {
-		err = errors.New("the WAL changed while it was being replayed")
-	}
-	revision = kv.Rev()
-	lessor.Stop()
-	return revision, errors.Join(err, kv.Close(), be.Close())
-}
-
-// noRaft fills in the headers of replies that nobody reads.
-type noRaft struct{}
-
-func (noRaft) MemberID() types.ID     { return 0 }
-func (noRaft) Leader() types.ID       { return 0 }
-func (noRaft) CommittedIndex() uint64 { return 0 }
-func (noRaft) AppliedIndex() uint64   { return 0 }
-func (noRaft) Term() uint64           { return 0 }

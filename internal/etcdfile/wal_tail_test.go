@@ -82,8 +82,8 @@ func (s sample) check(harm func(segment []byte)) error {
 func TestDamageBeforeTheLastWritesIsFound(t *testing.T) {
 	s := write(t, rand.New(rand.NewPCG(1, 1)))
 	unnoticed := 0
-	for _, junk := range [][]byte{make([]byte, frame), make([]byte, sector), bytes.Repeat([]byte{0xa5}, sector)} {
-		for at := 0; at+len(junk) <= s.syncs[9]; at += frame {
+	for _, junk := range [][]byte{make([]byte, frameSize), make([]byte, sector), bytes.Repeat([]byte{0xa5}, sector)} {
+		for at := 0; at+len(junk) <= s.syncs[9]; at += frameSize {
 			if s.check(func(segment []byte) { copy(segment[at:], junk) }) == nil {
 				t.Fatalf("%d bytes of %#x at byte %d went unnoticed", len(junk), junk[0], at)
 			}
@@ -144,7 +144,7 @@ func TestVotesPastAHoleAreFoundAndCommitsAreNot(t *testing.T) {
 		}
 		must(0, log.Close())
 		s.bytes = must(os.ReadFile(s.path))
-		if err := s.check(func(segment []byte) { clear(segment[start : start+frame]) }); (err != nil) != votes {
+		if err := s.check(func(segment []byte) { clear(segment[start : start+frameSize]) }); (err != nil) != votes {
 			t.Errorf("with votes %t: %v", votes, err)
 		}
 	}

@@ -31,7 +31,7 @@ func TestARecoveryDeletesOnlyOurOwnRecords(t *testing.T) {
 			kv := &mvccpb.KeyValue{Key: []byte(write.key), Value: []byte(write.value)}
 			must(0, keys.Put(revision(i), must(proto.Marshal(kv))))
 		}
-		if last := must(deleteRecords(keys)); last != 5 {
+		if last := must(deleteMemberRecords(keys)); last != 5 {
 			t.Error("the last revision is", last)
 		}
 		for i, write := range history {
