@@ -1,17 +1,12 @@
 package tlsutil
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
+	"bytes"
 	"crypto/hmac"
-	"crypto/rand"
 	"crypto/sha256"
-	"crypto/tls"
 	"crypto/x509"
-	"crypto/x509/pkix"
 	"encoding/hex"
 	"encoding/json"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"time"
@@ -19,90 +14,97 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 )
 
-// CA is one certificate authority, with its key.
-type CA struct {
-	cert *x509.Certificate
-	key  *ecdsa.PrivateKey
-	pool *x509.CertPool
-	// secret is a hash of the key's file.
-	secret []byte
-}
-
-// PEM is the CA's certificate file.
-func (ca *CA) PEM() []byte { return certPEM(ca.cert.Raw) }
-
-// Verify checks that the CA signed leaf for the given use.
-func (ca *CA) Verify(leaf *x509.Certificate, use x509.ExtKeyUsage, now time.Time) error {
-	_, err := leaf.Verify(x509.VerifyOptions{Roots: ca.pool, KeyUsages: []x509.ExtKeyUsage{use}, CurrentTime: now})
-	return err
-}
-
-// Signed reports whether the CA signed leaf, whatever its dates.
-func (ca *CA) Signed(leaf *x509.Certificate) bool { return leaf.CheckSignatureFrom(ca.cert) == nil }
-
-// Authority is all that makes a node one of a cluster's own.
+// Authority is all the keys that a cluster's members share: both CAs and the token. It
+// never changes once it is parsed. Its encoded form is a cluster.Trust.
 type Authority struct {
-	// Serving signs serving and client certificates; Peer signs members.
-	Serving, Peer *CA
-	token         Token
-	proofKey      ProofKey
-	encoded       cluster.Trust
+	redacted
+	// Serving signs the certificates of servers, applications and operators.
+	Serving *CA
+	// Peer signs those of members.
+	Peer *CA
+
+	token    Token
+	proofKey ProofKey
+	encoded  hidden[cluster.Trust]
 }
 
 // Token is the cluster's full token.
 func (a *Authority) Token() Token { return a.token }
 
-func (a *Authority) key() ProofKey { return a.proofKey }
-
 // CAHash is the pin in the full token.
 func (a *Authority) CAHash() string { return a.token.caHash }
 
-// Trust is the authority as it is stored, and sent to a node that has proved
-// the token.
-func (a *Authority) Trust() cluster.Trust { return a.encoded }
+// Trust is the authority as it is stored, and as it is sent to a node that has proved the
+// token. It holds the private keys and the secret.
+func (a *Authority) Trust() cluster.Trust { return a.encoded.reveal() }
 
-// MAC vouches for a succession to the members that have these CAs.
-func (a *Authority) MAC(s cluster.Replacement) string {
-	mac := hmac.New(sha256.New, a.Peer.secret)
-	_, _ = fmt.Fprintln(mac, "succession", s.Of, s.By, s.Accepted.Revision, s.Accepted.Term)
+// Identify returns the role of a client certificate. The role counts only if the error is
+// nil, which means that one of the two CAs signed the certificate and that it is valid.
+//
+// Only the peer CA makes a member, whatever role a certificate names.
+func (a *Authority) Identify(cert *x509.Certificate, now time.Time) (Role, error) {
+	if bytes.Equal(cert.RawIssuer, a.Peer.cert.RawSubject) {
+		return RoleMember, a.Peer.Verify(cert, x509.ExtKeyUsageClientAuth, now)
+	}
+	role := RoleOf(cert)
+	if role != RoleAdmin && role != RoleMonitor {
+		role = RoleClient
+	}
+	return role, a.Serving.Verify(withoutMonitorMark(cert), x509.ExtKeyUsageClientAuth, now)
+}
+
+// replacementLabel begins the text that MAC covers. All releases must agree on that text.
+const replacementLabel = "succession"
+
+// MAC authenticates the notice that one cluster replaces another.
+//
+// After a restore with other CAs, the old members cannot verify the new cluster's
+// certificates. The restoring node therefore authenticates its notice with the old
+// authority, which they have.
+func (a *Authority) MAC(notice cluster.Replacement) string {
+	mac := hmac.New(sha256.New, a.Peer.macKey.reveal())
+	_, _ = fmt.Fprintln(mac, replacementLabel, notice.Of, notice.By, notice.Accepted.Revision, notice.Accepted.Term)
 	return hex.EncodeToString(mac.Sum(nil))
 }
 
-// HasValidMAC reports whether a holder of these CAs sealed the succession.
-func (a *Authority) HasValidMAC(s cluster.Replacement) bool {
-	return hmac.Equal([]byte(s.MAC), []byte(a.MAC(s)))
+// HasValidMAC reports whether a holder of this authority made the notice.
+func (a *Authority) HasValidMAC(notice cluster.Replacement) bool {
+	return hmac.Equal([]byte(notice.MAC), []byte(a.MAC(notice)))
 }
 
-type storedCA struct {
-	Cert string `json:"cert"`
-	Key  string `json:"key"`
-}
-
+// storedAuthority is the JSON inside a cluster.Trust. It exists only while one is being
+// encoded or decoded.
 type storedAuthority struct {
-	Serving  storedCA `json:"servingCA"`
-	Peer     storedCA `json:"peerCA"`
-	Secret   string   `json:"secret"`
-	ProofKey []byte   `json:"proofKey"`
-	// Sum catches a flipped bit in the two fields that nothing else checks.
+	Serving storedCA `json:"servingCA"`
+	Peer    storedCA `json:"peerCA"`
+	Secret  string   `json:"secret"`
+	// ProofKey is derived from Secret. It is stored so that a restart need not run Argon2id.
+	ProofKey []byte `json:"proofKey"`
+	// Sum catches a flipped bit in Secret or ProofKey, which nothing else checks.
 	Sum string `json:"sum"`
 }
 
-func (s storedAuthority) sum() string {
+// Format writes the mask. The JSON of this type is the stored form, and has the keys.
+func (storedAuthority) Format(out fmt.State, verb rune) { redacted{}.Format(out, verb) }
+
+func (s storedAuthority) checksum() string {
 	sum := sha256.Sum256(append([]byte(s.Secret), s.ProofKey...))
 	return hex.EncodeToString(sum[:])
 }
 
-// NewTrust makes the CAs of a new cluster that has the token's secret.
-func NewTrust(t Token) (cluster.Trust, error) { return newTrust(t.secret, deriveProofKey(t.secret)) }
+// NewTrust makes the CAs of a new cluster that has the token's secret. It ignores a pin.
+func NewTrust(token Token) (cluster.Trust, error) {
+	return newTrust(token.Secret(), deriveProofKey(token.Secret()))
+}
 
 func newTrust(secret string, key ProofKey) (cluster.Trust, error) {
-	serving, err1 := newCA(servingCAName)
-	peer, err2 := newCA("etcd-supervisor peer CA")
-	if err := errors.Join(err1, err2); err != nil {
+	serving, servingErr := newCA(servingCAName)
+	peer, peerErr := newCA(peerCAName)
+	if err := errors.Join(servingErr, peerErr); err != nil {
 		return nil, err
 	}
-	stored := storedAuthority{Serving: serving, Peer: peer, Secret: secret, ProofKey: key}
-	stored.Sum = stored.sum()
+	stored := storedAuthority{Serving: serving, Peer: peer, Secret: secret, ProofKey: key.reveal()}
+	stored.Sum = stored.checksum()
 	return json.MarshalIndent(stored, "", "  ") //nolint:gosec // This is the file that holds the secret.
 }
 
@@ -110,70 +112,22 @@ func newTrust(secret string, key ProofKey) (cluster.Trust, error) {
 func ParseAuthority(trust cluster.Trust) (*Authority, error) {
 	var stored storedAuthority
 	if err := json.Unmarshal(trust, &stored); err != nil {
-		return nil, errors.New("the CA bundle is not valid JSON") // The decoder's text could quote a key.
+		// The decoder's own text could quote a part of a key.
+		return nil, errors.New("the CA bundle is not valid JSON")
 	}
-	if stored.Secret == "" || stored.Sum != stored.sum() {
+	if stored.Secret == "" || stored.Sum != stored.checksum() {
 		return nil, errors.New("the CA bundle fails its checksum")
 	}
-	serving, err1 := stored.Serving.parse()
-	peer, err2 := stored.Peer.parse()
-	if err := errors.Join(err1, err2); err != nil {
+	serving, servingErr := stored.Serving.parse()
+	peer, peerErr := stored.Peer.parse()
+	if err := errors.Join(servingErr, peerErr); err != nil {
 		return nil, fmt.Errorf("the CA bundle is damaged: %w", err)
 	}
-	token := Token{secret: stored.Secret, caHash: hashCA(serving.PEM())}
-	return &Authority{Serving: serving, Peer: peer, token: token, proofKey: stored.ProofKey, encoded: trust}, nil
-}
-
-func (s storedCA) parse() (*CA, error) {
-	pair, err := tls.X509KeyPair([]byte(s.Cert), []byte(s.Key))
-	if err != nil {
-		return nil, err
-	}
-	key, ok := pair.PrivateKey.(*ecdsa.PrivateKey)
-	if !ok {
-		return nil, errors.New("the key is not ECDSA")
-	}
-	if err := pair.Leaf.CheckSignatureFrom(pair.Leaf); err != nil {
-		return nil, err
-	}
-	secret := sha256.Sum256([]byte(s.Key))
-	return &CA{cert: pair.Leaf, key: key, pool: poolOf(pair.Leaf), secret: secret[:]}, nil
-}
-
-func newCA(name string) (storedCA, error) {
-	der, key, err := selfSigned(&x509.Certificate{
-		// A random suffix makes another cluster's CA unknown, not a bad signature.
-		Subject:  pkix.Name{CommonName: name + " " + rand.Text()[:8]},
-		KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageCRLSign,
-		IsCA:     true, BasicConstraintsValid: true, MaxPathLenZero: true,
-	})
-	if err != nil {
-		return storedCA{}, err
-	}
-	keyText, err := keyPEM(key)
-	return storedCA{Cert: string(certPEM(der)), Key: string(keyText)}, err
-}
-
-// selfSigned makes a certificate that is valid from 2000 with no end (RFC 5280,
-// 4.1.2.5), so that a wrong clock at this moment spoils nothing.
-func selfSigned(template *x509.Certificate) ([]byte, *ecdsa.PrivateKey, error) {
-	key, err := newKey()
-	if err != nil {
-		return nil, nil, err
-	}
-	template.NotBefore = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
-	template.NotAfter = time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC)
-	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	return der, key, err
-}
-
-func newKey() (*ecdsa.PrivateKey, error) { return ecdsa.GenerateKey(elliptic.P256(), rand.Reader) }
-
-func certPEM(der []byte) []byte {
-	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
-}
-
-func keyPEM(key *ecdsa.PrivateKey) ([]byte, error) {
-	der, err := x509.MarshalPKCS8PrivateKey(key)
-	return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), err
+	return &Authority{
+		Serving:  serving,
+		Peer:     peer,
+		token:    Token{secret: hide(stored.Secret), caHash: hashCA(serving.PEM())},
+		proofKey: proofKeyOf(stored.ProofKey),
+		encoded:  hide(trust),
+	}, nil
 }

@@ -1,5 +1,8 @@
 package tlsutil
 
+// This file writes an application's certificate into a folder that the operator has named.
+// The folder may hold other files of the same names, and none of those may be lost.
+
 import (
 	"bytes"
 	"crypto/x509"
@@ -14,65 +17,64 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 )
 
-// servingCAName begins the name of every cluster's serving CA. It tells our files
-// from another program's. That guards against a mistake, and proves nothing.
-const servingCAName = "etcd-supervisor CA"
-
-// Delivery is what `cert issue` is about to write into an application's folder:
-// ca.crt, the certificate and its key.
+// Delivery is what `cert issue` is about to write into an application's folder: ca.crt,
+// the certificate and its key.
 type Delivery struct {
-	// Foreign are the files in the way that no supervisor made. The caller goes
-	// ahead only if the operator has said to replace them.
+	redacted
+	// Foreign are the files in the way that no supervisor made. The caller goes ahead only
+	// if the operator has said to replace them.
 	Foreign []string
 
-	// ofOtherCluster are the files in the way that a supervisor made with other CAs,
-	// as they are after a restore. That cluster may still run, so they are kept.
+	// ofOtherCluster are the files in the way that a supervisor made with other CAs, as
+	// they are after a restore. That cluster may still run, so a copy of each is kept.
 	ofOtherCluster []string
 	ca             *CA
 	issued         *Issued
-	// caFile is empty if that file already has the CA.
+	// caFile is where to write the CA. It is empty if the file there already has the CA.
 	caFile string
 }
 
 // PlanDelivery looks at the files that a certificate would replace. It writes nothing.
 func (ca *CA) PlanDelivery(issued *Issued) (*Delivery, error) {
-	leaf := issued.leaf
-	caFile := filepath.Join(filepath.Dir(leaf.CertFile), "ca.crt")
-	oldCA, err1 := readOccupant(caFile)
-	oldCert, err2 := readOccupant(leaf.CertFile)
-	oldKey, err3 := readOccupant(leaf.KeyFile)
-	if err := errors.Join(err1, err2, err3); err != nil {
+	wanted := issued.wanted
+	oldCA, caErr := readExisting(filepath.Join(filepath.Dir(wanted.CertFile), "ca.crt"))
+	oldCert, certErr := readExisting(wanted.CertFile)
+	oldKey, keyErr := readExisting(wanted.KeyFile)
+	if err := errors.Join(caErr, certErr, keyErr); err != nil {
 		return nil, err
 	}
+	delivery := &Delivery{ca: ca, issued: issued}
 
-	d := &Delivery{ca: ca, issued: issued}
-	// A bundle that someone has made of our CA and others does its job, and stays.
-	if !bytes.Contains(oldCA.text, ca.PEM()) {
-		d.caFile = caFile
-		d.replace(oldCA, func(cert *x509.Certificate) bool { return cert.IsCA })
+	// Someone may have made a bundle of our CA and others. That works, so it stays.
+	if !bytes.Contains(oldCA.text.reveal(), ca.PEM()) {
+		delivery.caFile = oldCA.path
+		isCA := func(cert *x509.Certificate) bool { return cert.IsCA }
+		delivery.noteReplaced(oldCA, isCA)
 	}
-	if !bytes.Equal(oldCert.text, issued.certPEM) {
-		// The node's own certificates have hosts or another name.
-		d.replace(oldCert, func(cert *x509.Certificate) bool {
-			return NameOf(cert) == leaf.Name && len(cert.DNSNames)+len(cert.IPAddresses) == 0
-		})
+	if !bytes.Equal(oldCert.text.reveal(), issued.certPEM) {
+		// A node's own certificates have hosts or another name, and so count as foreign.
+		isOfSameApplication := func(cert *x509.Certificate) bool {
+			return NameOf(cert) == wanted.Name && len(hostsOf(cert)) == 0
+		}
+		delivery.noteReplaced(oldCert, isOfSameApplication)
 	}
 	// Obtain keeps any key of the kind that we make, so one that differs is not ours.
-	if !bytes.Equal(oldKey.text, issued.keyPEM) && !oldKey.vacant() {
-		d.Foreign = append(d.Foreign, oldKey.path)
+	if !bytes.Equal(oldKey.text.reveal(), issued.keyPEM.reveal()) && !oldKey.isEmpty() {
+		delivery.Foreign = append(delivery.Foreign, oldKey.path)
 	}
-	return d, nil
+	return delivery, nil
 }
 
-// replace notes whose certificate file is in the way. fits says whether a
-// supervisor would have put that certificate under that name.
-func (d *Delivery) replace(old occupant, fits func(*x509.Certificate) bool) {
-	if old.vacant() {
+// noteReplaced finds out whose certificate file is about to be replaced. belongsThere says
+// whether `cert issue` would have written such a certificate under that file name.
+func (d *Delivery) noteReplaced(old existingFile, belongsThere func(*x509.Certificate) bool) {
+	if old.isEmpty() {
 		return
 	}
 	cert := old.soleCertificate()
+	fromSupervisor := cert != nil && strings.HasPrefix(cert.Issuer.CommonName, servingCAName+" ")
 	switch {
-	case old.isLink || cert == nil || !strings.HasPrefix(cert.Issuer.CommonName, servingCAName+" ") || !fits(cert):
+	case old.isLink || !fromSupervisor || !belongsThere(cert):
 		d.Foreign = append(d.Foreign, old.path)
 	case !d.ca.Signed(cert):
 		d.ofOtherCluster = append(d.ofOtherCluster, old.path)
@@ -82,10 +84,9 @@ func (d *Delivery) replace(old occupant, fits func(*x509.Certificate) bool) {
 // Changes reports whether Store has anything to write.
 func (d *Delivery) Changes() bool { return d.issued.New || d.caFile != "" }
 
-// Store writes the files. It first copies each that is not this cluster's, and
-// returns the paths of those copies.
-func (d *Delivery) Store() ([]string, error) {
-	var copies []string
+// Store writes the files. It first copies each file in the way that is not this cluster's,
+// and returns the paths of those copies.
+func (d *Delivery) Store() (copies []string, err error) {
 	for _, path := range slices.Concat(d.Foreign, d.ofOtherCluster) {
 		kept, err := datadir.KeepCopy(path)
 		if err != nil {
@@ -94,38 +95,38 @@ func (d *Delivery) Store() ([]string, error) {
 		copies = append(copies, kept)
 	}
 	if d.caFile != "" {
-		if err := datadir.WriteFile(d.caFile, d.ca.PEM(), 0o644); err != nil {
+		if err := datadir.WriteFile(d.caFile, d.ca.PEM(), publicMode); err != nil {
 			return nil, err
 		}
 	}
 	return copies, d.issued.Store()
 }
 
-// occupant is what a path holds now.
-type occupant struct {
-	path   string
-	text   []byte
+// existingFile is what a path holds before the delivery.
+type existingFile struct {
+	path string
+	// text may be a private key. It is empty if there is no file.
+	text   hidden[[]byte]
 	isLink bool
 }
 
-func readOccupant(path string) (occupant, error) {
-	o := occupant{path: path}
-	_, err := os.Readlink(path)
-	o.isLink = err == nil
-	o.text, err = os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return o, nil
+func readExisting(path string) (existingFile, error) {
+	_, linkErr := os.Readlink(path)
+	text, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return existingFile{}, err
 	}
-	return o, err
+	return existingFile{path: path, text: hide(text), isLink: linkErr == nil}, nil
 }
 
-// vacant reports whether writing to the path loses nothing.
-func (o occupant) vacant() bool { return len(o.text) == 0 && !o.isLink }
+// isEmpty reports whether writing to the path loses nothing, not even a link.
+func (f existingFile) isEmpty() bool { return len(f.text.reveal()) == 0 && !f.isLink }
 
 // soleCertificate returns nil unless the file is one certificate and nothing else.
-func (o occupant) soleCertificate() *x509.Certificate {
-	cert, err := parseCert(o.text)
-	if err != nil || !bytes.Equal(o.text, certPEM(cert.Raw)) {
+func (f existingFile) soleCertificate() *x509.Certificate {
+	text := f.text.reveal()
+	cert, err := parseCert(text)
+	if err != nil || !bytes.Equal(text, encodeCert(cert.Raw)) {
 		return nil
 	}
 	return cert

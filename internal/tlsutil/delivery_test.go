@@ -35,7 +35,7 @@ func TestDeliveryLosesNoFileOfAnother(t *testing.T) {
 	by := func(ca *CA, name string, hosts ...string) files {
 		issued, err := ca.sign(Leaf{Name: name, Role: RoleClient, Hosts: hosts, Lifetime: time.Minute}, nil, time.Now())
 		check(err)
-		return files{"ca.crt": string(ca.PEM()), "app.crt": string(issued.certPEM), "app.key": string(issued.keyPEM)}
+		return files{"ca.crt": string(ca.PEM()), "app.crt": string(issued.certPEM), "app.key": string(issued.keyPEM.reveal())}
 	}
 	const link = "-> "
 

@@ -2,111 +2,112 @@ package tlsutil
 
 import (
 	"bytes"
+	"crypto/ecdsa"
+	"crypto/rand"
+	"crypto/tls"
 	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
-	"strings"
 	"time"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
-// Kind says who renews a certificate.
-type Kind string
+// Issued is a certificate with its private key, in memory. It may not be on disk yet.
+type Issued struct {
+	redacted
+	// Leaf is the parsed certificate.
+	Leaf *x509.Certificate
+	// New means that it was just signed, and not read from its file.
+	New bool
 
-// The kinds.
-const (
-	// KindNode is renewed by the node itself.
-	KindNode Kind = "node"
-	// KindIssued is renewed by running `cert issue` again.
-	KindIssued Kind = "issued"
-)
-
-// DefaultLifetime is that of `cert issue`.
-const DefaultLifetime = 8760 * time.Hour
-
-// Listed is one line of `cert list`.
-type Listed struct {
-	Name     string    `json:"name"`
-	Kind     Kind      `json:"kind"`
-	Role     Role      `json:"role,omitempty"`
-	NotAfter time.Time `json:"notAfter"`
-	File     string    `json:"file"`
-	// Lifetime is what it was issued for.
-	Lifetime     time.Duration `json:"-"`
-	NoCommonName bool          `json:"noCommonName,omitempty"`
+	wanted  Leaf
+	certPEM []byte
+	keyPEM  hidden[[]byte]
+	pair    hidden[*tls.Certificate]
 }
 
-func issuedFile(d datadir.Dir, name string) string {
-	return d.PKI(filepath.Join("issued", name+".crt"))
-}
-
-// List returns the node's own certificates, and the latest of each name that was
-// issued on it.
-func List(d datadir.Dir) []Listed {
-	list := []Listed{}
-	add := func(path string, kind Kind) {
-		text, _ := os.ReadFile(path)
-		if cert, err := parseCert(text); err == nil {
-			name := strings.TrimSuffix(filepath.Base(path), ".crt")
-			list = append(list, Listed{
-				Name: name, Kind: kind, Role: RoleOf(cert), NotAfter: cert.NotAfter, File: path,
-				Lifetime: cert.NotAfter.Sub(cert.NotBefore.Add(backdate)), NoCommonName: cert.Subject.CommonName == "",
-			})
+// Obtain returns the certificate in the leaf's files if it is still good, and otherwise
+// signs a new one. It writes nothing.
+//
+// The key is kept whenever it is readable. A renewal then replaces one file, and no reader
+// ever sees a certificate and a key that do not match.
+func (ca *CA) Obtain(wanted Leaf, now time.Time) (*Issued, error) {
+	certText, _ := os.ReadFile(wanted.CertFile)
+	keyText, _ := os.ReadFile(wanted.KeyFile)
+	issued, err := parseIssued(wanted, certText, keyText)
+	stillGood := err == nil && ca.Signed(issued.Leaf) && wanted.describes(issued.Leaf) && !wanted.isDue(issued.Leaf, now)
+	if !stillGood {
+		issued, err = ca.sign(wanted, keyText, now)
+		if err != nil {
+			return nil, err
 		}
 	}
-	for _, files := range []Files{ServingFiles(d), PeerFiles(d), ClientFiles(d)} {
-		add(files.Cert, KindNode)
+	// The CA is sent along in TLS, so that a joiner can check it against its token's pin.
+	pair := issued.pair.reveal()
+	pair.Certificate = [][]byte{issued.Leaf.Raw, ca.cert.Raw}
+	return issued, nil
+}
+
+// sign makes a certificate for the key in oldKeyText, or for a new key if that has none.
+func (ca *CA) sign(wanted Leaf, oldKeyText []byte, now time.Time) (*Issued, error) {
+	key, keyText, err := keepOrMakeKey(oldKeyText)
+	if err != nil {
+		return nil, err
 	}
-	folder := filepath.Dir(issuedFile(d, "x"))
-	entries, _ := os.ReadDir(folder)
-	for _, e := range entries {
-		if strings.HasSuffix(e.Name(), ".crt") {
-			add(filepath.Join(folder, e.Name()), KindIssued)
+	der, err := x509.CreateCertificate(rand.Reader, wanted.template(now), ca.cert, key.Public(), ca.key.reveal())
+	if err != nil {
+		return nil, err
+	}
+	issued, err := parseIssued(wanted, encodeCert(der), keyText)
+	if err != nil {
+		return nil, err
+	}
+	issued.New = true
+	return issued, nil
+}
+
+func keepOrMakeKey(oldText []byte) (key *ecdsa.PrivateKey, text []byte, err error) {
+	key, err = parseKey(oldText)
+	if err == nil {
+		return key, oldText, nil
+	}
+	key, err = newKey()
+	if err != nil {
+		return nil, nil, err
+	}
+	text, err = encodeKey(key)
+	return key, text, err
+}
+
+// parseIssued fails unless the two texts are a certificate and its key.
+func parseIssued(wanted Leaf, certText, keyText []byte) (*Issued, error) {
+	pair, err := tls.X509KeyPair(certText, keyText)
+	if err != nil {
+		return nil, err
+	}
+	return &Issued{Leaf: pair.Leaf, wanted: wanted, certPEM: certText, keyPEM: hide(keyText), pair: hide(&pair)}, nil
+}
+
+// PEM is the certificate's file. It does not hold the key.
+func (i *Issued) PEM() []byte { return i.certPEM }
+
+// Store writes those of the two files that differ.
+//
+// If the key changes, the old certificate is deleted first. A crash then leaves a key
+// without a certificate, and never a certificate beside another key.
+func (i *Issued) Store() error {
+	keyText := i.keyPEM.reveal()
+	oldKeyText, _ := os.ReadFile(i.wanted.KeyFile)
+	if !bytes.Equal(oldKeyText, keyText) {
+		err := os.Remove(i.wanted.CertFile)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
 		}
 	}
-	return list
-}
-
-// Register notes a certificate that `cert issue` has made, to warn before it
-// expires. It returns the certificate if it was not known yet.
-func (k *Keyring) Register(text []byte) (*x509.Certificate, error) {
-	k.writing.Lock()
-	defer k.writing.Unlock()
-	cert, err := parseCert(text)
-	if authority := k.Authority(); err != nil || authority == nil || !authority.Serving.Signed(cert) || cluster.CheckName(NameOf(cert)) != nil {
-		return nil, problem.New(problem.BadRequest, "that is not a client certificate of this cluster")
+	if err := datadir.WriteFile(i.wanted.KeyFile, keyText, secretMode); err != nil {
+		return err
 	}
-	path, text := issuedFile(k.cfg.Dir, NameOf(cert)), certPEM(cert.Raw)
-	if old, _ := os.ReadFile(path); bytes.Equal(old, text) {
-		return nil, nil
-	}
-	if err := datadir.WriteFile(path, text, 0o644); err != nil {
-		return nil, datadir.Explain("note the certificate", err)
-	}
-	return cert, nil
-}
-
-// Forget drops the note of an issued certificate, and reports whether there was one.
-func (k *Keyring) Forget(name string) (bool, error) {
-	k.writing.Lock()
-	defer k.writing.Unlock()
-	err := os.Remove(issuedFile(k.cfg.Dir, name))
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	}
-	return err == nil, err
-}
-
-func parseCert(text []byte) (*x509.Certificate, error) {
-	block, _ := pem.Decode(text)
-	if block == nil {
-		return nil, errors.New("no PEM block")
-	}
-	return x509.ParseCertificate(block.Bytes)
+	return datadir.WriteFile(i.wanted.CertFile, i.certPEM, publicMode)
 }

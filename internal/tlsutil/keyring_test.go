@@ -17,7 +17,7 @@ func TestAnotherClustersCAsAreKept(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	other, err := newTrust("another secret", ProofKey("key"))
+	other, err := newTrust("another secret", proofKeyOf([]byte("key")))
 	if err := errors.Join(err, keys.Create(), os.WriteFile(authorityFiles(dir)[0], other, 0o600), keys.Refresh()); err != nil {
 		t.Fatal(err)
 	}

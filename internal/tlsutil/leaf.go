@@ -1,53 +1,47 @@
 package tlsutil
 
+// This file describes the certificates that the CAs sign. issued.go signs and stores them.
+
 import (
-	"bytes"
-	"crypto/ecdsa"
-	"crypto/rand"
-	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
-	"encoding/pem"
-	"errors"
-	"io/fs"
 	"net"
-	"os"
 	"slices"
 	"time"
-
-	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 )
 
-// backdate lets a node whose clock is behind accept a fresh certificate.
+// backdate is how long before its signing a certificate becomes valid. It lets a node
+// whose clock is behind accept a fresh certificate.
 const backdate = time.Hour
 
 // ServingName is the common name of every serving certificate. It is not the node's
 // name, since etcd would take a node called root for its root user.
 const ServingName = "etcd-supervisor server"
 
-// Role is what a client certificate opens. It is the certificate's
+// Role says what the holder of a certificate may use. It is stored as the certificate's
 // organizational unit.
 type Role string
 
 // The roles.
 const (
-	// RoleClient opens etcd only.
+	// RoleClient may use etcd only.
 	RoleClient Role = "client"
-	// RoleMonitor opens the read-only routes of the API only.
+	// RoleMonitor may use the read-only routes of the API only.
 	RoleMonitor Role = "monitor"
-	// RoleAdmin opens etcd and all of the API but joining.
+	// RoleAdmin may use etcd, and all of the API except for joining.
 	RoleAdmin Role = "admin"
-	// RoleMember is any certificate from the peer CA.
+	// RoleMember is the role of any certificate from the peer CA.
 	RoleMember Role = "member"
 )
 
-// Leaf describes a certificate and where its files are.
+// Leaf describes a certificate that is wanted, and where its files are.
 type Leaf struct {
 	CertFile, KeyFile string
 	Name              string
 	Role              Role
-	// NoCommonName puts the name into the organization instead. With auth on, etcd's
-	// JSON gateway refuses every certificate that has a common name.
+	// NoCommonName puts the name into the organization instead. With auth on, etcd's JSON
+	// gateway refuses every certificate that has a common name (accessController.ServeHTTP
+	// in its embed/serve.go).
 	NoCommonName bool
 	// CriticalMark gives a monitor's certificate the form that older releases need.
 	CriticalMark bool
@@ -57,9 +51,11 @@ type Leaf struct {
 }
 
 func (l Leaf) subject() pkix.Name {
-	subject := pkix.Name{CommonName: l.Name}
+	var subject pkix.Name
 	if l.NoCommonName {
-		subject = pkix.Name{Organization: []string{l.Name}}
+		subject.Organization = []string{l.Name}
+	} else {
+		subject.CommonName = l.Name
 	}
 	if l.Role != "" {
 		subject.OrganizationalUnit = []string{string(l.Role)}
@@ -67,127 +63,81 @@ func (l Leaf) subject() pkix.Name {
 	return subject
 }
 
-// Issued is a certificate in memory that may not be on disk yet.
-type Issued struct {
-	tls.Certificate
-	// New means that it was just signed.
-	New             bool
-	leaf            Leaf
-	certPEM, keyPEM []byte
+// sortedHosts returns the hosts in order, each once.
+func (l Leaf) sortedHosts() []string {
+	return slices.Compact(slices.Sorted(slices.Values(l.Hosts)))
 }
 
-// Obtain returns the certificate in the leaf's files if it is still good, and
-// otherwise signs a new one. The key is kept whenever it is readable, so that a
-// renewal replaces one file and no reader ever sees a mismatched pair.
-func (ca *CA) Obtain(leaf Leaf, now time.Time) (*Issued, error) {
-	certText, _ := os.ReadFile(leaf.CertFile)
-	keyText, _ := os.ReadFile(leaf.KeyFile)
-	pair, err := tls.X509KeyPair(certText, keyText)
-	issued := &Issued{Certificate: pair, leaf: leaf, certPEM: certText, keyPEM: keyText}
-	if err != nil || !ca.stillGood(pair.Leaf, leaf, now) {
-		if issued, err = ca.sign(leaf, keyText, now); err != nil {
-			return nil, err
-		}
-	}
-	// The CA goes along so that a joiner can check it against its token's pin.
-	issued.Certificate.Certificate = [][]byte{issued.Leaf.Raw, ca.cert.Raw}
-	return issued, nil
-}
-
-func (ca *CA) stillGood(cert *x509.Certificate, leaf Leaf, now time.Time) bool {
-	if leaf.Role == RoleMonitor && HasCriticalMark(cert) != leaf.CriticalMark {
-		return false
-	}
-	left := cert.NotAfter.Sub(now)
-	hosts := slices.Clone(cert.DNSNames)
-	for _, ip := range cert.IPAddresses {
-		hosts = append(hosts, ip.String())
-	}
-	slices.Sort(hosts)
-	return ca.Signed(cert) && cert.Subject.String() == leaf.subject().String() &&
-		slices.Equal(hosts, slices.Compact(slices.Sorted(slices.Values(leaf.Hosts)))) &&
-		!now.Before(cert.NotBefore) && left > leaf.Lifetime/3 && left <= leaf.Lifetime+backdate
-}
-
-func (ca *CA) sign(leaf Leaf, keyText []byte, now time.Time) (*Issued, error) {
-	key, err := parseKey(keyText)
-	if err != nil {
-		if key, err = newKey(); err != nil {
-			return nil, err
-		}
-		if keyText, err = keyPEM(key); err != nil {
-			return nil, err
-		}
-	}
+// template returns the certificate that is to be signed.
+func (l Leaf) template(now time.Time) *x509.Certificate {
 	template := &x509.Certificate{
-		Subject:   leaf.subject(),
-		NotBefore: now.Add(-backdate), NotAfter: now.Add(leaf.Lifetime),
-		KeyUsage: x509.KeyUsageDigitalSignature,
-		// Serving certificates need this too: etcd's JSON gateway calls itself.
+		Subject:   l.subject(),
+		NotBefore: now.Add(-backdate),
+		NotAfter:  now.Add(l.Lifetime),
+		KeyUsage:  x509.KeyUsageDigitalSignature,
+		// Serving certificates need this too: etcd's JSON gateway calls its own server.
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
 	}
-	if leaf.Role == RoleMonitor {
-		markAPIOnly(template, leaf.CriticalMark)
+	if l.Role == RoleMonitor {
+		addMonitorMark(template, l.CriticalMark)
 	}
-	if len(leaf.Hosts) > 0 {
+	if len(l.Hosts) > 0 {
 		template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
 	}
-	for _, host := range slices.Compact(slices.Sorted(slices.Values(leaf.Hosts))) {
+	for _, host := range l.sortedHosts() {
 		if ip := net.ParseIP(host); ip != nil {
 			template.IPAddresses = append(template.IPAddresses, ip)
 		} else {
 			template.DNSNames = append(template.DNSNames, host)
 		}
 	}
-	der, err := x509.CreateCertificate(rand.Reader, template, ca.cert, key.Public(), ca.key)
-	if err != nil {
-		return nil, err
-	}
-	pair, err := tls.X509KeyPair(certPEM(der), keyText)
-	return &Issued{Certificate: pair, New: true, leaf: leaf, certPEM: certPEM(der), keyPEM: keyText}, err
+	return template
 }
 
-// PEM is the certificate's file.
-func (i *Issued) PEM() []byte { return i.certPEM }
+// describes reports whether a certificate has this leaf's subject, hosts and form.
+func (l Leaf) describes(cert *x509.Certificate) bool {
+	if l.Role == RoleMonitor && HasCriticalMark(cert) != l.CriticalMark {
+		return false
+	}
+	sameSubject := cert.Subject.String() == l.subject().String()
+	return sameSubject && slices.Equal(hostsOf(cert), l.sortedHosts())
+}
 
-// Store writes the files that differ. A certificate whose key was lost goes
-// first, so that it is never beside another key.
-func (i *Issued) Store() error {
-	if key, _ := os.ReadFile(i.leaf.KeyFile); !bytes.Equal(key, i.keyPEM) {
-		if err := os.Remove(i.leaf.CertFile); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
+// isDue reports whether a certificate must be renewed because of its dates. That is so when
+// a third of the lifetime is left. It is also so when the certificate is not valid yet or
+// lasts too long, which means that the clock was wrong or the lifetime has been shortened.
+func (l Leaf) isDue(cert *x509.Certificate, now time.Time) bool {
+	left := cert.NotAfter.Sub(now)
+	endsSoon := left <= l.Lifetime/3
+	notValidYet := now.Before(cert.NotBefore)
+	lastsTooLong := left > l.Lifetime+backdate
+	return endsSoon || notValidYet || lastsTooLong
+}
+
+// hostsOf returns the names and addresses in a certificate, sorted.
+func hostsOf(cert *x509.Certificate) []string {
+	hosts := slices.Clone(cert.DNSNames)
+	for _, ip := range cert.IPAddresses {
+		hosts = append(hosts, ip.String())
 	}
-	if err := datadir.WriteFile(i.leaf.KeyFile, i.keyPEM, 0o600); err != nil {
-		return err
-	}
-	return datadir.WriteFile(i.leaf.CertFile, i.certPEM, 0o644)
+	slices.Sort(hosts)
+	return hosts
 }
 
 // NameOf returns the name under which a certificate was issued.
 func NameOf(cert *x509.Certificate) string {
-	if names := cert.Subject.Organization; cert.Subject.CommonName == "" && len(names) == 1 {
-		return names[0]
+	subject := cert.Subject
+	if subject.CommonName == "" && len(subject.Organization) == 1 {
+		return subject.Organization[0]
 	}
-	return cert.Subject.CommonName
+	return subject.CommonName
 }
 
-// RoleOf returns the role named in a certificate that the caller has verified.
+// RoleOf returns the role that a certificate names. It does not verify the certificate:
+// use Authority.Identify to decide what a caller may do.
 func RoleOf(cert *x509.Certificate) Role {
 	if units := cert.Subject.OrganizationalUnit; len(units) == 1 {
 		return Role(units[0])
 	}
 	return ""
-}
-
-func parseKey(text []byte) (*ecdsa.PrivateKey, error) {
-	block, _ := pem.Decode(text)
-	if block == nil {
-		return nil, errors.New("no PEM block")
-	}
-	parsed, err := x509.ParsePKCS8PrivateKey(block.Bytes)
-	if key, ok := parsed.(*ecdsa.PrivateKey); ok {
-		return key, nil
-	}
-	return nil, errors.Join(err, errors.New("not an ECDSA key"))
 }

@@ -1,5 +1,16 @@
 package tlsutil
 
+// This file has one TLS configuration for each kind of connection:
+//
+//	Configuration     Other side          Shows                Checks
+//	APIConfig         any caller          serving certificate  nothing (see Authority.Identify)
+//	MemberConfig      a member's API      peer certificate     the serving CA
+//	HandshakeConfig   any node's API      nothing              the token's pin, if it has one
+//	ClaimConfig       a stranger's API    nothing              nothing
+//	ProbeConfig       own client port     a new certificate    the serving CA
+//	PeerConfig        a peer port         peer certificate     the peer CA, and a server's host
+//	CA.Recognising    a peer port         nothing              that CA's signature
+
 import (
 	"bytes"
 	"crypto/tls"
@@ -18,142 +29,143 @@ var (
 	ErrNoTrust   = errors.New("this node has no CA yet")
 )
 
-// APIConfig serves the API: with a throw-away certificate until the node has
-// its CA, so that a stuck joiner can still be asked why. Client certificates
-// are checked for each request, by Identify, so that a bad one gets a 401.
+// APIConfig serves the API. Until the node has its CAs it shows a throw-away certificate,
+// so that a joiner which is stuck can still be asked why.
+//
+// It asks for a client certificate and accepts any. The API checks that for each request,
+// with Authority.Identify, so that a bad one gets a 401 with a reason.
 func (k *Keyring) APIConfig() *tls.Config {
 	return &tls.Config{
 		MinVersion: tls.VersionTLS12,
 		ClientAuth: tls.RequestClientCert,
 		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-			if c := k.current.Load(); c.serving != nil {
-				return c.serving, nil
+			if serving := k.current.Load().serving.reveal(); serving != nil {
+				return serving, nil
 			}
-			return k.throwAway, nil
+			return k.throwAway.reveal(), nil
 		},
 	}
 }
 
-// Identify returns the role of a client certificate from one of the two CAs.
-func (a *Authority) Identify(cert *x509.Certificate, now time.Time) (Role, error) {
-	if bytes.Equal(cert.RawIssuer, a.Peer.cert.RawSubject) {
-		return RoleMember, a.Peer.Verify(cert, x509.ExtKeyUsageClientAuth, now)
-	}
-	role := RoleOf(cert)
-	if role != RoleAdmin && role != RoleMonitor {
-		role = RoleClient
-	}
-	return role, a.Serving.Verify(withoutMark(cert), x509.ExtKeyUsageClientAuth, now)
-}
-
-// MemberConfig calls another supervisor of this cluster. It checks the CA and
-// not the host name: the URL may be a load balancer's, or one that another
-// member has taken over, and the reply says who is there.
+// MemberConfig calls another supervisor of this cluster. It checks the CA and not the host
+// name: the URL may be a load balancer's, or one that another member has taken over, and
+// the reply says who is there.
 func (k *Keyring) MemberConfig() *tls.Config {
-	cfg := unverified(func(leaf *x509.Certificate, _ *tls.ConnectionState) error {
-		authority := k.Authority()
-		switch {
-		case authority == nil:
-			return ErrNoTrust
-		case leaf.Subject.CommonName == throwAwayName:
-			return ErrNotJoined
-		case !authority.Serving.Signed(leaf):
-			return ErrForeignCA
+	config := clientConfig(k.checkMember)
+	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		peer := k.current.Load().peer.reveal()
+		if peer == nil {
+			return nil, ErrNoTrust
 		}
-		return authority.Serving.Verify(leaf, x509.ExtKeyUsageServerAuth, clock.Now())
-	})
-	cfg.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return k.peerCertificate() }
-	return cfg
+		return peer, nil
+	}
+	return config
 }
 
-// HandshakeConfig makes first contact. A full token lets the handshake finish
-// only with a holder of the pinned CA. With a bare one, the proofs do that job.
-func (k *Keyring) HandshakeConfig() *tls.Config {
-	return unverified(func(leaf *x509.Certificate, conn *tls.ConnectionState) error {
-		c := k.current.Load()
-		switch {
-		case k.IsOwn(conn), !c.token.IsFull():
-			return nil
-		case leaf.Subject.CommonName == throwAwayName:
-			return ErrNotJoined
-		}
-		ca := conn.PeerCertificates[len(conn.PeerCertificates)-1]
-		if hashCA(certPEM(ca.Raw)) != c.token.caHash {
-			return ErrForeignCA
-		}
-		// Dates are left to the comparison of clocks, which explains itself.
-		return (&CA{pool: poolOf(ca)}).Verify(leaf, x509.ExtKeyUsageServerAuth, leaf.NotBefore)
-	})
+func (k *Keyring) checkMember(conn tls.ConnectionState) error {
+	served := conn.PeerCertificates[0]
+	authority := k.Authority()
+	switch {
+	case authority == nil:
+		return ErrNoTrust
+	case served.Subject.CommonName == throwAwayName:
+		return ErrNotJoined
+	case !authority.Serving.Signed(served):
+		return ErrForeignCA
+	}
+	return authority.Serving.Verify(served, x509.ExtKeyUsageServerAuth, clock.Now())
 }
 
-// IsOwn reports whether the server on a connection is this process, before it has CAs.
+// HandshakeConfig opens the connection on which the token is proved. With a full token, TLS
+// succeeds only if the server has a certificate from the pinned CA. With a bare token it
+// accepts any server, and the server's proof must show that it is genuine.
+func (k *Keyring) HandshakeConfig() *tls.Config { return clientConfig(k.checkPin) }
+
+func (k *Keyring) checkPin(conn tls.ConnectionState) error {
+	token := k.Token()
+	// A node may call its own address. The caller finds that out with IsOwn.
+	if k.IsOwn(&conn) || !token.IsFull() {
+		return nil
+	}
+	served := conn.PeerCertificates[0]
+	if served.Subject.CommonName == throwAwayName {
+		return ErrNotJoined
+	}
+	ca := conn.PeerCertificates[len(conn.PeerCertificates)-1]
+	if hashCA(encodeCert(ca.Raw)) != token.caHash {
+		return ErrForeignCA
+	}
+	// Anyone can send the right CA along, so it must also have signed the certificate. The
+	// dates are not checked: the handshake compares the clocks, and has a clearer message.
+	return verifyAgainst(poolOf(ca), served, x509.ExtKeyUsageServerAuth, served.NotBefore)
+}
+
+// IsOwn reports whether the server on a connection shows this Keyring's throw-away
+// certificate, which means that a node without CAs has called itself.
 func (k *Keyring) IsOwn(conn *tls.ConnectionState) bool {
-	return bytes.Equal(conn.PeerCertificates[0].Raw, k.throwAway.Certificate[0])
+	return bytes.Equal(conn.PeerCertificates[0].Raw, k.throwAway.reveal().Certificate[0])
 }
 
-// ProbeConfig tries this node's own client port, with a certificate for these hosts
-// that is made for the one call. The node's stored one will not do: an operator
-// may have revoked it, while all applications get in.
+// ClaimConfig sends a claim to a stranger. A claim holds no secret, so any server will do.
+func ClaimConfig() *tls.Config {
+	return clientConfig(func(tls.ConnectionState) error { return nil })
+}
+
+// probeLifetime is that of the certificate in ProbeConfig.
+const probeLifetime = time.Hour
+
+// ProbeConfig tries this node's own client port, with a certificate for these hosts that is
+// made for the one call. The node's stored one will not do: an operator may have revoked
+// it, while all applications get in.
 func (k *Keyring) ProbeConfig(hosts []string) (*tls.Config, error) {
 	authority := k.Authority()
 	if authority == nil {
 		return nil, ErrNoTrust
 	}
-	leaf := Leaf{Name: "etcd-supervisor probe", Role: RoleClient, Hosts: hosts, Lifetime: backdate}
-	issued, err := authority.Serving.sign(leaf, nil, time.Now())
+	wanted := Leaf{Name: "etcd-supervisor probe", Role: RoleClient, Hosts: hosts, Lifetime: probeLifetime}
+	// etcd checks the dates by the machine's clock, so this does not use package clock.
+	issued, err := authority.Serving.sign(wanted, nil, time.Now())
 	if err != nil {
 		return nil, err
 	}
-	cfg := unverified(func(served *x509.Certificate, _ *tls.ConnectionState) error {
-		return authority.Serving.Verify(served, x509.ExtKeyUsageServerAuth, clock.Now())
+	config := clientConfig(func(conn tls.ConnectionState) error {
+		return authority.Serving.Verify(conn.PeerCertificates[0], x509.ExtKeyUsageServerAuth, clock.Now())
 	})
-	cfg.Certificates = []tls.Certificate{issued.Certificate}
-	return cfg, nil
-}
-
-// ClaimConfig calls a stranger, to whom nothing secret is said.
-func ClaimConfig() *tls.Config {
-	return unverified(func(*x509.Certificate, *tls.ConnectionState) error { return nil })
+	config.Certificates = []tls.Certificate{*issued.pair.reveal()}
+	return config, nil
 }
 
 // PeerConfig speaks on a peer port, in either direction, as strictly as etcd.
 func (k *Keyring) PeerConfig() (*tls.Config, error) {
-	c := k.current.Load()
-	if c.peer == nil {
+	current := k.current.Load()
+	peer := current.peer.reveal()
+	if peer == nil {
 		return nil, ErrNoTrust
 	}
 	return &tls.Config{
-		MinVersion: tls.VersionTLS13, Time: clock.Now, Certificates: []tls.Certificate{*c.peer},
-		RootCAs: c.authority.Peer.pool, ClientCAs: c.authority.Peer.pool, ClientAuth: tls.RequireAndVerifyClientCert,
+		MinVersion:   tls.VersionTLS13,
+		Time:         clock.Now,
+		Certificates: []tls.Certificate{*peer},
+		RootCAs:      current.authority.Peer.pool,
+		ClientCAs:    current.authority.Peer.pool,
+		ClientAuth:   tls.RequireAndVerifyClientCert,
 	}, nil
 }
 
-func (k *Keyring) peerCertificate() (*tls.Certificate, error) {
-	if c := k.current.Load(); c.peer != nil {
-		return c.peer, nil
-	}
-	return nil, ErrNoTrust
-}
-
-// Recognising is for a handshake that only finds out whether the CA signed the other
-// side's certificate. It shows none of its own.
+// Recognising is for a TLS connection that only finds out whether the CA signed the server's
+// certificate. It shows no certificate of its own.
 func (ca *CA) Recognising() *tls.Config {
-	return unverified(func(leaf *x509.Certificate, _ *tls.ConnectionState) error {
-		return leaf.CheckSignatureFrom(ca.cert)
+	return clientConfig(func(conn tls.ConnectionState) error {
+		return conn.PeerCertificates[0].CheckSignatureFrom(ca.cert)
 	})
 }
 
-// unverified replaces the standard check of the server's certificate by check.
-func unverified(check func(*x509.Certificate, *tls.ConnectionState) error) *tls.Config {
+// clientConfig replaces the standard check of the server's certificate by checkServer.
+// crypto/tls still makes sure that the server has sent a certificate, and has its key.
+func clientConfig(checkServer func(tls.ConnectionState) error) *tls.Config {
 	return &tls.Config{
 		MinVersion:         tls.VersionTLS13,
 		InsecureSkipVerify: true, //nolint:gosec // VerifyConnection takes its place.
-		VerifyConnection:   func(conn tls.ConnectionState) error { return check(conn.PeerCertificates[0], &conn) },
+		VerifyConnection:   checkServer,
 	}
-}
-
-func poolOf(cert *x509.Certificate) *x509.CertPool {
-	pool := x509.NewCertPool()
-	pool.AddCert(cert)
-	return pool
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -87,7 +88,7 @@ func TestPinNeedsTheCAsKey(t *testing.T) {
 		t.Fatalf("another CA: %v", err)
 	}
 	// Anyone can show the right CA. Nor may an application pose as a member.
-	forged := *impostor.current.Load().serving
+	forged := *impostor.current.Load().serving.reveal()
 	forged.Certificate = [][]byte{forged.Certificate[0], genuine.Authority().Serving.cert.Raw}
 	files := ClientFiles(genuine.cfg.Dir)
 	application := must(tls.LoadX509KeyPair(files.Cert, files.Key))
@@ -107,7 +108,7 @@ func TestRenewalKeepsTheKey(t *testing.T) {
 	leaf := Leaf{CertFile: files.Cert, KeyFile: files.Key, Name: "root", Role: RoleClient, Lifetime: time.Hour}
 	for offset, due := range map[time.Duration]bool{0: false, 39 * time.Minute: false, 41 * time.Minute: true, 2 * time.Hour: true, -2 * time.Hour: true} {
 		issued := must(ca.Obtain(leaf, now.Add(offset)))
-		if issued.New != due || !bytes.Equal(issued.keyPEM, must(os.ReadFile(files.Key))) || ca.Verify(issued.Leaf, x509.ExtKeyUsageClientAuth, now.Add(offset)) != nil {
+		if issued.New != due || !bytes.Equal(issued.keyPEM.reveal(), must(os.ReadFile(files.Key))) || ca.Verify(issued.Leaf, x509.ExtKeyUsageClientAuth, now.Add(offset)) != nil {
 			t.Errorf("after %s: new is %v, or the key changed, or it is not valid", offset, issued.New)
 		}
 	}
@@ -131,7 +132,7 @@ func FuzzToken(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if again, err := ParseToken(token.Reveal()); err != nil || again != token || !token.Accepts(again) || token.Accepts(Token{}) {
+		if again, err := ParseToken(token.Reveal()); err != nil || !reflect.DeepEqual(again, token) || !token.Accepts(again) || token.Accepts(Token{}) {
 			t.Fatalf("%q does not survive being written and read: %v", text, err)
 		}
 		if printed := fmt.Sprintf("%v%+v%#v%s", token, token, token, token); strings.Trim(printed, "*") != "" {
