@@ -1,5 +1,7 @@
 package datadir
 
+// This file keeps a copy of somebody else's file beside it, before it is replaced.
+
 import (
 	"errors"
 	"io/fs"
@@ -23,7 +25,7 @@ func KeepCopy(path string) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		return kept, syncDir(filepath.Dir(path))
+		return kept, syncPath(filepath.Dir(path))
 	}
 }
 
@@ -44,8 +46,10 @@ func copyToNew(from, to string) error {
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(text)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+	_, writeErr := file.Write(text)
+	syncErr := file.Sync()
+	closeErr := file.Close()
+	if err := errors.Join(writeErr, syncErr, closeErr); err != nil {
 		_ = os.Remove(to) // Half a copy must not pass for a whole one.
 		return err
 	}

@@ -1,5 +1,7 @@
 package datadir
 
+// This file reads what the system is set up to mount. mounts.go reads what is mounted.
+
 import (
 	"os"
 	"path/filepath"
@@ -26,7 +28,7 @@ var systemPlan = mountPlan{
 // plannedMount is one entry of the plan. One that binds a folder onto itself, to
 // change its options, brings no disk and is left out.
 type plannedMount struct {
-	// file is where the entry stands.
+	// file is the fstab or unit file that has the entry.
 	file string
 	// optional means that the system does not mount it by itself. An entry with
 	// nofail is not optional: that is just how a disk that comes late is written.
@@ -36,33 +38,37 @@ type plannedMount struct {
 // fstabEscapes are how fstab writes white space inside a field.
 var fstabEscapes = strings.NewReplacer(`\040`, " ", `\011`, "\t", `\134`, `\`)
 
-// fstabEntries returns fstab's entries by their mount points, without links.
+// fstabEntries returns fstab's entries by their mount points, with links resolved.
 func (plan mountPlan) fstabEntries(mounts []*mountinfo.Info) map[string]plannedMount {
 	entries := map[string]plannedMount{}
 	text, _ := os.ReadFile(plan.fstab)
 	for line := range strings.Lines(string(text)) {
+		// The fields are the source, the mount point, the type and the options.
 		fields := strings.Fields(line)
-		if len(fields) < 2 || strings.HasPrefix(fields[0], "#") || !filepath.IsAbs(fields[1]) {
+		if len(fields) < 2 || strings.HasPrefix(fields[0], "#") {
 			continue
 		}
-		if filepath.Clean(fields[0]) == filepath.Clean(fields[1]) {
+		source := filepath.Clean(fields[0])
+		mountPoint := filepath.Clean(fields[1])
+		// Swap has no mount point, and says "none" there.
+		if !filepath.IsAbs(mountPoint) || source == mountPoint {
 			continue
 		}
 		var options []string
 		if len(fields) > 3 {
 			options = strings.Split(fields[3], ",")
 		}
-		folder := withoutLinks(filepath.Clean(fstabEscapes.Replace(fields[1])), mounts)
+		folder := withoutLinks(fstabEscapes.Replace(mountPoint), mounts)
 		entries[folder] = plannedMount{file: plan.fstab, optional: slices.Contains(options, "noauto")}
 	}
 	return entries
 }
 
-// withoutLinks follows the links to a mount point. It does not look at one that is
-// mounted, which may be another program's dead network share.
+// withoutLinks follows the links to a mount point. filepath.EvalSymlinks would also look at
+// the mount point itself, and hang if that is another program's dead network share.
 func withoutLinks(folder string, mounts []*mountinfo.Info) string {
-	const mostLinks = 40 // As in the kernel.
-	for range mostLinks {
+	const maxLinks = 40 // As in the kernel.
+	for range maxLinks {
 		parent, err := filepath.EvalSymlinks(filepath.Dir(folder))
 		if err != nil {
 			return folder
@@ -86,14 +92,15 @@ func withoutLinks(folder string, mounts []*mountinfo.Info) string {
 // unitFor returns the mount unit for a folder, if there is one.
 func (plan mountPlan) unitFor(folder string) (_ plannedMount, found bool) {
 	name := unit.UnitNamePathEscape(folder) + ".mount"
-	for _, units := range plan.unitFolders {
-		file := filepath.Join(units, name)
+	for _, unitFolder := range plan.unitFolders {
+		file := filepath.Join(unitFolder, name)
 		// A masked unit is a link to /dev/null.
-		if info, err := os.Stat(file); err != nil || !info.Mode().IsRegular() {
+		info, err := os.Stat(file)
+		if err != nil || !info.Mode().IsRegular() {
 			continue
 		}
 		if filepath.Clean(unitSource(file)) == folder {
-			return plannedMount{}, false
+			return plannedMount{}, false // It binds the folder onto itself.
 		}
 		return plannedMount{file: file, optional: !plan.isEnabled(name)}, true
 	}
@@ -114,11 +121,12 @@ func unitSource(path string) string {
 
 // isEnabled reports whether another unit, such as local-fs.target, asks for this one.
 func (plan mountPlan) isEnabled(name string) bool {
-	for _, units := range plan.unitFolders {
-		entries, _ := os.ReadDir(units)
+	for _, unitFolder := range plan.unitFolders {
+		entries, _ := os.ReadDir(unitFolder)
 		for _, entry := range entries {
 			kind := filepath.Ext(entry.Name())
-			if (kind == ".wants" || kind == ".requires") && exists(filepath.Join(units, entry.Name(), name)) {
+			listsDependencies := kind == ".wants" || kind == ".requires"
+			if listsDependencies && exists(filepath.Join(unitFolder, entry.Name(), name)) {
 				return true
 			}
 		}

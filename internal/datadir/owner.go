@@ -7,28 +7,31 @@ import (
 	"syscall"
 )
 
-// foreignOwner returns the directory's owner, if this process is root and that
-// is someone else.
-func (d Dir) foreignOwner() (uid, gid int, foreign bool) {
-	var st syscall.Stat_t
-	foreign = os.Geteuid() == 0 && syscall.Stat(string(d), &st) == nil && st.Uid != 0
-	return int(st.Uid), int(st.Gid), foreign
-}
-
-// BecomeOwner makes a process that sudo started run as the directory's owner, so
-// that it leaves no file that the service could not read.
+// BecomeOwner makes a process that sudo started run as the directory's owner, so that it
+// leaves no file that the service could not read. It does nothing unless this process is
+// root and the directory belongs to another user. It cannot be undone.
 func (d Dir) BecomeOwner() error {
-	uid, gid, foreign := d.foreignOwner()
-	if !foreign {
+	if os.Geteuid() != 0 {
 		return nil
 	}
-	if err := cmp.Or(syscall.Setgroups(nil), syscall.Setgid(gid), syscall.Setuid(uid)); err != nil {
+	var stat syscall.Stat_t
+	err := syscall.Stat(string(d), &stat)
+	hasOtherOwner := err == nil && stat.Uid != 0
+	if !hasOtherOwner {
+		return nil
+	}
+	// The user comes last, since only root may change the groups.
+	groupsErr := syscall.Setgroups(nil)
+	groupErr := syscall.Setgid(int(stat.Gid))
+	userErr := syscall.Setuid(int(stat.Uid))
+	if err := cmp.Or(groupsErr, groupErr, userErr); err != nil {
 		return fmt.Errorf("become the owner of %s: %w", d, err)
 	}
 	return nil
 }
 
-// BecomeOwnerFor does the same, if path is inside the directory.
+// BecomeOwnerFor is BecomeOwner for a process that is about to write to path. It does
+// nothing if path is outside the directory.
 func (d Dir) BecomeOwnerFor(path string) error {
 	if Within(string(d), path) {
 		return d.BecomeOwner()

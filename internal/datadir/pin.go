@@ -1,5 +1,7 @@
 package datadir
 
+// This file keeps the pinned names of directories, which the package comment explains.
+
 import (
 	"io/fs"
 	"os"
@@ -11,14 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A path can come to lead somewhere else at any moment: a disk is mounted over
-// it, a link is changed, a folder is renamed. Checking the path before each write
-// would leave a gap, and etcd would not check at all. So the daemon opens its
-// directory once, and from then on names it by that descriptor, as
-// /proc/self/fd/N. Such a name leads to the same directory whatever happens to
-// the path. We call it a pin.
-
-// pins has this process's pins. Descriptors belong to the process, so this does.
+// pins has every pinned name that this process has given out. It is global because
+// descriptors are.
 var pins struct {
 	sync.Mutex
 	byName map[Dir]*pin
@@ -29,11 +25,12 @@ type pin struct {
 	// path is the name that people know it by.
 	path Dir
 	file *os.File
-	// released pins lead nowhere, and are kept only to explain late errors.
+	// released means that the name must not be used any more. The entry stays, so that
+	// Readable can still explain a late error.
 	released bool
 }
 
-// newPin opens a directory and returns its lasting name.
+// newPin opens a directory and returns its pinned name.
 func newPin(path Dir) (Dir, error) {
 	fd, err := unix.Open(string(path), unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
@@ -56,42 +53,44 @@ func newPin(path Dir) (Dir, error) {
 func releasePin(name Dir) {
 	pins.Lock()
 	defer pins.Unlock()
-	p := pins.byName[name]
-	p.released = true
+	pinned := pins.byName[name]
+	pinned.released = true
 	nowhere, err := unix.Open(os.DevNull, unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return // It still leads to the old directory, which is just as safe.
 	}
-	_ = unix.Dup3(nowhere, int(p.file.Fd()), unix.O_CLOEXEC)
+	_ = unix.Dup3(nowhere, int(pinned.file.Fd()), unix.O_CLOEXEC)
 	_ = unix.Close(nowhere)
 }
 
-// closePin is releasePin for a pin that nothing can write through any more. A
-// daemon that tries to start twice a second would else run out of descriptors.
+// closePin lets go of the directory and frees the descriptor. That is safe only if nothing
+// can write through the name any more. Without it, a daemon that tries to start twice a
+// second would run out of descriptors.
 func closePin(name Dir) {
 	pins.Lock()
 	defer pins.Unlock()
-	p := pins.byName[name]
-	p.released = true
-	_ = p.file.Close()
+	pinned := pins.byName[name]
+	pinned.released = true
+	_ = pinned.file.Close()
 }
 
 // firstExtraFile is the descriptor that a child gets for cmd.ExtraFiles[0].
 const firstExtraFile = 3
 
-// PassTo makes this process's pinned names mean the same in a child.
+// PassTo makes this process's pinned names mean the same in a child that is about to be
+// started, by giving it each directory under the same descriptor number.
 func PassTo(cmd *exec.Cmd) {
 	pins.Lock()
 	defer pins.Unlock()
-	for _, p := range pins.byName {
-		if p.released {
+	for _, pinned := range pins.byName {
+		if pinned.released {
 			continue
 		}
-		slot := int(p.file.Fd()) - firstExtraFile
+		slot := int(pinned.file.Fd()) - firstExtraFile
 		for len(cmd.ExtraFiles) <= slot {
 			cmd.ExtraFiles = append(cmd.ExtraFiles, nil)
 		}
-		cmd.ExtraFiles[slot] = p.file
+		cmd.ExtraFiles[slot] = pinned.file
 	}
 }
 
@@ -102,17 +101,14 @@ func Readable(text string) string {
 	return pinnedName.ReplaceAllStringFunc(text, func(name string) string {
 		pins.Lock()
 		defer pins.Unlock()
-		if p, known := pins.byName[Dir(name)]; known {
-			return string(p.path)
+		if pinned, known := pins.byName[Dir(name)]; known {
+			return string(pinned.path)
 		}
 		return name
 	})
 }
 
-// String is for messages. The path to use is string(d).
-func (d Dir) String() string { return Readable(string(d)) }
-
-// ReadableError is Readable for an error's text. The result still matches err.
+// ReadableError is Readable for an error's text. errors.Is and errors.As still find err.
 func ReadableError(err error) error {
 	if err == nil {
 		return nil

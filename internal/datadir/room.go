@@ -9,38 +9,37 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
-// Reserve is what copies of the database leave free on etcd's disk: two log
-// segments, and as much again for the database to grow.
+// Reserve is the number of bytes that copies of the database leave free on etcd's disk:
+// two WAL segments, and as much again for the database to grow.
 const Reserve = 256e6
 
 // FreeBytes is how much more this process may store in the directory.
 func (d Dir) FreeBytes() (uint64, error) {
-	var fs syscall.Statfs_t
-	if err := syscall.Statfs(string(d), &fs); err != nil {
+	var disk syscall.Statfs_t
+	if err := syscall.Statfs(string(d), &disk); err != nil {
 		return 0, err
 	}
-	return fs.Bavail * uint64(fs.Bsize), nil //nolint:gosec // A block size is positive.
+	return disk.Bavail * uint64(disk.Bsize), nil //nolint:gosec // A block size is positive.
 }
 
-// CheckRoom reports whether a folder can take so many more bytes and, if it is on
-// etcd's disk, still leave the Reserve.
-func (d Dir) CheckRoom(folder string, bytes int64) error {
+// CheckRoom fails unless a folder has room for a copy of the database of this size. If the
+// folder is on etcd's disk, the Reserve must stay free as well.
+func (d Dir) CheckRoom(folder string, size int64) error {
 	free, err := Dir(folder).FreeBytes()
 	if err != nil {
 		return err
 	}
-	need, why := uint64(max(bytes, 0)), ""
+	needed := uint64(max(size, 0))
+	aboutReserve := ""
 	if sameDisk(string(d), folder) {
-		need, why = need+Reserve, ", of which "+humanize.Bytes(Reserve)+" stay free for etcd"
+		needed += Reserve
+		aboutReserve = ", of which " + humanize.Bytes(Reserve) + " stay free for etcd"
 	}
-	if free >= need {
+	if free >= needed {
 		return nil
 	}
+	cause := fmt.Sprintf("%s are free and %s needed%s", humanize.Bytes(free), humanize.Bytes(needed), aboutReserve)
 	return problem.New(problem.DiskFull, "there is not enough room in %s for a copy of the database", Readable(folder)).
-		Because(fmt.Sprintf("%s are free and %s needed%s", humanize.Bytes(free), humanize.Bytes(need), why)).Hintf("free space there")
-}
-
-func sameDisk(one, other string) bool {
-	var a, b syscall.Stat_t
-	return syscall.Stat(one, &a) == nil && syscall.Stat(other, &b) == nil && a.Dev == b.Dev
+		Because(cause).
+		Hintf("free some space on that disk")
 }

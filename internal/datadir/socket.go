@@ -10,25 +10,29 @@ import (
 	"path/filepath"
 )
 
-// maxSocketPath is what fits in sockaddr_un.
+// maxSocketPath is the longest path that the kernel takes for a unix socket.
 const maxSocketPath = 107
 
 // Listen opens a unix socket, replacing a stale one. The caller holds the
 // directory's lock, and the directory's mode is the socket's access control.
 func Listen(ctx context.Context, path string) (net.Listener, error) {
-	// A backup tool may bring a socket back as an empty file.
-	if info, err := os.Lstat(path); err == nil && info.Mode().Type() != fs.ModeSocket && info.Size() > 0 {
+	// A backup tool may bring a socket back as an empty file, so that is replaced too.
+	info, err := os.Lstat(path)
+	holdsData := err == nil && info.Mode().Type() != fs.ModeSocket && info.Size() > 0
+	if holdsData {
 		return nil, fmt.Errorf("%s is not a socket; move it away", path)
 	}
 	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
 	return withShortPath(path, func(short string) (net.Listener, error) {
-		l, err := new(net.ListenConfig).Listen(ctx, "unix", short)
-		if unix, ok := l.(*net.UnixListener); ok {
-			unix.SetUnlinkOnClose(short == path)
+		listener, err := new(net.ListenConfig).Listen(ctx, "unix", short)
+		if unixListener, ok := listener.(*net.UnixListener); ok {
+			// A shortened path goes through a descriptor that is closed by then, and whose
+			// number may have come to mean another folder.
+			unixListener.SetUnlinkOnClose(short == path)
 		}
-		return l, err
+		return listener, err
 	})
 }
 
@@ -39,7 +43,8 @@ func Dial(ctx context.Context, path string) (net.Conn, error) {
 	})
 }
 
-// withShortPath reaches a socket in a deep directory through a descriptor.
+// withShortPath calls use with a path to the socket that is short enough. If the real one is
+// too long, it goes through a descriptor of the socket's folder, which lasts for the call.
 func withShortPath[T any](path string, use func(string) (T, error)) (T, error) {
 	if len(path) <= maxSocketPath {
 		return use(path)

@@ -1,5 +1,8 @@
 package datadir
 
+// This file has the changes that are on disk when the call returns. A new or renamed file
+// is only durable once its folder has been synced too.
+
 import (
 	"bytes"
 	"errors"
@@ -18,10 +21,12 @@ func WriteFile(path string, data []byte, mode fs.FileMode) error {
 	if old, err := os.ReadFile(path); err == nil && bytes.Equal(old, data) {
 		return nil
 	}
-	folder, point := filepath.Dir(path), "write:"+pointName(path)
+	folder := filepath.Dir(path)
 	if err := MakeDir(folder); err != nil {
 		return err
 	}
+	// The temporary file must be in the same folder: a rename cannot cross disks, and a key
+	// must not pass through a folder that others can read.
 	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(folder), renameio.WithStaticPermissions(mode))
 	if err != nil {
 		return err
@@ -30,11 +35,12 @@ func WriteFile(path string, data []byte, mode fs.FileMode) error {
 	if _, err := file.Write(data); err != nil {
 		return err
 	}
-	return testhook.Around(point, func() error {
+	return testhook.Around("write:"+crashPointName(path), func() error {
+		// This syncs the temporary file before it renames it.
 		if err := file.CloseAtomicallyReplace(); err != nil {
 			return err
 		}
-		return syncDir(folder)
+		return syncPath(folder)
 	})
 }
 
@@ -50,21 +56,25 @@ func MakeDir(path string) error {
 	if err := os.Mkdir(path, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	return syncDir(parent)
+	return syncPath(parent)
 }
 
 // Rename durably moves a file or directory.
 func Rename(from, to string) error {
-	return testhook.Around("move:"+pointName(from), func() error {
+	return testhook.Around("move:"+crashPointName(from), func() error {
 		if err := os.Rename(from, to); err != nil {
 			return err
 		}
-		return errors.Join(syncDir(filepath.Dir(to)), syncDir(filepath.Dir(from)))
+		// The new name is synced first, so that no power cut leaves the file without any.
+		toErr := syncPath(filepath.Dir(to))
+		fromErr := syncPath(filepath.Dir(from))
+		return errors.Join(toErr, fromErr)
 	})
 }
 
-// pointName names a file in a crash point, the same from one run to the next.
-func pointName(path string) string {
+// crashPointName names a file for the tests that crash the daemon at each write. The name
+// must be the same from one run to the next, and a snapshot's has the time in it.
+func crashPointName(path string) string {
 	switch filepath.Ext(path) {
 	case ".age":
 		return "snapshot-keys"
@@ -80,19 +90,17 @@ func SyncTree(root string) error {
 		if err != nil {
 			return err
 		}
-		return syncDir(path)
+		return syncPath(path)
 	})
 }
 
-func syncDir(path string) error {
-	dir, err := os.Open(path)
+// syncPath makes a file's contents, or a folder's list of names, durable.
+func syncPath(path string) error {
+	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	return errors.Join(dir.Sync(), dir.Close())
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return !errors.Is(err, fs.ErrNotExist)
+	syncErr := file.Sync()
+	closeErr := file.Close()
+	return errors.Join(syncErr, closeErr)
 }
