@@ -11,13 +11,18 @@ import (
 	"github.com/rs/zerolog"
 )
 
-// isJournal reports whether systemd has connected this very file to the journal.
+// isJournal reports whether systemd has connected this very file to the journal. A child
+// process inherits the variable even if its output is redirected, so the file is compared.
 func isJournal(out *os.File) bool {
-	var st syscall.Stat_t
-	return syscall.Fstat(int(out.Fd()), &st) == nil && os.Getenv("JOURNAL_STREAM") == fmt.Sprintf("%d:%d", st.Dev, st.Ino)
+	var stat syscall.Stat_t
+	if err := syscall.Fstat(int(out.Fd()), &stat); err != nil {
+		return false
+	}
+	return os.Getenv("JOURNAL_STREAM") == fmt.Sprintf("%d:%d", stat.Dev, stat.Ino)
 }
 
-// priority is the prefix from which journald takes a line's level. It strips it.
+// priority returns the prefix from which journald takes a line's level, as sd-daemon(3)
+// describes it. journald removes the prefix from the line.
 func priority(level zerolog.Level) string {
 	switch level {
 	case zerolog.TraceLevel, zerolog.DebugLevel:
@@ -30,15 +35,19 @@ func priority(level zerolog.Level) string {
 	return "<6>"
 }
 
-// journal prefixes each line with its priority.
-type journal struct {
-	out    io.Writer
+// journalWriter begins each line with its priority.
+type journalWriter struct {
+	out io.Writer
+	// render wraps a writer so that it gets the line as JSON or as console text.
 	render func(io.Writer) io.Writer
 }
 
-func (j journal) Write(line []byte) (int, error) { return j.WriteLevel(zerolog.InfoLevel, line) }
+func (j journalWriter) Write(line []byte) (int, error) {
+	return j.WriteLevel(zerolog.InfoLevel, line)
+}
 
-func (j journal) WriteLevel(level zerolog.Level, line []byte) (int, error) {
+// WriteLevel is what zerolog calls in the place of Write, since the method exists.
+func (j journalWriter) WriteLevel(level zerolog.Level, line []byte) (int, error) {
 	buf := bytes.NewBufferString(priority(level))
 	if _, err := j.render(buf).Write(line); err != nil {
 		return 0, err

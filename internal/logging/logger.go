@@ -1,7 +1,3 @@
-// Package logging builds the daemon's one logger, and writes its audit lines.
-//
-// Logging never holds up or ends the process. Lines that nobody reads, or that
-// cannot be written, are dropped and counted, and the log says so once it works.
 package logging
 
 import (
@@ -35,81 +31,78 @@ type Log struct {
 
 // New returns a log that writes to out. The caller flushes it before it exits.
 func New(out *os.File, level zerolog.Level, format Format) *Log {
-	newLogger := loggerFor(out, format)
-	notice := func(count int64) []byte {
-		var line bytes.Buffer
-		logger := newLogger(&line)
-		logger.Warn().Int64("dropped", count).Msg("log lines were dropped here, because the log was not read or could not be written")
-		return line.Bytes()
-	}
-	q := newQueue(out, notice)
-	return &Log{Logger: newLogger(q).Level(level), queue: q}
+	style := styleFor(out, format)
+	lines := newQueue(out, style.droppedNotice)
+	return &Log{Logger: style.logger(lines).Level(level), queue: lines}
 }
 
 // Flush waits for the lines that are not written yet, but no longer than ExitWait.
 func (l *Log) Flush() { l.queue.flush(ExitWait) }
 
-// CaptureStandard takes in what libraries print with Go's own log package, which
-// would wait for standard error without a bound.
+// CaptureStandard sends what libraries print with Go's own log package through this log.
+// That package would block for as long as nobody reads standard error.
 func (l *Log) CaptureStandard() {
 	stdlog.SetFlags(0)
-	stdlog.SetOutput(warnings{l.Logger})
+	stdlog.SetOutput(warningWriter{l.Logger})
 }
 
-// warnings logs each write as a warning.
-type warnings struct{ log zerolog.Logger }
+// warningWriter logs each write as a warning.
+type warningWriter struct{ log zerolog.Logger }
 
-func (w warnings) Write(text []byte) (int, error) {
+func (w warningWriter) Write(text []byte) (int, error) {
 	w.log.Warn().Msg(string(bytes.TrimSpace(text)))
 	return len(text), nil
 }
 
-// loggerFor returns a maker of loggers whose lines have the form that suits out.
-// Each line reaches the given writer in one call.
-func loggerFor(out *os.File, format Format) func(io.Writer) zerolog.Logger {
+// lineStyle is the form of log lines that suits one destination.
+type lineStyle struct {
+	// console means text for people, and not JSON.
+	console bool
+	// terminal allows color.
+	terminal bool
+	// journal means that each line begins with its priority.
+	journal bool
+}
+
+func styleFor(out *os.File, format Format) lineStyle {
 	terminal := term.IsTerminal(int(out.Fd()))
-	toJournal := isJournal(out)
-	render := func(w io.Writer) io.Writer { return w }
-	if format == Console || format == Auto && terminal {
-		render = func(w io.Writer) io.Writer {
-			return zerolog.ConsoleWriter{Out: w, NoColor: !terminal || os.Getenv("NO_COLOR") != "", TimeFormat: time.TimeOnly}
-		}
-	}
-	stamp := zerolog.HookFunc(func(e *zerolog.Event, _ zerolog.Level, _ string) {
-		e.Str(zerolog.TimestampFieldName, time.Now().Format(timeLayout))
-	})
-	return func(w io.Writer) zerolog.Logger {
-		if toJournal {
-			return zerolog.New(journal{out: w, render: render}).Hook(stamp)
-		}
-		return zerolog.New(render(w)).Hook(stamp)
+	return lineStyle{
+		console:  format == Console || (format == Auto && terminal),
+		terminal: terminal,
+		journal:  isJournal(out),
 	}
 }
 
-// Outcome is how an audited action ended.
-type Outcome string
-
-// The outcomes. Pending is for a recovery that is recorded, and not yet in place.
-const (
-	Done    Outcome = "done"
-	Refused Outcome = "refused"
-	Failed  Outcome = "failed"
-	Unknown Outcome = "unknown"
-	Pending Outcome = "pending"
-)
-
-// OutcomeOf is for a call to etcd, which may take effect although it failed.
-func OutcomeOf(err error) Outcome {
-	if err != nil {
-		return Unknown
+// logger returns a logger that hands each line to out in one call of Write.
+func (s lineStyle) logger(out io.Writer) zerolog.Logger {
+	stamp := zerolog.HookFunc(addTime)
+	if s.journal {
+		return zerolog.New(journalWriter{out: out, render: s.renderTo}).Hook(stamp)
 	}
-	return Done
+	return zerolog.New(s.renderTo(out)).Hook(stamp)
 }
 
-// Audit starts a line that records a membership, certificate or recovery
-// action. It is written at any log level.
-func Audit(log zerolog.Logger, action, actor, target string, outcome Outcome) *zerolog.Event {
-	always := log.Level(zerolog.InfoLevel)
-	//nolint:zerologlint // The caller sends it.
-	return always.Info().Bool("audit", true).Str("action", action).Str("actor", actor).Str("target", target).Str("outcome", string(outcome))
+// renderTo returns a writer that takes zerolog's JSON, and passes it to out in this style.
+func (s lineStyle) renderTo(out io.Writer) io.Writer {
+	if !s.console {
+		return out
+	}
+	color := s.terminal && os.Getenv("NO_COLOR") == ""
+	return zerolog.ConsoleWriter{Out: out, NoColor: !color, TimeFormat: time.TimeOnly}
+}
+
+// droppedNotice returns the line that stands in the place of dropped ones.
+func (s lineStyle) droppedNotice(count int64) []byte {
+	var line bytes.Buffer
+	logger := s.logger(&line)
+	logger.Warn().
+		Int64("dropped", count).
+		Msg("log lines were dropped here, because the log was not read or could not be written")
+	return line.Bytes()
+}
+
+// addTime dates a line to the millisecond. zerolog's own timestamp can be given that form
+// only through a global variable.
+func addTime(event *zerolog.Event, _ zerolog.Level, _ string) {
+	event.Str(zerolog.TimestampFieldName, time.Now().Format(timeLayout))
 }

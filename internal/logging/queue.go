@@ -18,7 +18,7 @@ const (
 	ExitWait = 2 * time.Second
 )
 
-// dropped belongs to the process, as its standard error does.
+// dropped counts the lines that were lost. It is global because standard error is.
 var dropped atomic.Int64
 
 // Dropped returns how many log lines this process could not write.
@@ -27,30 +27,34 @@ func Dropped() int64 { return dropped.Load() }
 // queue is a writer that neither blocks nor fails. One goroutine writes the lines
 // out, and only that goroutine hangs when nobody reads them.
 //
-// zerolog's diode does not do here: it reports its own trouble on standard error,
+// zerolog's diode does not do here: it reports its own failures on standard error,
 // which is the very file that is stuck.
 type queue struct {
 	out io.Writer
-	// notice renders the line that says how many were dropped.
+	// notice returns the line that says how many were dropped.
 	notice  func(count int64) []byte
 	entries chan entry
-	// behind means that a caller has waited in vain. Nobody waits again until the
-	// queue is empty.
+	// behind means that a caller has waited for writeWait without seeing its line written.
+	// No caller waits again until the queue is empty, so a stuck log slows nothing down.
 	behind atomic.Bool
 	// overflow counts the lines that found no room since the last one that did.
 	overflow atomic.Int64
 
-	// untold counts the dropped lines that the log does not mention yet, and torn
-	// means that it ends in the middle of a line. Both belong to drain.
-	untold int64
-	torn   bool
+	// Only the goroutine in drain uses the fields below.
+
+	// unreported counts the dropped lines that the log does not mention yet.
+	unreported int64
+	// endsMidLine means that the last write was cut short.
+	endsMidLine bool
 }
 
 // entry is one line. One without text only marks a place in the queue.
 type entry struct {
-	text          []byte
+	text []byte
+	// droppedBefore counts the lines that found no room just before this one.
 	droppedBefore int64
-	done          chan struct{}
+	// done is closed when the line has been written or dropped.
+	done chan struct{}
 }
 
 // newQueue starts a queue that lasts as long as the process.
@@ -60,33 +64,35 @@ func newQueue(out io.Writer, notice func(count int64) []byte) *queue {
 	return q
 }
 
-// Write takes one whole line.
+// Write takes one whole line, and drops it if the queue is full.
 func (q *queue) Write(line []byte) (int, error) {
-	e := entry{text: bytes.Clone(line), droppedBefore: q.overflow.Swap(0), done: make(chan struct{})}
+	droppedBefore := q.overflow.Swap(0)
+	queued := entry{text: bytes.Clone(line), droppedBefore: droppedBefore, done: make(chan struct{})}
 	select {
-	case q.entries <- e:
-		q.await(e)
+	case q.entries <- queued:
+		q.awaitWritten(queued)
 	default:
 		dropped.Add(1)
-		q.overflow.Add(e.droppedBefore + 1)
+		q.overflow.Add(droppedBefore + 1)
 	}
 	return len(line), nil
 }
 
-func (q *queue) await(e entry) {
+// awaitWritten waits for writeWait at most.
+func (q *queue) awaitWritten(queued entry) {
 	if q.behind.Load() {
 		return
 	}
 	select {
-	case <-e.done:
+	case <-queued.done:
 	case <-time.After(writeWait):
 		q.behind.Store(true)
 	}
 }
 
 // flush waits until all lines so far are written, or the time is up.
-func (q *queue) flush(patience time.Duration) {
-	timeUp := time.After(patience)
+func (q *queue) flush(limit time.Duration) {
+	timeUp := time.After(limit)
 	mark := entry{done: make(chan struct{})}
 	select {
 	case q.entries <- mark:
@@ -99,47 +105,51 @@ func (q *queue) flush(patience time.Duration) {
 	}
 }
 
+// drain writes the lines out, for as long as the process runs.
 func (q *queue) drain() {
-	for e := range q.entries {
-		q.tell(e.droppedBefore)
-		if len(e.text) > 0 {
-			q.writeOrDrop(e.text)
+	for next := range q.entries {
+		q.reportDropped(next.droppedBefore)
+		if len(next.text) > 0 {
+			q.writeOrDrop(next.text)
 		}
 		if len(q.entries) == 0 {
-			// The next line may be hours away, so the gap is mentioned now.
-			q.tell(q.overflow.Swap(0))
+			// The next line may be hours away, so the latest gap is reported at once.
+			droppedSince := q.overflow.Swap(0)
+			q.reportDropped(droppedSince)
 			q.behind.Store(false)
 		}
-		close(e.done)
+		close(next.done)
 	}
 }
 
-// tell mentions a gap in the log, together with any that could not be mentioned.
-func (q *queue) tell(count int64) {
-	q.untold += count
-	if q.untold == 0 {
+// reportDropped writes a notice of dropped lines. If that fails too, the next notice counts
+// them as well.
+func (q *queue) reportDropped(count int64) {
+	q.unreported += count
+	if q.unreported == 0 {
 		return
 	}
-	if err := q.write(q.notice(q.untold)); err == nil {
-		q.untold = 0
+	if err := q.write(q.notice(q.unreported)); err == nil {
+		q.unreported = 0
 	}
 }
 
 func (q *queue) writeOrDrop(line []byte) {
 	if err := q.write(line); err != nil {
 		dropped.Add(1)
-		q.untold++
+		q.unreported++
 	}
 }
 
-// write ends a line that a full disk has cut short, so that the next can be parsed.
+// write writes one line. If a full disk has cut the last one short, it ends that first, so
+// that this one can be parsed.
 func (q *queue) write(line []byte) error {
-	if q.torn {
+	if q.endsMidLine {
 		line = append([]byte("\n"), line...)
 	}
 	n, err := q.out.Write(line)
 	if n > 0 {
-		q.torn = line[n-1] != '\n'
+		q.endsMidLine = line[n-1] != '\n'
 	}
 	return err
 }
