@@ -29,11 +29,9 @@ func (redacted) MarshalText() ([]byte, error) { return []byte(mask), nil }
 //
 // Inside a struct, fmt prints a pointer as an address. But when the verb does not suit a
 // pointer, as %s does not, it follows the pointer once. The value is therefore behind two.
-type hidden[T any] struct {
-	// This field makes == fail to compile. It would compare the addresses.
-	_     [0]func()
-	value **T
-}
+//
+// == compares the addresses, so it only tells whether a hidden is the zero value or a copy.
+type hidden[T any] struct{ value **T }
 
 func hide[T any](value T) hidden[T] {
 	pointer := &value

@@ -16,7 +16,8 @@ const ShortSecret = 16
 // Token is the cluster's shared secret. A full token also has a pin, which is the hash of
 // the serving CA, and is written as K10<pin>::server:<secret>.
 //
-// The zero value is no token. Printing a token shows only a mask.
+// The zero value is no token. Printing a token shows only a mask. Compare two tokens with
+// Accepts: == is false for tokens that were parsed separately, even from the same text.
 type Token struct {
 	redacted
 	secret hidden[string]
