@@ -42,8 +42,8 @@ func (r *Runner) carry(ctx context.Context, a *attempt, actor string, report sna
 		return fresh.Unneeded(), nil
 	}
 
-	// The loss is that of the plan which the operator saw. A member that has taken more
-	// writes since then keeps its data, and reports Superseded.
+	// The loss is that of the plan which the operator saw. A member with writes beyond
+	// that keeps its data, and reports Superseded.
 	replacement := cluster.Replacement{
 		Of:       a.plan.Replaces,
 		Accepted: a.plan.Accepted,

@@ -5,7 +5,7 @@
 // It guarantees that:
 //
 //   - A refusal changes nothing, and a crash leaves either the old cluster or the new.
-//   - The old data is never changed or deleted. It moves to set-aside/.
+//   - The old data is never deleted. It moves to set-aside/.
 //   - The loss that the operator accepted does not grow while the question waits.
 //   - No recovery goes ahead beside members that are known to be alive and cannot be
 //     told of it, since clients would then write to two clusters.
@@ -32,10 +32,11 @@
 //  7. commit hands the folder to the join loop ([JoinLoop]), which alone may stop etcd,
 //     write state.json and move etcd/.
 //
-// The join loop stops etcd and writes state.json once, with the new cluster's ID and the
-// name of the staging folder. That write is the point of no return. Before it, any
-// failure discards the folder and the node is a member of the old cluster. After it, the
-// node is the new cluster's member, and a restart does whatever is left of these steps:
+// The join loop (commitRecovery in joinflow/decide_restoring.go) stops etcd and writes
+// state.json once, with the new cluster's ID and the name of the staging folder. That
+// write is the point of no return. Before it, any failure discards the folder and the node
+// is a member of the old cluster. After it, the node is the new cluster's member, and a
+// restart does whatever is left of these steps:
 //
 //  8. The old etcd/ moves to set-aside/, and so do the old CAs if they change.
 //  9. [Staging.Install] moves the new files in, and etcd starts on them.
