@@ -37,7 +37,7 @@
 //
 // # Guarantees
 //
-//   - No value of this package shows a secret or a private key when it is printed, logged
+//   - No exported type shows a secret or a private key when it is printed, logged
 //     or encoded as JSON. Only [Token.Reveal], [Token.Secret], [Authority.Trust], a call
 //     of a [ProofKey] and the TLS configurations give them out.
 //   - The CAs are on disk before anything is signed with them.

@@ -88,7 +88,7 @@ func OpenKeyring(cfg KeyringConfig) (*Keyring, error) {
 	}
 	if err != nil {
 		keyring.useTokenOnly()
-		return keyring, nil
+		return keyring, nil //nolint:nilerr // The node goes on without an authority, and fetches it.
 	}
 	_, err = keyring.useAuthority(authority)
 	return keyring, err
