@@ -2,127 +2,199 @@ package leader
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
-// admit adds a learner, after clearing away the entries that it replaces.
+// admit adds a joiner as a learner. First it evicts, one in each round, the entries that the joiner replaces.
 func admit(req wire.Request, o Observation) Decision {
-	from := req.From
-	entry, listed := o.View.Members.Find(from.MemberID)
-	// An entry gets its client URL when its etcd first runs.
-	if listed && entry.Learner && entry.ClientURL == "" && entry.PeerURL == from.PeerURL {
+	joiner := req.From
+	entry, listed := o.View.Members.Find(joiner.MemberID)
+	if listed && awaitsFirstStart(entry, joiner) {
 		return answer(wire.OutcomeListed, entry, o)
 	}
 	if !listed && o.View.Spent {
-		return gone(from.Member(), o)
+		return answerNotListed(joiner.Member(), o)
 	}
-	// The node was removed while it was between two member IDs.
-	if !listed && req.Actor == "" && !o.View.Members.Has(req.Former) && o.departure(req.Former) == cluster.DepartureRemoved {
-		return answer(wire.OutcomeRemoved, from.Member(), o)
+	if !listed && removedBetweenIDs(req, o) {
+		return answer(wire.OutcomeRemoved, joiner.Member(), o)
 	}
-	if p := versionSkew(from, o.Self); p != nil {
-		return refuse(p)
+	if refusal := checkVersions(joiner, o.Self); refusal != nil {
+		return refuse(refusal)
 	}
-	if o.Survey == nil {
-		return survey()
+
+	if o.Probes == nil {
+		return probe()
 	}
-	replaced, p := conflicts(req, o)
-	if p == nil {
-		p = checkNetwork(from, o)
+	replaced, refusal := conflicts(req, o)
+	if refusal != nil {
+		return refuse(refusal)
 	}
-	if p != nil {
-		return refuse(p)
+	if refusal := checkNetwork(joiner, o); refusal != nil {
+		return refuse(refusal)
 	}
+
 	if len(replaced) > 0 {
 		return evict(replaced[0], "its node has come back without its data", o)
 	}
-	if learners := o.View.Members.Where(func(m cluster.Member) bool { return m.Learner }); len(learners) >= cluster.MaxLearners {
-		if i := slices.IndexFunc(learners, func(m cluster.Member) bool { return !o.answers(m) }); i >= 0 {
-			return evict(learners[i], "it is silent, and another node needs its place", o)
-		}
-		return refuse(problem.New(problem.CatchingUp, "%d learners are catching up, which is the most at a time", len(learners)))
+	learners := o.View.Members.Where(func(member cluster.Member) bool { return member.Learner })
+	if len(learners) >= cluster.MaxLearners {
+		return makePlaceForLearner(learners, o)
 	}
-	return change(cluster.ChangeAdd, from.Member(), "it asked to join")
+	return stepFor(StepAdd, joiner.Member(), "it asked to join")
 }
 
-// conflicts returns the entries that the newcomer replaces, or why it may not.
+// awaitsFirstStart reports whether an entry was added for this joiner, and has not been used yet. An entry gets its
+// client URL when its etcd first runs. From then on, its ID must never run on an empty log again.
+func awaitsFirstStart(entry cluster.Member, joiner wire.NodeStatus) bool {
+	return entry.Learner && entry.ClientURL == "" && entry.PeerURL == joiner.PeerURL
+}
+
+// removedBetweenIDs reports whether an operator removed the node after it had given up its former member ID. It then
+// stays out, unless an operator has told it to rejoin.
+func removedBetweenIDs(req wire.Request, o Observation) bool {
+	return req.Actor == "" && !o.View.Members.Has(req.Former) && o.removedForGood(req.Former)
+}
+
+func makePlaceForLearner(learners cluster.Members, o Observation) Decision {
+	for _, learner := range learners {
+		if !o.showsLife(learner) {
+			return evict(learner, "it is silent, and another node needs its place", o)
+		}
+	}
+	return refuse(problem.New(problem.CatchingUp,
+		"%d learners are catching up, which is the most at a time", len(learners)))
+}
+
+// conflicts returns the entries that the joiner replaces, or why it may not join.
 func conflicts(req wire.Request, o Observation) (replaced cluster.Members, refusal *problem.Problem) {
-	from := req.From
-	for _, m := range o.View.Members {
-		s, replied := o.reply(m)
-		replied = replied && s.Node.Instance != from.Instance
-		own := m.ID == from.MemberID || m.ID == req.Former || m.NodeID == from.NodeID
-		sameAddress := m.PeerURL == from.PeerURL || m.SupervisorURL == from.SupervisorURL
-		// Raft's word is up to a second old, and a node that is wiped in place is quicker.
-		inPlace := m.PeerURL == from.PeerURL && (own || m.Name == from.Name)
-		// A joiner that is now elsewhere has no data, and no way to move its entry.
-		vacated := s.Node.Phase == cluster.PhaseJoining && s.Node.PeerURL != from.PeerURL && s.Node.SupervisorURL != from.SupervisorURL
-		switch {
-		case own && replied:
-			return nil, wire.CloneProblem(s.Node)
-		case sameAddress && replied && !vacated:
-			return nil, addressConflict(from, m)
-		case (own || sameAddress) && !inPlace && slices.Contains(o.View.Active, m.ID):
-			return nil, stillOnRaft(m)
-		case own || sameAddress:
-			replaced = append(replaced, m)
-		case m.Name == from.Name && !o.forfeitsName(m):
-			return nil, nameConflict(m, o)
+	for _, entry := range o.View.Members {
+		replaces, refusal := conflictWith(entry, req, o)
+		if refusal != nil {
+			return nil, refusal
+		}
+		if replaces {
+			replaced = append(replaced, entry)
 		}
 	}
 	return replaced, nil
 }
 
-// checkNetwork makes sure that the newcomer is really at the addresses that it
-// gave, and that raft will flow both ways between it and each live voter.
-func checkNetwork(from wire.NodeStatus, o Observation) *problem.Problem {
-	s := o.Survey.Newcomer
-	elsewhere := &wire.Fault{Kind: wire.NoAnswer, Message: "another node answers there"}
-	switch {
-	case s.Fault != nil:
-		return unreachable(o.Self.Name, from.Name, from.SupervisorURL, s.Fault)
-	case s.Node.Instance != from.Instance:
-		return unreachable(o.Self.Name, from.Name, from.SupervisorURL, elsewhere)
-	case s.Node.MemberID != from.MemberID || s.Node.Phase != cluster.PhaseJoining:
-		return problem.New(problem.BadRequest, "%s has moved on since it sent this request", from.Name)
-	}
-	if p := problem.OfClockSkew(from.Name, "the leader "+o.Self.Name, s.Skew); p != nil {
-		return p
-	}
-	for _, m := range o.View.Members.Voters().Where(o.confirmed) {
-		switch in := o.Survey.Members[m.ID].Dialled[from.PeerURL]; {
-		case in.Fault() != nil:
-			return unreachable(m.Name, from.Name, from.PeerURL, in.Fault())
-		case in.Instance != from.Instance:
-			return unreachable(m.Name, from.Name, from.PeerURL, elsewhere)
+// conflictWith compares the joiner with one entry. The joiner replaces an entry that has its identity or its
+// address, but only if no other process still uses that entry.
+func conflictWith(entry cluster.Member, req wire.Request, o Observation) (replaces bool, refusal *problem.Problem) {
+	joiner := req.From
+	sameNode := entry.ID == joiner.MemberID || entry.ID == req.Former || entry.NodeID == joiner.NodeID
+	sameAddress := entry.PeerURL == joiner.PeerURL || entry.SupervisorURL == joiner.SupervisorURL
+	sameName := entry.Name == joiner.Name
+	if !sameNode && !sameAddress {
+		// An entry that only has the name stays until the joiner has caught up. See promote.
+		if sameName && !o.forfeitsName(entry) {
+			return false, nameConflict(entry, o)
 		}
-		if out := s.Dialled[m.PeerURL]; out.Fault() != nil {
-			return unreachable(from.Name, m.Name, m.PeerURL, out.Fault())
+		return false, nil
+	}
+
+	holder := o.probeOf(entry).Node
+	heldByAnother := o.replied(entry) && holder.Instance != joiner.Instance
+	if heldByAnother && sameNode {
+		return false, wire.CloneProblem(holder)
+	}
+	if heldByAnother && !hasVacated(holder, joiner) {
+		return false, addressConflict(joiner, entry)
+	}
+
+	// What raft knows is up to a second old, and a node that is wiped in place is back sooner than that.
+	wipedInPlace := entry.PeerURL == joiner.PeerURL && (sameNode || sameName)
+	if o.activeOnRaft(entry) && !wipedInPlace {
+		return false, stillOnRaft(entry)
+	}
+	return true, nil
+}
+
+// hasVacated reports whether an entry belongs to another joiner, which has since moved away from this joiner's
+// addresses. That one has no data to lose, and no way to move its entry.
+func hasVacated(holder, joiner wire.NodeStatus) bool {
+	elsewhere := holder.PeerURL != joiner.PeerURL && holder.SupervisorURL != joiner.SupervisorURL
+	return holder.Phase == cluster.PhaseJoining && elsewhere
+}
+
+// checkNetwork makes sure that the joiner is really at the addresses that it gave, and that raft will flow both ways
+// between it and each voter that serves.
+func checkNetwork(joiner wire.NodeStatus, o Observation) *problem.Problem {
+	if refusal := checkCallBack(joiner, o); refusal != nil {
+		return refusal
+	}
+	for _, voter := range o.View.Members.Voters().Where(o.proved) {
+		if refusal := checkPeerPorts(joiner, voter, o); refusal != nil {
+			return refusal
 		}
 	}
-	if self, _ := o.View.Members.Find(o.View.MemberID); !o.confirmed(self) {
+	// The loop skips a voter that does not serve. The leader must not be skipped, since it sends the learner its data.
+	self, _ := o.View.Members.Find(o.View.MemberID)
+	if !o.proved(self) {
 		return problem.New(problem.EtcdStarting, "the leader's etcd is not serving yet")
 	}
 	return nil
 }
 
-// versionSkew applies etcd's rule: a newcomer runs the cluster's minor version,
-// or the next.
-func versionSkew(from, leader wire.NodeStatus) *problem.Problem {
-	minor := func(version string) int {
-		var major, minor int
-		_, _ = fmt.Sscanf(version, "%d.%d", &major, &minor)
-		return 1000*major + minor
+// checkCallBack looks at the leader's call to the joiner's supervisor.
+func checkCallBack(joiner wire.NodeStatus, o Observation) *problem.Problem {
+	result := o.Probes.Joiner
+	if result.Fault != nil {
+		return unreachable(o.Self.Name, joiner.Name, joiner.SupervisorURL, result.Fault)
 	}
-	a, b := from.Versions, leader.Versions
-	if ahead := minor(a.Etcd) - minor(b.Etcd); a.Protocol == b.Protocol && (ahead == 0 || ahead == 1) {
+	if result.Node.Instance != joiner.Instance {
+		return unreachable(o.Self.Name, joiner.Name, joiner.SupervisorURL, anotherNodeAnswers())
+	}
+	// The network can deliver a request long after it was sent.
+	if result.Node.MemberID != joiner.MemberID || result.Node.Phase != cluster.PhaseJoining {
+		return problem.New(problem.BadRequest, "%s has moved on since it sent this request", joiner.Name)
+	}
+	return problem.OfClockSkew(joiner.Name, "the leader "+o.Self.Name, result.Skew)
+}
+
+// checkPeerPorts looks at the calls that the joiner and one voter have made to each other's peer port.
+func checkPeerPorts(joiner wire.NodeStatus, voter cluster.Member, o Observation) *problem.Problem {
+	toJoiner := o.probeOf(voter).Dialled[joiner.PeerURL]
+	if fault := toJoiner.Fault(); fault != nil {
+		return unreachable(voter.Name, joiner.Name, joiner.PeerURL, fault)
+	}
+	if toJoiner.Instance != joiner.Instance {
+		return unreachable(voter.Name, joiner.Name, joiner.PeerURL, anotherNodeAnswers())
+	}
+	toVoter := o.Probes.Joiner.Dialled[voter.PeerURL]
+	if fault := toVoter.Fault(); fault != nil {
+		return unreachable(joiner.Name, voter.Name, voter.PeerURL, fault)
+	}
+	return nil
+}
+
+func anotherNodeAnswers() *wire.Fault {
+	return &wire.Fault{Kind: wire.NoAnswer, Message: "another node answers there"}
+}
+
+// checkVersions applies etcd's rule that a new member runs the cluster's minor version or the next. The supervisors
+// must also speak the same protocol.
+func checkVersions(joiner, leader wire.NodeStatus) *problem.Problem {
+	theirs := joiner.Versions
+	ours := leader.Versions
+	ahead := minorVersionNumber(theirs.Etcd) - minorVersionNumber(ours.Etcd)
+	if theirs.Protocol == ours.Protocol && (ahead == 0 || ahead == 1) {
 		return nil
 	}
-	return problem.New(problem.VersionSkew, "%s runs %s (etcd %s, protocol %d), and the leader %s runs %s (etcd %s, protocol %d)",
-		from.Name, a.Supervisor, a.Etcd, a.Protocol, leader.Name, b.Supervisor, b.Etcd, b.Protocol).
-		Hintf("install the cluster's release on %s", from.Name)
+	return problem.New(problem.VersionSkew,
+		"%s runs %s (etcd %s, protocol %d), and the leader %s runs %s (etcd %s, protocol %d)",
+		joiner.Name, theirs.Supervisor, theirs.Etcd, theirs.Protocol,
+		leader.Name, ours.Supervisor, ours.Etcd, ours.Protocol).
+		Hintf("install the cluster's release on %s", joiner.Name)
+}
+
+// minorVersionNumber numbers etcd's versions so that one minor version and the next differ by one.
+func minorVersionNumber(version string) int {
+	var major, minor int
+	_, _ = fmt.Sscanf(version, "%d.%d", &major, &minor)
+	return 1000*major + minor
 }

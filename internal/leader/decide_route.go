@@ -11,69 +11,113 @@ import (
 // maxHops allows a joiner, a follower and one change of leader on the way.
 const maxHops = 3
 
-// route picks the supervisor to pass a request to, or none. leader is the one
-// that this node's etcd follows, if any.
-func route(req wire.Request, self wire.LocalNode, leader cluster.ID, near wire.PeerView) (url string) {
+// rank says how likely a node is to get a request to the leader. Higher is better.
+type rank int
+
+const (
+	rankUseless rank = iota
+	// rankMember and rankRunningMember have no quorum, but can tell a joiner why there is none.
+	rankMember
+	rankRunningMember
+	// rankHasQuorum knows the leader, and can pass the request on.
+	rankHasQuorum
+	rankSaysItLeads
+	// rankOurLeader is the member that this node's own etcd follows.
+	rankOurLeader
+)
+
+// route returns the URL of the supervisor to pass a request to, or "" if there is none. leader is the member that
+// this node's etcd follows, if any.
+func route(req wire.Request, self wire.LocalNode, leader cluster.ID, peers wire.PeerView) string {
 	if req.Hops >= maxHops {
 		return ""
 	}
-	best := 0
-	for _, s := range near.Probes {
-		c, score := s.Node, 0
-		switch {
-		case !s.Answered() || c.ClusterID != self.ClusterID || c.Instance == self.Instance || !c.Phase.IsMember() || c.AddressChanged:
-		case c.MemberID == leader:
-			score = 5
-		case c.Etcd.Quorum && c.Etcd.Leader == c.MemberID:
-			score = 4
-		case req.Hops > 0:
-		case c.Etcd.Quorum:
-			score = 3
-		case self.Phase.IsMember(): // It can tell by itself why there is no quorum.
-		case c.Etcd.State == cluster.EtcdRunning:
-			score = 2
-		default:
-			score = 1
-		}
-		if score > best {
-			url, best = s.URL, score
+	bestURL := ""
+	best := rankUseless
+	for _, result := range peers.Probes {
+		if candidate := rankOf(result, req, self, leader); candidate > best {
+			best = candidate
+			bestURL = result.URL
 		}
 	}
-	m, listed := self.Members.Find(leader)
-	if listed && best < 3 && leader != self.MemberID && !knownAbsent(m, req.From, self.ClusterID, near) {
-		return m.SupervisorURL
+	if best >= rankHasQuorum {
+		return bestURL
 	}
-	return url
+
+	// The monitor may not have reached a new leader yet, so its listed URL is worth a try.
+	entry, listed := self.Members.Find(leader)
+	if listed && leader != self.MemberID && !knownAbsent(entry, req.From, self.ClusterID, peers) {
+		return entry.SupervisorURL
+	}
+	return bestURL
 }
 
-// knownAbsent reports whether another node than a member sits at its URL. After a
-// leader is wiped, its followers name it for a second more, and the request that
-// they are passing on may come from that very address.
-func knownAbsent(m cluster.Member, sender wire.NodeStatus, clusterID cluster.ID, near wire.PeerView) bool {
-	if sender.SupervisorURL == m.SupervisorURL && !sender.SpeaksFor(clusterID, m.ID) {
+func rankOf(result wire.ProbeResult, req wire.Request, self wire.LocalNode, leader cluster.ID) rank {
+	node := result.Node
+	otherNodeOfOurs := result.Answered() && node.ClusterID == self.ClusterID && node.Instance != self.Instance
+	if !otherNodeOfOurs || !node.Phase.IsMember() || node.AddressChanged {
+		return rankUseless
+	}
+	if node.MemberID == leader {
+		return rankOurLeader
+	}
+	if node.Etcd.Quorum && node.Etcd.Leader == node.MemberID {
+		return rankSaysItLeads
+	}
+	// A request that has been passed on once goes only to a leader, or followers would pass it around.
+	if req.Hops > 0 {
+		return rankUseless
+	}
+	if node.Etcd.Quorum {
+		return rankHasQuorum
+	}
+	// A member can tell by itself why there is no quorum.
+	if self.Phase.IsMember() {
+		return rankUseless
+	}
+	if node.Etcd.State == cluster.EtcdRunning {
+		return rankRunningMember
+	}
+	return rankMember
+}
+
+// knownAbsent reports whether another node than the member is at the member's URL. After a leader is wiped, its
+// followers name it for a second more, and the request that they are passing on may come from that very address.
+func knownAbsent(member cluster.Member, sender wire.NodeStatus, clusterID cluster.ID, peers wire.PeerView) bool {
+	if sender.SupervisorURL == member.SupervisorURL && !sender.SpeaksFor(clusterID, member.ID) {
 		return true
 	}
-	s, _ := near.At(m.SupervisorURL)
-	return s.Answered() && !s.Node.SpeaksFor(clusterID, m.ID)
+	result, _ := peers.At(member.SupervisorURL)
+	return result.Answered() && !result.Node.SpeaksFor(clusterID, member.ID)
 }
 
 // nobodyAnswers says why a joiner has no member to ask.
-func nobodyAnswers(self wire.LocalNode, near wire.PeerView) *problem.Problem {
-	var faults, causes []string
-	for _, s := range near.Probes {
-		switch {
-		case s.Fault == nil && s.Node.Instance == self.Instance:
-		case s.Fault == nil:
-			faults = append(faults, s.URL+": in phase "+string(s.Node.Phase))
-		case s.Fault.Kind == wire.ClocksDiffer:
-			return problem.New(problem.ClockSkew, "%s: %s", s.URL, s.Fault.Message).Because(s.Fault.Cause).Hintf("%s", s.Fault.Hint)
-		case s.Fault.Kind == wire.OtherCluster:
-			return problem.New(problem.ClusterMismatch, "%s belongs to another cluster than the one that this node is joining", s.URL).Because(s.Fault.Cause).
-				Hintf("correct the server setting, or run `supervisor rejoin --force` to join that cluster instead")
-		default:
-			faults, causes = append(faults, s.URL+": "+s.Fault.Message), append(causes, s.Fault.Cause)
+func nobodyAnswers(self wire.LocalNode, peers wire.PeerView) *problem.Problem {
+	var findings, causes []string
+	for _, result := range peers.Probes {
+		fault := result.Fault
+		if fault == nil {
+			if result.Node.Instance != self.Instance {
+				findings = append(findings, result.URL+": in phase "+string(result.Node.Phase))
+			}
+			continue
 		}
+		if fault.Kind == wire.ClocksDiffer {
+			return problem.New(problem.ClockSkew, "%s: %s", result.URL, fault.Message).
+				Because(fault.Cause).
+				Hintf("%s", fault.Hint)
+		}
+		if fault.Kind == wire.OtherCluster {
+			return problem.New(problem.ClusterMismatch,
+				"%s belongs to another cluster than the one that this node is joining", result.URL).
+				Because(fault.Cause).
+				Hintf("correct the server setting, or run `supervisor rejoin --force` to join that cluster instead")
+		}
+		findings = append(findings, result.URL+": "+fault.Message)
+		causes = append(causes, fault.Cause)
 	}
-	return problem.New(problem.ServerUnreachable, "no member of the cluster answers; %s", strings.Join(faults, "; ")).Because(strings.Join(causes, "; ")).
-		Hintf("start the members, or check the server setting and the firewall; this node keeps trying. %s", problem.RestoreAdvice)
+	return problem.New(problem.ServerUnreachable, "no member of the cluster answers; %s", strings.Join(findings, "; ")).
+		Because(strings.Join(causes, "; ")).
+		Hintf("start the members, or check the server setting and the firewall; this node keeps trying. %s",
+			problem.RestoreAdvice)
 }

@@ -14,15 +14,15 @@ func TestARequestIsNotPassedToAWipedLeader(t *testing.T) {
 	wiped := wire.NodeStatus{Instance: "wiped", Phase: cluster.PhaseJoining, ClusterID: 7, MemberID: 3, Endpoints: at}
 	seen := wire.PeerView{Probes: []wire.ProbeResult{{URL: at.SupervisorURL, PingReply: wire.PingReply{Node: wiped}}}}
 	for name, c := range map[string]struct {
-		from wire.NodeStatus
-		near wire.PeerView
-		want string
+		from  wire.NodeStatus
+		peers wire.PeerView
+		want  string
 	}{
 		"nothing is known":   {want: at.SupervisorURL},
 		"it is who asks":     {from: wiped},
-		"it has been called": {near: seen},
+		"it has been called": {peers: seen},
 	} {
-		if got := route(wire.Request{From: c.from, Hops: 1}, follower, 1, c.near); got != c.want {
+		if got := route(wire.Request{From: c.from, Hops: 1}, follower, 1, c.peers); got != c.want {
 			t.Errorf("%s: it goes to %q", name, got)
 		}
 	}

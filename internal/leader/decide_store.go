@@ -4,143 +4,176 @@ import (
 	"slices"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 const (
-	// roomAt is the Fullness below which NOSPACE is cleared. Any nearer, and the
-	// next few writes would raise it again.
+	// roomAt is the Fullness below which NOSPACE is cleared. Any nearer to the quota, and the next few writes would
+	// raise the alarm again.
 	roomAt = 0.9
-	// worthwhile is the least gain for which a member's clients are made to wait,
-	// unless a tenth of the quota is less.
-	worthwhile = 100e6
+	// worthwhileGain is the least number of bytes for which a member's clients are made to wait, unless a tenth of
+	// the quota is less.
+	worthwhileGain = 100e6
 )
 
-// StoreObservation is everything that the leader's next chore may rest on.
-type StoreObservation struct {
-	Etcd cluster.EtcdStatus
-	// Gauges has the members that serve.
-	Gauges map[cluster.ID]cluster.EtcdGauges
-	// Expired is the newest revision that compaction-retention lets go, or zero.
-	Expired int64
-}
-
-// Chore is a kind of step.
-type Chore string
-
-// The chores.
-const (
-	Rest       Chore = ""
-	Compact    Chore = "compact"
-	Defragment Chore = "defragment"
-	RaiseAlarm Chore = "raise-alarm"
-	ClearAlarm Chore = "clear-alarm"
-)
-
-// StoreDecision is one chore, with the member or alarm that it is about.
-type StoreDecision struct {
-	Chore  Chore
-	Member cluster.Member
-	Alarm  cluster.Alarm
-	Why    string
-}
-
-// DecideStore returns the leader's next chore.
-func DecideStore(o StoreObservation) StoreDecision {
-	for _, a := range o.Etcd.Alarms {
-		// etcd keeps it, and with CORRUPT refuses every request for ever.
-		if a.Member != 0 && !o.Etcd.Members.Has(a.Member) {
-			return StoreDecision{Chore: ClearAlarm, Alarm: a, Why: "its member has been removed"}
+// clearAlarmOfRemovedMember is needed because etcd keeps such an alarm. With CORRUPT it would refuse every request
+// for ever.
+func clearAlarmOfRemovedMember(o Observation) Decision {
+	for _, alarm := range o.View.Alarms {
+		if alarm.Member != 0 && !o.View.Members.Has(alarm.Member) {
+			return clearAlarm(alarm, "its member has been removed")
 		}
 	}
-	switch {
-	case o.Etcd.Alarmed(cluster.AlarmCorrupt):
-		return blame(o)
-	case o.Etcd.Alarmed(cluster.AlarmNoSpace):
-		return makeRoom(o)
-	case o.unhealthy() != nil:
-		return StoreDecision{}
+	return rest()
+}
+
+// assignCorruption moves the CORRUPT alarm onto the members whose hash differs from the majority's, so that it ends
+// with their removal and with no other. It raises the right alarms before it clears a wrong one, so that etcd never
+// serves damaged data in between.
+func assignCorruption(o Observation) Decision {
+	if !o.View.Alarmed(cluster.AlarmCorrupt) {
+		return rest()
 	}
-	return o.defragment("it is fragmented", func(g cluster.EtcdGauges) bool {
-		gain, least := g.DBSize-g.DBInUse, int64(worthwhile)
-		if g.Quota > 0 {
-			least = min(least, g.Quota/10)
+	comparison := cluster.Compare(o.View.Members, o.Gauges)
+	wanted := wantedCorruptionAlarms(comparison)
+	for _, alarm := range wanted {
+		if !slices.Contains(o.View.Alarms, alarm) {
+			return Decision{Step: StepRaiseAlarm, Alarm: alarm, Why: "the members' hashes say so"}
 		}
-		return gain >= least && (gain >= g.DBSize/2 || g.Fullness() >= cluster.LowQuota)
+	}
+
+	for _, alarm := range o.View.Alarms {
+		if alarm.Kind != cluster.AlarmCorrupt || slices.Contains(wanted, alarm) {
+			continue
+		}
+		namesNobody := alarm.Member == 0
+		// A member whose hash is unknown has not been shown to be sound.
+		hashKnown := o.Gauges[alarm.Member].Digest != cluster.Digest{}
+		if len(wanted) > 0 && (namesNobody || hashKnown) {
+			return clearAlarm(alarm, "another alarm names the odd member better")
+		}
+		if namesNobody && comparison.Alike {
+			return clearAlarm(alarm, "all voters have the same hash")
+		}
+	}
+	return rest()
+}
+
+func wantedCorruptionAlarms(comparison cluster.Comparison) []cluster.Alarm {
+	var wanted []cluster.Alarm
+	for _, member := range comparison.Odd {
+		wanted = append(wanted, cluster.Alarm{Kind: cluster.AlarmCorrupt, Member: member.ID})
+	}
+	if comparison.Split {
+		wanted = append(wanted, cluster.Alarm{Kind: cluster.AlarmCorrupt})
+	}
+	return wanted
+}
+
+// makeRoom ends a NOSPACE alarm. It compacts as far as the retention allows, defragments the members that are full,
+// and clears the alarm once none is. It leaves a database alone that may be corrupt.
+func makeRoom(o Observation) Decision {
+	noSpace := slices.IndexFunc(o.View.Alarms, func(alarm cluster.Alarm) bool {
+		return alarm.Kind == cluster.AlarmNoSpace
 	})
+	if noSpace < 0 || o.View.Alarmed(cluster.AlarmCorrupt) {
+		return rest()
+	}
+	anyFull := slices.ContainsFunc(o.View.Members, func(member cluster.Member) bool { return full(o.Gauges[member.ID]) })
+	if !anyFull {
+		return clearAlarm(o.View.Alarms[noSpace], "there is room again")
+	}
+	if o.Expired > o.View.Compacted {
+		return Decision{Step: StepCompact, Revision: o.Expired, Why: "the database is full"}
+	}
+	return defragmentNext(full, "the database is full", o)
 }
 
-// blame moves the CORRUPT alarm onto the members that are really odd, so that it
-// ends with their removal and no other.
-func blame(o StoreObservation) StoreDecision {
-	c := cluster.Compare(o.Etcd.Members, o.Gauges)
-	var due []cluster.Alarm
-	for _, m := range c.Odd {
-		due = append(due, cluster.Alarm{Kind: cluster.AlarmCorrupt, Member: m.ID})
+func full(gauges cluster.EtcdGauges) bool { return gauges.Fullness() >= roomAt }
+
+// defragmentIfWorthwhile is the routine defragmentation of a cluster that has no alarm.
+func defragmentIfWorthwhile(o Observation) Decision {
+	if o.View.Alarmed(cluster.AlarmCorrupt) || o.View.Alarmed(cluster.AlarmNoSpace) {
+		return rest()
 	}
-	if c.Split {
-		due = append(due, cluster.Alarm{Kind: cluster.AlarmCorrupt})
-	}
-	for _, a := range due {
-		if !slices.Contains(o.Etcd.Alarms, a) {
-			return StoreDecision{Chore: RaiseAlarm, Alarm: a, Why: "the members' hashes say so"}
+	// MayDisrupt would object. Stopping here saves a probe in every second for as long as a voter is down.
+	for _, voter := range o.View.Members.Voters() {
+		if !o.hasGauges(voter) {
+			return rest()
 		}
 	}
-	for _, a := range o.Etcd.Alarms {
-		compared := a.Member == 0 || o.Gauges[a.Member].Digest != cluster.Digest{}
-		switch {
-		case a.Kind != cluster.AlarmCorrupt || slices.Contains(due, a):
-		case len(due) > 0 && compared:
-			return StoreDecision{Chore: ClearAlarm, Alarm: a, Why: "another alarm names the odd member better"}
-		case a.Member == 0 && c.Alike:
-			return StoreDecision{Chore: ClearAlarm, Alarm: a, Why: "all voters have the same hash"}
+	return defragmentNext(worthDefragmenting, "it is fragmented", o)
+}
+
+func worthDefragmenting(gauges cluster.EtcdGauges) bool {
+	gain := gauges.DBSize - gauges.DBInUse
+	leastGain := int64(worthwhileGain)
+	if gauges.Quota > 0 {
+		leastGain = min(leastGain, gauges.Quota/10)
+	}
+	halvesTheFile := gain >= gauges.DBSize/2
+	nearTheQuota := gauges.Fullness() >= cluster.LowQuota
+	return gain >= leastGain && (halvesTheFile || nearTheQuota)
+}
+
+// defragmentNext picks the next member that needs it. The leader comes last, so that it hands over only once.
+func defragmentNext(needsIt func(cluster.EtcdGauges) bool, why string, o Observation) Decision {
+	candidates := o.View.Members.Where(func(member cluster.Member) bool {
+		gauges := o.Gauges[member.ID]
+		// A database that is packed would gain nothing, whatever its figures suggest.
+		return o.hasGauges(member) && !gauges.Packed && needsIt(gauges)
+	})
+	if len(candidates) == 0 {
+		return rest()
+	}
+	if o.Probes == nil {
+		return probe()
+	}
+	next := leaderLast(candidates, o.View.MemberID)[0]
+	if MayDisrupt(Defragmentation, next, o) != nil {
+		return rest()
+	}
+	return defragmentOrHandOver(next, why, o)
+}
+
+// defragmentOnCommand decides an operator's request for one member, however little it would gain.
+func defragmentOnCommand(id cluster.ID, o Observation) Decision {
+	member, listed := o.View.Members.Find(id)
+	if objection := MayDisrupt(Defragmentation, member, o); objection != nil {
+		return refuse(objection.Problem)
+	}
+	if !listed {
+		return refuse(problem.New(problem.NotFound, "member %s has been removed meanwhile", id))
+	}
+	return defragmentOrHandOver(member, "an operator asked", o)
+}
+
+// defragmentOrHandOver carries out a defragmentation that MayDisrupt has allowed. A leader that is being defragmented
+// holds up the whole cluster, so it hands over if it can, and the next leader has it defragmented.
+func defragmentOrHandOver(member cluster.Member, why string, o Observation) Decision {
+	candidates := successors(o).Where(o.hasGauges)
+	if !o.isSelf(member) || len(candidates) == 0 {
+		return stepFor(StepDefragment, member, why)
+	}
+	successor := candidates[0]
+	for _, candidate := range candidates {
+		// A member that is packed will not have to hand over again.
+		if o.Gauges[candidate.ID].Packed {
+			successor = candidate
 		}
 	}
-	return StoreDecision{}
+	return stepFor(StepHandOver, successor, "the leader is to be defragmented")
 }
 
-// makeRoom does not wait for every voter, since no write is served anyway.
-func makeRoom(o StoreObservation) StoreDecision {
-	full := func(g cluster.EtcdGauges) bool { return g.Fullness() >= roomAt }
-	if !slices.ContainsFunc(o.Etcd.Members, func(m cluster.Member) bool { return full(o.Gauges[m.ID]) }) {
-		i := slices.IndexFunc(o.Etcd.Alarms, func(a cluster.Alarm) bool { return a.Kind == cluster.AlarmNoSpace })
-		return StoreDecision{Chore: ClearAlarm, Alarm: o.Etcd.Alarms[i], Why: "there is room again"}
+// leaderLast returns the members with the leader, if it is among them, moved to the end.
+func leaderLast(members cluster.Members, leader cluster.ID) cluster.Members {
+	ordered := members.Without(leader)
+	if last, listed := members.Find(leader); listed {
+		ordered = append(ordered, last)
 	}
-	if o.Expired > o.Etcd.Compacted {
-		return StoreDecision{Chore: Compact, Why: "the database is full"}
-	}
-	return o.defragment("the database is full", full)
+	return ordered
 }
 
-// defragment picks the next member that needs it, the leader last. One that is
-// already packed would gain nothing, whatever its figures suggest.
-func (o StoreObservation) defragment(why string, needs func(cluster.EtcdGauges) bool) (d StoreDecision) {
-	for _, m := range o.Etcd.Members {
-		if g, serves := o.Gauges[m.ID]; serves && !g.Packed && needs(g) {
-			if d = (StoreDecision{Chore: Defragment, Member: m, Why: why}); m.ID != o.Etcd.MemberID {
-				break
-			}
-		}
-	}
-	return d
-}
-
-// unhealthy returns the voters that do not serve.
-func (o StoreObservation) unhealthy() cluster.Members {
-	return o.Etcd.Members.Voters().Where(func(m cluster.Member) bool { return !o.serves(m) })
-}
-
-func (o StoreObservation) serves(m cluster.Member) bool {
-	_, serves := o.Gauges[m.ID]
-	return serves
-}
-
-// heir returns the serving voter that is best to lead in this member's place, if
-// there is any: one that will not have to hand over again.
-func (o StoreObservation) heir() (heir cluster.Member, found bool) {
-	for _, m := range o.Etcd.Members.Voters().Without(o.Etcd.MemberID) {
-		if g, serves := o.Gauges[m.ID]; serves && (!found || g.Packed) {
-			heir, found = m, true
-		}
-	}
-	return heir, found
+func clearAlarm(alarm cluster.Alarm, why string) Decision {
+	return Decision{Step: StepClearAlarm, Alarm: alarm, Why: why}
 }

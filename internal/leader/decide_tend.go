@@ -6,64 +6,122 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 )
 
+// Loop is one of the Runner's two loops. They share the turn, the observation and the list of priorities. They are
+// two because a chore on the store can take minutes, and because a step that keeps failing in one must not hold up
+// the other: a CORRUPT alarm refuses the deletion of a record, for example, until a chore has cleared the alarm.
+type Loop int
+
+// The loops.
+const (
+	// MembershipLoop is Runner.Tick.
+	MembershipLoop Loop = iota
+	// StoreLoop is Runner.Run.
+	StoreLoop
+)
+
+// priorities lists all that the leader does without being asked, the most urgent first.
+var priorities = []struct {
+	loop   Loop
+	decide func(Observation) Decision
+}{
+	{MembershipLoop, evictSilentMember},
+	{MembershipLoop, repairRecord},
+	{MembershipLoop, forgetRecord},
+	{StoreLoop, clearAlarmOfRemovedMember},
+	{StoreLoop, assignCorruption},
+	{StoreLoop, makeRoom},
+	{StoreLoop, defragmentIfWorthwhile},
+}
+
+// Tend returns the most urgent step that a loop has to take without being asked.
+func Tend(loop Loop, o Observation) Decision {
+	// A member that is being defragmented gives no figures, and every chore rests on the figures.
+	if _, busy := o.firstBusy(); busy && loop == StoreLoop {
+		return rest()
+	}
+	for _, duty := range priorities {
+		if duty.loop != loop {
+			continue
+		}
+		decision := duty.decide(o)
+		if decision.Step == StepRest {
+			continue
+		}
+		if loop == StoreLoop && o.Probes == nil {
+			// The monitor's figures are too old to act on.
+			return probe()
+		}
+		return decision
+	}
+	return rest()
+}
+
+// evictSilentMember evicts a member that has been silent for too long, if it fails one more probe.
+func evictSilentMember(o Observation) Decision {
+	for _, member := range o.View.Members {
+		if !overdue(member, o) {
+			continue
+		}
+		if o.Probes == nil {
+			return probe()
+		}
+		if !o.showsLife(member) && MayDisrupt(Removal, member, o) == nil {
+			return evict(member, "it has been silent for too long", o)
+		}
+	}
+	return rest()
+}
+
+// overdue reports whether the policy wants a member evicted for its silence.
+func overdue(member cluster.Member, o Observation) bool {
+	limit := o.Policy.EvictLearnerAfter
+	if !member.Learner {
+		// Evicting a dead voter helps only if the quorum shrinks with it. So 4 voters become 3, but 3 or 5 never
+		// shrink by themselves.
+		voters := len(o.View.Members.Voters())
+		if cluster.Quorum(voters-1) == cluster.Quorum(voters) {
+			return false
+		}
+		limit = o.Policy.EvictVoterAfter
+	}
+	return limit > 0 && o.Silent[member.ID] >= limit
+}
+
+// repairRecord rewrites a listed member's record, if it is missing or differs from what the node says of itself.
+func repairRecord(o Observation) Decision {
+	for _, member := range o.View.Members {
+		stored := o.record(member.ID)
+		// A departure is kept, since the removal that it announced may still commit.
+		wanted := member.Record(stored.Departure)
+		if stored != wanted && member.SupervisorURL != "" {
+			return writeRecord(wanted)
+		}
+	}
+	return rest()
+}
+
 // keptEvictions bounds the records of nodes that were evicted and never returned.
 const keptEvictions = 64
 
-// Tend returns the next step that the leader takes unasked.
-func Tend(o Observation) Decision {
-	for _, m := range o.View.Members {
-		if !overdue(m, o) {
-			continue
-		}
-		if o.Survey == nil {
-			return survey()
-		}
-		if !o.answers(m) && o.removalRisk(m) == nil {
-			return evict(m, "it has been silent for too long", o)
-		}
-	}
-	return tendRecords(o)
-}
-
-func overdue(m cluster.Member, o Observation) bool {
-	limit := o.Policy.EvictLearnerAfter
-	if !m.Learner {
-		// Dropping a dead voter pays only if the quorum shrinks with it: 4 become
-		// 3, but 3 or 5 never shrink by themselves.
-		voters := len(o.View.Members.Voters())
-		if limit = o.Policy.EvictVoterAfter; cluster.Quorum(voters-1) == cluster.Quorum(voters) {
-			return false
-		}
-	}
-	return limit > 0 && o.Silent[m.ID] >= limit
-}
-
-// tendRecords rebuilds the records from the live nodes, and drops those that
-// nobody can need any more. It sees only the keys of present and former members, so
-// it never deletes one that a client has made up.
-func tendRecords(o Observation) Decision {
-	for _, m := range o.View.Members {
-		stored, _ := o.record(m.ID)
-		// A departure is kept: the removal that it announced may still commit.
-		if want := m.Record(stored.Departure); stored != want && m.SupervisorURL != "" {
-			return Decision{Record: &want}
-		}
-	}
+// forgetRecord deletes a former member's record that nobody can need any more. The view has only the records of
+// present and former members, so a key that a client has made up is never deleted.
+func forgetRecord(o Observation) Decision {
 	evictions := 0
-	for _, r := range o.View.Records {
-		if o.View.Members.Has(r.MemberID) {
+	for _, record := range o.View.Records {
+		if o.View.Members.Has(record.MemberID) {
 			continue
 		}
-		evicted := r.Departure != cluster.DepartureRemoved
+		evicted := record.Departure != cluster.DepartureRemoved
 		if evicted {
 			evictions++
 		}
-		back := slices.ContainsFunc(o.View.Members, func(m cluster.Member) bool {
-			return m.NodeID == r.NodeID && r.NodeID != "" || evicted && m.Name == r.Name
+		cameBack := slices.ContainsFunc(o.View.Members, func(member cluster.Member) bool {
+			sameNode := record.NodeID != "" && member.NodeID == record.NodeID
+			return sameNode || evicted && member.Name == record.Name
 		})
-		if back || evicted && evictions > keptEvictions {
-			return Decision{Forget: r.MemberID}
+		if cameBack || evicted && evictions > keptEvictions {
+			return Decision{Step: StepForgetRecord, Record: record}
 		}
 	}
-	return Decision{}
+	return rest()
 }

@@ -16,7 +16,7 @@ func TestRemovalOnAFullDatabaseOutlivesAStaleReport(t *testing.T) {
 	fresh.Term++
 
 	m := newMemory()
-	m.enter(fresh)
+	m.enterTerm(fresh)
 	m.wrote(gone.Record(cluster.DepartureRemoved), errFull, now)
 	m.flush(now, stale, func(cluster.MemberRecord) error { return errFull })
 	if records := m.overlay(nil); len(records) != 1 || records[0].Departure != cluster.DepartureRemoved {
@@ -24,7 +24,8 @@ func TestRemovalOnAFullDatabaseOutlivesAStaleReport(t *testing.T) {
 	}
 
 	fresh.Term++
-	if m.enter(fresh); len(m.overlay(nil)) != 0 {
+	m.enterTerm(fresh)
+	if len(m.overlay(nil)) != 0 {
 		t.Fatal("a removal that never committed outlives its term")
 	}
 }
