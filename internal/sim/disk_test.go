@@ -23,6 +23,11 @@ type disk struct {
 
 	// wasMember means that the disk has held a member.
 	wasMember bool
+	// purgeOrdered means that an operator has run `leave --purge`, and not called it off.
+	purgeOrdered bool
+	// purged means that the operator was told that the purge is done, and has not run
+	// `rejoin` since.
+	purged bool
 }
 
 func (d disk) copied() disk {
@@ -32,13 +37,18 @@ func (d disk) copied() disk {
 	return d
 }
 
-// data is an etcd directory. Its log is the group's log up to index.
+// data is an etcd directory. Its log is the group's log up to index, and then any
+// uncommitted entries.
 type data struct {
 	group    *raftGroup
 	memberID cluster.ID
 	// logID tells one log from another that has the same member ID. A copy keeps it.
 	logID int
 	index int
+	// uncommitted counts the writes that it took as a leader without a quorum, and
+	// uncommittedTerm is their term.
+	uncommitted     int
+	uncommittedTerm uint64
 	// corrupt makes etcd crash, and a check of the files find damage.
 	corrupt bool
 	// rolledBack means that the log has lost entries that the member had confirmed.
@@ -62,7 +72,12 @@ func (d *data) intact() bool { return !d.corrupt && !d.rolledBack }
 // logEnd returns the last entry. Every entry of the model is a write, so the length
 // of a log is also its revision.
 func (d *data) logEnd() cluster.LogEnd {
-	return cluster.LogEnd{Index: uint64(d.index), Revision: int64(d.index)}
+	length := d.index + d.uncommitted
+	end := cluster.LogEnd{Term: d.group.entryTerm(d.index), Index: uint64(length), Revision: int64(length)}
+	if d.uncommitted > 0 {
+		end.Term = d.uncommittedTerm
+	}
+	return end
 }
 
 // loadStateFile reads the state file or, as the daemon does, derives a missing one.
@@ -122,6 +137,7 @@ func (p *process) CreateTrust() error {
 
 func (p *process) StoreTrust(trust cluster.Trust) error {
 	return p.durably(true, func() {
+		p.w.checkStaysPurged(p)
 		p.m.disk.trust = trust
 	})
 }
@@ -148,7 +164,17 @@ func (p *process) SetAside(aside joinflow.SetAside) error {
 	})
 }
 
-func (p *process) Purge() error { return p.SetAside(joinflow.SetAside{Trust: true}) }
+// Purge leaves the state file. It also leaves the token that the settings give.
+func (p *process) Purge() error {
+	return p.durably(true, func() {
+		p.w.checkPurge(p)
+		disk := &p.m.disk
+		disk.data = nil
+		disk.staged = nil
+		disk.trust = nil
+		disk.hasSetAside = false
+	})
+}
 
 func (p *process) Install(string) error {
 	return p.durably(true, func() {

@@ -46,6 +46,7 @@ var ordinaryFaults = []fault{
 	// Operators.
 	{"member remove", 8, scene.canRemove, scene.removeMember},
 	{"leave", 8, scene.canLeave, scene.leave},
+	{"leave --purge", 6, scene.canPurge, scene.purge},
 	{"rejoin", 8, scene.hasClusterAndNoCopy, scene.rejoin},
 }
 
@@ -58,6 +59,8 @@ var disasterFaults = []fault{
 	{"disaster: a machine changes sides in a partition", 8, scene.always, scene.changeSide},
 	{"disaster: a machine slows down, or speeds up", 4, scene.always, scene.toggleSlow},
 	{"disaster: a disk is wiped", 4, scene.canLoseDiskBeforeRecovery, scene.wipe},
+	{"disaster: the leader is cut off, and takes writes", 4, scene.hasQuorum, scene.isolateLeader},
+	{"disaster: leave --purge in a replaced cluster", 3, scene.knowsItIsReplaced, scene.purge},
 	{"disaster: force-quorum", 8, scene.nobodyIsBusy, scene.forceQuorum},
 	{"disaster: snapshot restore", 4, scene.nobodyIsBusy, scene.restoreSnapshot},
 }
@@ -100,6 +103,8 @@ const (
 	fileCheckIsKilled       callFault = "the check of etcd's files is killed"
 	changeStaysInFlight     callFault = "a change of members times out, and may commit later"
 	changeLosesReply        callFault = "a change of members is made, and its caller times out"
+	replayFails             callFault = "the replay of a forced quorum fails"
+	commandDuringReplay     callFault = "an operator runs rejoin --force during a replay"
 )
 
 // callFaults gives the probability of each, every time that it could strike.
@@ -111,6 +116,8 @@ var callFaults = map[callFault]float64{
 	fileCheckIsKilled:       0.2,
 	changeStaysInFlight:     0.05,
 	changeLosesReply:        0.05,
+	replayFails:             0.05,
+	commandDuringReplay:     0.15,
 }
 
 // strikes draws whether a fault happens at this moment.

@@ -12,6 +12,7 @@ import (
 const (
 	mainSide = iota
 	otherSide
+	isolatedSide
 )
 
 // machine is a host. It outlives the processes that run on it.
@@ -74,7 +75,7 @@ func (m *machine) followsLeader() bool {
 
 // busy reports whether an operator is waiting for a command on it.
 func (m *machine) busy() bool {
-	return m.p != nil && m.p.verdict != nil
+	return m.p != nil && (m.p.verdict != nil || m.p.hold != nil)
 }
 
 func (w *world) giveNewAddress(m *machine) {

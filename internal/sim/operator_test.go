@@ -18,14 +18,19 @@ func (w *world) command(m *machine, intent joinflow.Intent) {
 	}
 	w.tell(m, "is told: %s", intent)
 	m.p.submit(joinflow.Command{Intent: intent})
-	if intent == joinflow.IntentRejoin {
+	switch intent {
+	case joinflow.IntentPurge:
+		m.disk.purgeOrdered = true
+	case joinflow.IntentRejoin:
 		m.banned = false
+		m.disk.purged = false
 	}
 }
 
 // submit hands a command to the join loop. The operator waits for as long as it takes.
 func (p *process) submit(command joinflow.Command) {
 	command.Actor = "operator"
+	p.intent = command.Intent
 	p.verdict, _ = p.flow.Submit(command)
 }
 
@@ -35,7 +40,23 @@ func (p *process) collectVerdict() {
 	case verdict := <-p.verdict:
 		p.verdict = nil
 		p.w.tell(p.m, "verdict: %s", describe(verdict.Message, verdict.Refusal))
+		p.w.checkHoldRefusesCommand(p, verdict)
+		if verdict.Refusal == nil {
+			p.noteSuccess()
+		}
 	default:
+	}
+}
+
+// noteSuccess holds the node to what it has told the operator about a purge.
+func (p *process) noteSuccess() {
+	switch p.intent {
+	case joinflow.IntentPurge:
+		p.w.checkPurgeIsComplete(p)
+		p.m.disk.purgeOrdered = false
+		p.m.disk.purged = true
+	case joinflow.IntentRejoin:
+		p.m.disk.purgeOrdered = false
 	}
 }
 

@@ -41,8 +41,11 @@ type process struct {
 	claims []wire.Claim
 	near   wire.PeerView
 
-	// verdict is set while a command waits for its answer.
+	// verdict is set while a command waits for its answer, and intent says which command.
 	verdict <-chan joinflow.Verdict
+	intent  joinflow.Intent
+	// hold is set while a forced quorum holds the join loop.
+	hold *hold
 	// toldReason is the last problem that the story has mentioned.
 	toldReason problem.Reason
 }

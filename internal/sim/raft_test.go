@@ -56,6 +56,10 @@ type raftGroup struct {
 	pending *cluster.Change
 	// noSpace means that the database is full.
 	noSpace bool
+	// termStarts holds the index at which each entry term after the first begins.
+	termStarts []int
+	// diverged means that the leader has taken writes which it could not commit.
+	diverged bool
 
 	// The remaining fields are for the rules.
 
@@ -65,8 +69,8 @@ type raftGroup struct {
 	firstLogIDs map[cluster.ID]int
 	// replaces is the group from which a recovery made this one.
 	replaces *raftGroup
-	// accepted is how many entries of that group's log the operator gave up.
-	accepted int
+	// loss is what the operator gave up of that group's log.
+	loss loss
 }
 
 // newGroup adds a cluster that has committed nothing.
@@ -120,6 +124,7 @@ func (e *etcd) knows(other *etcd) bool {
 func (e *etcd) catchUp() {
 	g := e.data.group
 	e.data.index = g.lastIndex()
+	e.data.uncommitted = 0
 	e.upToDate = true
 	g.matched[e.data.memberID] = e.data.index
 }
@@ -228,6 +233,7 @@ func (w *world) elect(g *raftGroup) {
 		w.checkElected(candidate)
 		g.leader = candidate
 		g.term++
+		g.beginEntryTerm()
 		g.matched = map[cluster.ID]int{}
 		if w.chance(chanceToDropPending) {
 			g.pending = nil
@@ -337,14 +343,5 @@ func (w *world) publishClientURLs(g *raftGroup) {
 		w.commit(g, &next)
 		e.catchUp()
 		e.ready = true
-	}
-}
-
-// write commits a client's write in every group that can.
-func (w *world) write() {
-	for _, g := range w.groups {
-		if w.hasQuorum(g) {
-			w.commit(g, g.now())
-		}
 	}
 }

@@ -1,8 +1,6 @@
 package sim
 
 import (
-	"math"
-
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/joinflow"
@@ -23,15 +21,31 @@ type attempt struct {
 	plan api.RecoveryPlan
 	// old is the group that it replaces.
 	old *raftGroup
-	// accepted is how many entries of that group's log the operator gives up.
-	accepted int
+	// loss is what the operator gives up of that group's log.
+	loss loss
 }
 
-// recoverAtOnce runs a recovery in which building the new cluster takes no time.
-func (w *world) recoverAtOnce(m *machine, kind recoveryKind) {
-	if a := w.planRecovery(m, kind); a != nil {
+// restore runs `snapshot restore`. It needs no hold, since it does not read the old data.
+func (w *world) restore(m *machine) {
+	if a := w.planRecovery(m, restoreSnapshot); a != nil {
 		m.p.commitRecovery(a)
 	}
+}
+
+// forceAtOnce runs `force-quorum` with a replay that takes no time, and so needs no hold.
+// It keeps a story short.
+func (w *world) forceAtOnce(m *machine) {
+	if a := w.planRecovery(m, forceQuorum); a != nil {
+		a.includeReplayed(m.disk.data)
+		m.p.commitRecovery(a)
+	}
+}
+
+// includeReplayed adds the node's own log to the accepted loss. The new cluster is built
+// from that log, which may have grown since the plan was made.
+func (a *attempt) includeReplayed(d *data) {
+	a.plan.Accepted = a.plan.Accepted.Max(d.logEnd().Position())
+	a.loss.include(d)
 }
 
 // planRecovery asks the real planner. It returns nil if the recovery does not go ahead.
@@ -50,7 +64,7 @@ func (w *world) planRecovery(m *machine, kind recoveryKind) *attempt {
 		w.tell(m, "refuses to recover: %s", refusal.Message)
 		return nil
 	}
-	a := &attempt{plan: plan, old: old, accepted: m.p.visibleLoss(old)}
+	a := &attempt{plan: plan, old: old, loss: m.p.visibleLoss(old)}
 	w.checkPlan(m.p, kind, a)
 	if w.over() {
 		return nil
@@ -58,10 +72,8 @@ func (w *world) planRecovery(m *machine, kind recoveryKind) *attempt {
 	if old != w.currentGroup() || plan.Replaces == 0 {
 		return nil // It would make a rival cluster, and only an operator can choose between two.
 	}
-	if kind == forceQuorum {
-		a.plan.Accepted = plan.Accepted.Max(situation.Log.Position())
-	} else if plan.Accepted == cluster.Everything() {
-		a.accepted = math.MaxInt
+	if kind == restoreSnapshot && plan.Accepted == cluster.Everything() {
+		a.loss = totalLoss
 	}
 	if m.disk.trust == nil {
 		w.undecidable("a restore without the CAs of the cluster that it replaces")
@@ -112,7 +124,7 @@ func (p *process) commitRecovery(a *attempt) {
 	memberID := w.newID()
 	g := w.newGroup()
 	g.replaces = a.old
-	g.accepted = a.accepted
+	g.loss = a.loss
 	p.m.disk.staged = w.newData(g, memberID)
 	p.bootstrap(p.m.disk.staged)
 	p.m.forced = p.m.disk.data

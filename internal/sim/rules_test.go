@@ -63,6 +63,7 @@ func (w *world) checkStart(p *process) {
 	if m.disk.stateFile != nil && m.disk.stateFile.History.Replaces(d.group.id) {
 		w.broken("%s starts etcd for a cluster that it knows to be replaced", m.name)
 	}
+	w.checkHoldKeepsEtcdStopped(p)
 	w.checkStartAfterRollback(p)
 	w.checkStartOfCopy(m)
 }
@@ -117,10 +118,43 @@ func (w *world) checkGivenUp(p *process) {
 	case d == nil:
 	case p.etcd != nil:
 		w.broken("S1: %s moves its data from under etcd", p.m.name)
+	case p.isReplaying():
+		w.broken("S1: %s moves its data from under a recovery", p.m.name)
 	case w.recovered != nil && d.group != w.recovered:
 		w.checkSupersededGivenUp(p)
 	case d.listed():
 		w.broken("S1: %s gives up its data while the cluster counts on it", p.m.name)
+	}
+}
+
+// checkPurge checks S1 when a node deletes its data and keys.
+func (w *world) checkPurge(p *process) {
+	disk := &p.m.disk
+	if !disk.purgeOrdered {
+		w.broken("S1: %s purges, though nobody wants it to", p.m.name)
+	}
+	// In a replaced cluster the command is the operator's word for any write that is lost.
+	if w.acceptedLoss(disk.data) != nil && p.etcd == nil {
+		w.reach(pathPurgeOfSuperseded)
+		return
+	}
+	w.checkGivenUp(p)
+	if disk.data != nil {
+		w.reach(pathPurgeOfMember)
+	}
+}
+
+// checkPurgeIsComplete checks that `leave --purge` succeeds only once all is deleted.
+func (w *world) checkPurgeIsComplete(p *process) {
+	if p.m.disk.data != nil || p.m.disk.trust != nil {
+		w.broken("%s reports a purge, and still has data or keys", p.m.name)
+	}
+}
+
+// checkStaysPurged checks that a purged node does not get CAs again by itself.
+func (w *world) checkStaysPurged(p *process) {
+	if p.m.disk.purged {
+		w.broken("%s gets keys again after it was purged", p.m.name)
 	}
 }
 

@@ -42,6 +42,18 @@ func (s scene) canRemove() bool { return s.hasClusterAndNoCopy() && s.other.p !=
 
 func (s scene) canLeave() bool { return s.hasClusterAndNoCopy() && s.isMember() }
 
+// canPurge allows a member, and a node that has left or was removed.
+func (s scene) canPurge() bool {
+	stateFile := s.victim.disk.stateFile
+	removed := stateFile != nil && stateFile.Phase == cluster.PhaseRemoved
+	return s.hasClusterAndNoCopy() && (s.isMember() || removed)
+}
+
+func (s scene) knowsItIsReplaced() bool {
+	stateFile := s.victim.disk.stateFile
+	return s.victim.p != nil && stateFile != nil && stateFile.History.Replaces(stateFile.ClusterID)
+}
+
 // canLoseDisk reports whether a quorum of voters keeps sound data without the victim.
 // That stays true whichever learners are promoted meanwhile.
 func (s scene) canLoseDisk() bool {
@@ -214,8 +226,24 @@ func (s scene) leave() {
 	s.w.serversStale = true
 }
 
+func (s scene) purge() {
+	s.w.command(s.victim, joinflow.IntentPurge)
+	s.w.serversStale = true
+}
+
 func (s scene) rejoin() { s.w.command(s.victim, joinflow.IntentRejoin) }
 
-func (s scene) forceQuorum() { s.w.recoverAtOnce(s.victim, forceQuorum) }
+// isolateLeader often gives the leader more writes than the others go on to commit, so
+// that its log is the longest and still lacks acknowledged writes.
+func (s scene) isolateLeader() {
+	const mostWrites = 12
+	leader := s.w.currentGroup().leader
+	s.w.isolate(leader.p.m, 1+s.w.rand.IntN(mostWrites))
+}
 
-func (s scene) restoreSnapshot() { s.w.recoverAtOnce(s.victim, restoreSnapshot) }
+func (s scene) forceQuorum() {
+	replayRounds := s.w.oneOf(0, 0, 1, 3)
+	s.w.beginForcing(s.victim, replayRounds)
+}
+
+func (s scene) restoreSnapshot() { s.w.restore(s.victim) }

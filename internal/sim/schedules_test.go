@@ -65,6 +65,9 @@ func namesToReach() []string {
 	for _, f := range slices.Sorted(maps.Keys(callFaults)) {
 		names = append(names, string(f))
 	}
+	for _, p := range paths {
+		names = append(names, string(p))
+	}
 	return names
 }
 

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"flag"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -18,43 +19,49 @@ const roundsToRest = 12
 // storyEvents are the words that a story can use. Each is followed by the names of
 // the machines to which it happens. What needs a second machine goes through a.
 var storyEvents = map[string]func(*world, *machine){
-	"start":        (*world).start,
-	"crash":        (*world).crash,
-	"wipe":         (*world).wipe,
-	"move":         (*world).move,
-	"overrule":     (*world).forceRejoinIfAsked,
-	"copy":         func(w *world, m *machine) { w.start(w.clone(m)) },
-	"corrupt":      func(_ *world, m *machine) { m.disk.data.corrupt = true },
-	"remove":       func(w *world, m *machine) { w.removeMember(w.machines[0], m) },
-	"replay":       func(w *world, m *machine) { w.deliverLate(w.machines[0], m.farewell) },
-	"leave":        func(w *world, m *machine) { w.command(m, joinflow.IntentLeave) },
-	"rejoin":       func(w *world, m *machine) { w.command(m, joinflow.IntentRejoin) },
-	"force-quorum": func(w *world, m *machine) { w.recoverAtOnce(m, forceQuorum) },
-	"restore":      func(w *world, m *machine) { w.recoverAtOnce(m, restoreSnapshot) },
-	"write":        func(w *world, _ *machine) { w.write() },
-	"await":        func(w *world, _ *machine) { w.rounds(20) },
+	"start":          (*world).start,
+	"crash":          (*world).crash,
+	"wipe":           (*world).wipe,
+	"move":           (*world).move,
+	"overrule":       (*world).forceRejoinIfAsked,
+	"copy":           func(w *world, m *machine) { w.start(w.clone(m)) },
+	"corrupt":        func(_ *world, m *machine) { m.disk.data.corrupt = true },
+	"remove":         func(w *world, m *machine) { w.removeMember(w.machines[0], m) },
+	"replay":         func(w *world, m *machine) { w.deliverLate(w.machines[0], m.farewell) },
+	"leave":          func(w *world, m *machine) { w.command(m, joinflow.IntentLeave) },
+	"rejoin":         func(w *world, m *machine) { w.command(m, joinflow.IntentRejoin) },
+	"force-quorum":   (*world).forceAtOnce,
+	"restore":        (*world).restore,
+	"purge":          func(w *world, m *machine) { w.command(m, joinflow.IntentPurge) },
+	"begin-forcing":  func(w *world, m *machine) { w.beginForcing(m, math.MaxInt) },
+	"finish-forcing": func(_ *world, m *machine) { m.p.hold.replayRounds = 0 },
+	"abort-forcing":  func(_ *world, m *machine) { m.p.endHold() },
+	"isolate":        func(w *world, m *machine) { w.isolate(m, 3) },
+	"reconnect":      func(_ *world, m *machine) { m.reconnect() },
+	"write":          func(w *world, _ *machine) { w.write() },
+	"await":          func(w *world, _ *machine) { w.rounds(20) },
 }
 
 // TestStories plays each file in testdata, and compares what happens with what the
 // file says. The package comment describes the format.
 func TestStories(t *testing.T) {
-	paths, _ := filepath.Glob("testdata/*.txt")
-	if len(paths) == 0 {
+	files, _ := filepath.Glob("testdata/*.txt")
+	if len(files) == 0 {
 		t.Fatal("no stories")
 	}
-	for _, path := range paths {
-		t.Run(filepath.Base(path), func(t *testing.T) { checkStory(t, path) })
+	for _, file := range files {
+		t.Run(filepath.Base(file), func(t *testing.T) { checkStory(t, file) })
 	}
 }
 
-func checkStory(t *testing.T, path string) {
-	want, err := os.ReadFile(path)
+func checkStory(t *testing.T, file string) {
+	want, err := os.ReadFile(file)
 	if err != nil {
 		t.Fatal(err)
 	}
 	got := perform(t, string(want))
 	if *rewrite {
-		if err := os.WriteFile(path, []byte(got), 0o600); err != nil {
+		if err := os.WriteFile(file, []byte(got), 0o600); err != nil {
 			t.Fatal(err)
 		}
 		return

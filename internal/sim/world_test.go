@@ -171,7 +171,11 @@ func (w *world) giveTurn(m *machine) {
 	if m.p == nil || w.over() {
 		return
 	}
-	m.p.step(steps)
+	p := m.p
+	p.step(steps)
+	if !p.dead && p.hold != nil {
+		p.continueForcing()
+	}
 }
 
 // beginStep notes how much each group has committed. A learner that is promoted in

@@ -1,0 +1,25 @@
+package sim
+
+// path is a part of the product that takes several faults in the right order to reach.
+// Its rules would pass unseen if the schedules stopped reaching it, so that fails the test.
+type path string
+
+const (
+	pathPurgeOfMember      path = "a node that has left deletes its data"
+	pathPurgeOfSuperseded  path = "a node of a replaced cluster deletes its data"
+	pathHoldCommits        path = "a forced quorum commits after a hold"
+	pathHoldRefusesCommand path = "a held node refuses a command"
+	pathLongerLogIsKept    path = "a replaced member keeps a log that is longer than the accepted loss"
+	pathLaterTermIsKept    path = "a replaced member keeps a log that is no longer, but of a later term"
+)
+
+var paths = []path{
+	pathPurgeOfMember,
+	pathPurgeOfSuperseded,
+	pathHoldCommits,
+	pathHoldRefusesCommand,
+	pathLongerLogIsKept,
+	pathLaterTermIsKept,
+}
+
+func (w *world) reach(p path) { w.reached[string(p)] = true }
