@@ -37,8 +37,8 @@ type Connections struct {
 // hangUp is a caller that began a TLS handshake, and left without a request.
 type hangUp struct {
 	arrived time.Time
-	// awaited is until when its next call is expected.
-	awaited time.Time
+	// awaitedUntil is when its next call stops being expected.
+	awaitedUntil time.Time
 }
 
 // NewConnections returns a tracker with no connections. Where the process may
@@ -46,7 +46,7 @@ type hangUp struct {
 func NewConnections() *Connections {
 	limit := MaxConnections
 	var files syscall.Rlimit
-	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) == nil && files.Cur < 2*MaxConnections {
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files); err == nil && files.Cur < 2*MaxConnections {
 		limit = int(files.Cur / 2)
 	}
 	return &Connections{limit: limit}
@@ -65,14 +65,14 @@ func (c *Connections) LongestUnidentified() time.Duration {
 	defer c.mu.Unlock()
 	now := time.Now()
 	var longest time.Duration
-	for e := c.strangers.Front(); e != nil; e = e.Next() {
-		if conn := connAt(e); !conn.identified.Load() {
+	for element := c.strangers.Front(); element != nil; element = element.Next() {
+		if conn := connAt(element); !conn.identified.Load() {
 			longest = now.Sub(conn.arrived)
-			break
+			break // The list is oldest first.
 		}
 	}
 	for _, h := range c.hangUps {
-		if now.Before(h.awaited) {
+		if now.Before(h.awaitedUntil) {
 			longest = max(longest, now.Sub(h.arrived))
 		}
 	}
@@ -99,6 +99,7 @@ func (c *Connections) add(raw net.Conn) *trackedConn {
 	return conn
 }
 
+// trust marks a caller that has shown credentials. At the limit, it is closed only if no stranger is left.
 func (c *Connections) trust(conn *trackedConn) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -109,6 +110,7 @@ func (c *Connections) trust(conn *trackedConn) {
 	}
 }
 
+// remove forgets a connection that is being closed. It may be called more than once.
 func (c *Connections) remove(conn *trackedConn) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -125,18 +127,19 @@ func (c *Connections) remove(conn *trackedConn) {
 	}
 }
 
-// noteHangUp is called with the lock held.
+// noteHangUp remembers a caller that may be a member: one that finds a certificate which is not its cluster's hangs
+// up, and calls again with a claim. The lock is held.
 func (c *Connections) noteHangUp(arrived time.Time) {
 	now := time.Now()
-	c.hangUps = slices.DeleteFunc(c.hangUps, func(h hangUp) bool { return !now.Before(h.awaited) })
-	latest := hangUp{arrived: arrived, awaited: now.Add(callBackWithin)}
+	c.hangUps = slices.DeleteFunc(c.hangUps, func(h hangUp) bool { return !now.Before(h.awaitedUntil) })
+	latest := hangUp{arrived: arrived, awaitedUntil: now.Add(callBackWithin)}
 	if len(c.hangUps) < maxHangUps {
 		c.hangUps = append(c.hangUps, latest)
 		return
 	}
-	// One entry then stands for two, which errs on the side of waiting.
+	// At the limit, the last entry stands for two callers. That can only make a founding wait longer.
 	last := &c.hangUps[len(c.hangUps)-1]
-	last.awaited = latest.awaited
+	last.awaitedUntil = latest.awaitedUntil
 	if arrived.Before(last.arrived) {
 		last.arrived = arrived
 	}
@@ -155,13 +158,15 @@ func (l trackedListener) Accept() (net.Conn, error) {
 	return l.all.add(raw), nil
 }
 
+// trackedConn is a connection that takes itself out of Connections when it is closed.
 type trackedConn struct {
 	net.Conn
 	all     *Connections
 	arrived time.Time
-	// spoke means that the caller has sent a byte, and identified that it has made
-	// a request.
-	spoke, identified atomic.Bool
+	// spoke means that the caller has sent a byte.
+	spoke atomic.Bool
+	// identified means that the caller has made a request.
+	identified atomic.Bool
 
 	// These are guarded by all.mu. place is nil once the connection is closed.
 	place   *list.Element

@@ -9,29 +9,44 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/snapshot"
 )
 
-func withProgress[T any](w http.ResponseWriter, r *http.Request, do func(snapshot.Report) (T, error)) error {
+// withProgress runs long work. A caller that accepts api.ProgressType gets a line of JSON for each report, and a last
+// one with the result or the failure. Any other caller gets an ordinary reply at the end.
+func withProgress[Out any](w http.ResponseWriter, r *http.Request, work func(snapshot.Report) (Out, error)) error {
 	if r.Header.Get("Accept") != api.ProgressType {
-		result, err := do(func(api.Progress) {})
+		result, err := work(func(api.Progress) {})
 		if err != nil {
 			return err
 		}
-		return writeJSON(w, http.StatusOK, result)
+		return writeJSON(w, result)
 	}
+
 	w.Header().Set("Content-Type", api.ProgressType)
-	var mu sync.Mutex // An upload reports from its transport's goroutine, even after its end.
-	ended := false
-	send := func(u api.Update[T]) {
-		mu.Lock()
-		defer mu.Unlock()
-		if !ended && json.NewEncoder(w).Encode(u) == nil {
-			_ = http.NewResponseController(w).Flush()
-		}
-		ended = ended || u.Progress == nil
+	stream := &progressStream[Out]{w: w}
+	result, err := work(func(progress api.Progress) { stream.send(api.Update[Out]{Progress: &progress}) })
+	last := api.Update[Out]{Result: &result}
+	if err != nil {
+		last = api.Update[Out]{Failure: AsFailure(err)}
 	}
-	if result, err := do(func(p api.Progress) { send(api.Update[T]{Progress: &p}) }); err != nil {
-		send(api.Update[T]{Failure: AsFailure(err)})
-	} else {
-		send(api.Update[T]{Result: &result})
-	}
+	stream.send(last)
 	return nil
+}
+
+// progressStream writes updates until one of them is the last. It needs a lock because an upload reports from its
+// transport's goroutine, and may do so even after the handler has returned.
+type progressStream[Out any] struct {
+	mu    sync.Mutex
+	w     http.ResponseWriter
+	ended bool
+}
+
+func (s *progressStream[Out]) send(update api.Update[Out]) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ended {
+		return
+	}
+	s.ended = update.Progress == nil
+	if err := json.NewEncoder(s.w).Encode(update); err == nil {
+		_ = http.NewResponseController(s.w).Flush()
+	}
 }

@@ -8,7 +8,7 @@ import (
 )
 
 func TestASharedResultIsNeverOlderThanItsRequest(t *testing.T) {
-	var s shared[int64]
+	var s sharedRead[int64]
 	var clock, reads atomic.Int64
 	var callers sync.WaitGroup
 	const count, each = 32, 200

@@ -1,0 +1,69 @@
+package httpapi
+
+import (
+	"encoding/json"
+	"io"
+	"net/http"
+	"strconv"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/snapshot"
+)
+
+func (a *API) listSnapshots(w http.ResponseWriter, r *http.Request) error {
+	listing, err := a.Snapshots.List(r.Context())
+	if err != nil {
+		return snapshot.Failed("list the snapshots", err)
+	}
+	return writeJSON(w, listing)
+}
+
+// saveSnapshot saves a snapshot where the daemon keeps its own. A caller on the network cannot choose the place.
+func (a *API) saveSnapshot(w http.ResponseWriter, r *http.Request) error {
+	return a.save(w, r, "")
+}
+
+// saveSnapshotAs is for a command on this machine, which may name an S3 object.
+func (a *API) saveSnapshotAs(w http.ResponseWriter, r *http.Request) error {
+	return a.save(w, r, r.URL.Query().Get("location"))
+}
+
+func (a *API) save(w http.ResponseWriter, r *http.Request, object string) error {
+	return withProgress(w, r, func(report snapshot.Report) (snapshot.Saved, error) {
+		return a.Snapshots.Save(r.Context(), object, actorOf(r), report)
+	})
+}
+
+// streamSnapshot hands a snapshot to a command, which can write where the daemon's sandbox does not allow.
+func (a *API) streamSnapshot(w http.ResponseWriter, r *http.Request) error {
+	live, err := a.Snapshots.Open(r.Context())
+	if err != nil {
+		return err
+	}
+	defer func() { _ = live.Close() }()
+	w.Header().Set("Content-Length", strconv.FormatInt(live.Size, 10))
+	w.Header().Set(api.ClusterHeader, live.ClusterID.String())
+	// An error cannot be sent once the body has begun. The command knows the size, and so notices a break.
+	if _, err := io.Copy(w, live); err == nil {
+		logging.Audit(a.log, "snapshot-save", actorOf(r), r.URL.Query().Get("location"), logging.Done).
+			Msg("handed a snapshot to a command")
+	}
+	return nil
+}
+
+// streamObject lets a command read a snapshot with the daemon's S3 settings and credentials.
+func (a *API) streamObject(w http.ResponseWriter, r *http.Request) error {
+	query := r.URL.Query()
+	withKeys := query.Get("keys") != "false"
+	source, err := snapshot.OpenS3(r.Context(), a.Snapshots.Settings.Snapshots.S3, query.Get("location"), withKeys)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = source.Close() }()
+	// The preamble gives the size, so the command notices a break here too.
+	if err := json.NewEncoder(w).Encode(snapshot.Preamble{Source: &source}); err == nil {
+		_, _ = io.Copy(w, source)
+	}
+	return nil
+}

@@ -1,0 +1,94 @@
+package httpapi
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/go-chi/chi/v5"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/peer"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
+)
+
+// routes are those of a running daemon, grouped by who may call them.
+func (a *API) routes() chi.Router {
+	anyone := a.reportRoutes(a.Node)
+	anyone.NotFound(handle(func(http.ResponseWriter, *http.Request) error {
+		return problem.New(problem.NotFound, api.NoSuchRoute)
+	}))
+	anyone.Post(peer.PathClaim, handle(a.claim))
+	anyone.Post(peer.PathHandshake, handle(a.handshake)) // The handler checks the proof of the token.
+
+	admins := anyone.With(a.require(tlsutil.RoleAdmin, tlsutil.RoleMember))
+	admins.Delete(api.PathMembers+"{member}", handle(a.removeMember))
+	admins.Post(api.PathLeave, handle(a.leave))
+	admins.Post(api.PathRejoin, handle(a.rejoin))
+	admins.Post(api.PathCertificates, handle(a.registerCertificate))
+	admins.Delete(api.PathCertificates+"/{name}", handle(a.forgetCertificate))
+	admins.Get(api.PathSnapshots, handle(a.listSnapshots))
+	admins.Post(api.PathSnapshots, handle(a.saveSnapshot))
+	admins.Post(api.PathDefrag, handle(a.defragmentAll))
+	admins.Post(api.PathCompact, handle(a.compactAll))
+
+	members := anyone.With(a.require(tlsutil.RoleMember))
+	members.Post(peer.PathPing, handle(a.ping))
+	members.Post(peer.PathMembership, handle(a.membership))
+	members.Post(peer.PathRecoveryStatus, handle(a.recoveryStatus))
+	members.Post(peer.PathDefragment, handle(a.defragment))
+
+	local := admins.With(requireLocal)
+	local.Post(api.PathLocalSnapshot, handle(a.saveSnapshotAs))
+	local.Get(api.PathLocalSnapshot, handle(a.streamSnapshot))
+	local.Get(api.PathLocalObject, handle(a.streamObject))
+	local.Post(api.PathLocalRecovery, handle(a.planRecovery))
+	local.Post(api.PathLocalRecovery+"/{plan}", handle(a.carryOutRecovery))
+	local.Delete(api.PathLocalRecovery+"/{plan}", handle(a.withdrawRecovery))
+	return anyone
+}
+
+// reportRoutes are the routes that only read, and need no node.
+func (a *API) reportRoutes(reporter Reporter) chi.Router {
+	anyone := chi.NewRouter()
+	anyone.Use(limitBody)
+	anyone.MethodNotAllowed(handle(func(http.ResponseWriter, *http.Request) error {
+		wrongMethod := problem.New(problem.BadRequest, "this route does not take that method")
+		return api.NewFailure(http.StatusMethodNotAllowed, wrongMethod)
+	}))
+	live := func(context.Context) bool { return reporter.Live() }
+	getAndHead(anyone, peer.PathAlive, alive)
+	getAndHead(anyone, "/cacerts", a.caCerts)
+	getAndHead(anyone, "/livez", healthCheck(live, problem.EtcdFailed, "not live"))
+	getAndHead(anyone, "/readyz", healthCheck(reporter.Ready, problem.NoQuorum, "not ready"))
+
+	readers := anyone.With(a.require(tlsutil.RoleMonitor, tlsutil.RoleAdmin, tlsutil.RoleMember))
+	getAndHead(readers, api.PathInfo, info(reporter, false))
+	getAndHead(readers, api.PathSurvey, info(reporter, true))
+	getAndHead(readers, "/metrics", metrics(reporter))
+	return anyone
+}
+
+func (a *API) standbyRoutes(reporter Reporter) chi.Router {
+	routes := a.reportRoutes(reporter)
+	routes.NotFound(handle(func(http.ResponseWriter, *http.Request) error {
+		return problem.New(problem.DataDirUnavailable, "this node cannot use its data directory").
+			Hintf("/db/info, with credentials, says why")
+	}))
+	return routes
+}
+
+func (a *API) claimRoutes() chi.Router {
+	routes := chi.NewRouter()
+	routes.Use(limitBody)
+	routes.Post(peer.PathClaim, handle(a.claim))
+	routes.NotFound(handle(func(http.ResponseWriter, *http.Request) error {
+		return problem.New(problem.ServerUnreachable, "its service is not running, and a restore is being prepared there")
+	}))
+	return routes
+}
+
+func getAndHead(routes chi.Router, path string, h handler) {
+	routes.Get(path, handle(h))
+	routes.Head(path, handle(h))
+}

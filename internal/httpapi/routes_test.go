@@ -1,0 +1,62 @@
+package httpapi
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/go-chi/chi/v5"
+)
+
+// Released nodes, released commands and operators' scripts call these paths. They are written out, so that a change
+// to one of the constants fails here.
+func TestTheReleasedRoutes(t *testing.T) {
+	want := []string{
+		"GET /ping", "HEAD /ping",
+		"GET /cacerts", "HEAD /cacerts",
+		"GET /livez", "HEAD /livez",
+		"GET /readyz", "HEAD /readyz",
+		"GET /db/info", "HEAD /db/info",
+		"GET /v1/survey", "HEAD /v1/survey",
+		"GET /metrics", "HEAD /metrics",
+
+		"POST /claim",
+		"POST /v1/greet",
+		"POST /v1/hello",
+		"POST /v1/membership",
+		"POST /v1/survivor",
+		"POST /v1/defragment",
+
+		"DELETE /v1/members/{member}",
+		"POST /v1/leave",
+		"POST /v1/rejoin",
+		"POST /v1/certificates",
+		"DELETE /v1/certificates/{name}",
+		"GET /v1/snapshots",
+		"POST /v1/snapshots",
+		"POST /v1/defrag",
+		"POST /v1/compact",
+
+		"GET /v1/local/snapshot",
+		"POST /v1/local/snapshot",
+		"GET /v1/local/object",
+		"POST /v1/local/recovery",
+		"POST /v1/local/recovery/{plan}",
+		"DELETE /v1/local/recovery/{plan}",
+	}
+	var got []string
+	a := &API{Services: Services{Node: struct{ Node }{}}}
+	err := chi.Walk(a.routes(), func(method, route string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
+		got = append(got, method+" "+route)
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	slices.Sort(got)
+	slices.Sort(want)
+	if !slices.Equal(got, want) {
+		t.Errorf("the routes are\n%s\n\nwant\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
+	}
+}

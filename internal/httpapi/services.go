@@ -1,0 +1,59 @@
+package httpapi
+
+import (
+	"context"
+	"io"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/peer"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/snapshot"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
+)
+
+// Services do the work behind the routes.
+type Services struct {
+	Node       Node
+	Keys       *tlsutil.Keyring
+	Peers      *peer.Peers
+	Snapshots  *snapshot.Scheduler
+	Recoveries Recoveries
+	Store      Store
+	// Issued is called when the notes of issued certificates have changed.
+	Issued func()
+}
+
+// Reporter says how a daemon is. A daemon that has no node yet can do that too.
+type Reporter interface {
+	Live() bool
+	Ready(context.Context) bool
+	// Info returns one of the two bodies of /db/info. With survey it first calls every member, so that what it says
+	// of their reachability is as current as the member list.
+	Info(ctx context.Context, survey bool) (*api.Info, *api.Failure)
+	Metrics(context.Context, io.Writer) error
+}
+
+// Node is the running daemon, as the API sees it. An actor names the caller in the audit log.
+type Node interface {
+	Reporter
+	Membership(context.Context, wire.Request) wire.Answer
+	Remove(ctx context.Context, target string, force bool, actor string) (api.Result, error)
+	Leave(ctx context.Context, purge bool, actor string) (api.Result, error)
+	Rejoin(ctx context.Context, force bool, actor string) (api.Result, error)
+}
+
+// Store frees the database's space.
+type Store interface {
+	DefragmentAll(ctx context.Context, actor string, report func(api.Progress)) (api.DefragmentedAll, error)
+	CompactAll(ctx context.Context, actor string, report func(api.Progress)) (api.Compacted, error)
+	Serve(context.Context, wire.DefragmentRequest) (wire.Defragmented, error)
+}
+
+// Recoveries plans and carries out `snapshot restore` and `force-quorum`.
+type Recoveries interface {
+	Status(context.Context) wire.RecoveryStatus
+	// Plan prepares to restore the source or, if that is nil, to force a quorum.
+	Plan(ctx context.Context, source *snapshot.Source, token tlsutil.Token, actor string) (api.RecoveryPlan, error)
+	Carry(ctx context.Context, id, actor string, report snapshot.Report) (api.Recovered, error)
+	Withdraw(id string)
+}
