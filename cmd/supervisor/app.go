@@ -1,133 +1,124 @@
 package main
 
 import (
-	"bufio"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"strings"
 
 	"github.com/spf13/pflag"
-	"golang.org/x/term"
 
-	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api/apiclient"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc/child"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
 // app is what all commands share.
 type app struct {
+	console *console
+	environ []string
+
+	// output and yes are the flags --output and --yes.
 	output outputFormat
 	yes    bool
-	flags  *pflag.FlagSet
-	// running means that the command line was understood.
-	running bool
+	// flags are all flags of the command that runs.
+	flags *pflag.FlagSet
+
+	// commandStarted means that cobra has understood the command line.
+	commandStarted bool
 	// isDaemon means that the command is `server`, whose output may have no reader.
 	isDaemon bool
-	progress progress
 }
 
-type outputFormat string
-
-func (f *outputFormat) String() string { return string(*f) }
-func (f *outputFormat) Type() string   { return "format" }
-
-func (f *outputFormat) Set(text string) error {
-	if text != "text" && text != "json" {
-		return errors.New("must be text or json")
-	}
-	*f = outputFormat(text)
-	return nil
-}
-
-func (a *app) json() bool { return a.output == "json" }
-
+// dataDir is the only setting that a command needs to find the daemon.
 func (a *app) dataDir() (datadir.Dir, error) {
-	return config.LoadDataDir(a.flags, os.Environ(), child.ArgRules{})
+	return config.LoadDataDir(a.flags, a.environ, child.ArgRules{})
 }
 
-// settings reads all of them, for a command that may have to do without the daemon.
+// client returns a client for the daemon. It does not call it yet.
+func (a *app) client() (*apiclient.Client, error) {
+	dir, err := a.dataDir()
+	if err != nil {
+		return nil, err
+	}
+	return apiclient.New(dir), nil
+}
+
+// settings reads all settings, for a command that may have to work without the daemon.
 func (a *app) settings() (*config.Settings, error) {
+	// Unlike Load, this tells a user who may not read the settings to use sudo.
 	if _, err := a.dataDir(); err != nil {
 		return nil, err
 	}
-	settings, err := config.Load(a.flags, os.Environ(), child.ArgRules{})
-	if err == nil && config.Given(a.flags, "token-file") {
-		err = settings.TokenFault
+	settings, err := config.Load(a.flags, a.environ, child.ArgRules{})
+	if err != nil {
+		return nil, err
 	}
-	return settings, err
-}
-
-func printJSON[T any](value T) error {
-	encoder := json.NewEncoder(os.Stdout)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
-}
-
-// show prints value as JSON, or text.
-func show[T any](a *app, value T, text string) error {
-	if a.json() {
-		return printJSON(value)
+	// A member works without its token-file. But one that was named for this command must exist.
+	if config.Given(a.flags, "token-file") && settings.TokenFault != nil {
+		return nil, settings.TokenFault
 	}
-	_, err := fmt.Println(text)
-	return err
+	return settings, nil
 }
 
-// act asks the question, if there is one, and has the daemon do something.
-func (a *app) act(ctx context.Context, question string, do func(*apiclient.Client) (api.Result, error)) (api.Result, error) {
+// authority reads the cluster's CAs and token from the disk, so it works while the daemon is down.
+func (a *app) authority() (datadir.Dir, *tlsutil.Authority, error) {
 	dir, err := a.dataDir()
-	if err == nil && question != "" {
-		err = a.confirm(ctx, question)
+	if err != nil {
+		return "", nil, err
+	}
+	authority, err := tlsutil.LoadAuthority(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil, explainMissingAuthority(dir)
 	}
 	if err != nil {
-		return api.Result{}, err
+		return "", nil, fmt.Errorf("read the cluster's CAs: %w", err)
 	}
-	result, err := do(apiclient.New(dir))
-	return result, mayTakeEffect(ctx, err)
+	return dir, authority, nil
 }
 
-// mayTakeEffect explains an order that went out and was never answered. The daemon
-// may have recorded it, and the operator must not take the failure for a refusal.
-func mayTakeEffect(ctx context.Context, err error) error {
-	_, answered := errors.AsType[*api.Failure](err)
-	unsent := errors.Is(err, apiclient.ErrNotRunning) || errors.Is(err, fs.ErrPermission)
-	if err == nil || answered || unsent {
+func explainMissingAuthority(dir datadir.Dir) *problem.Problem {
+	if diskAbsent := datadir.Absent(string(dir)); diskAbsent != nil {
+		return diskAbsent
+	}
+	return problem.New(problem.NotFound, "the node in %s has not joined a cluster", dir).
+		Hintf("`supervisor wait` returns once it has; if you meant another node, give its --data-dir")
+}
+
+// noQuestion is the question of a change that needs no confirmation.
+const noQuestion = ""
+
+// change has the daemon change something, after the operator has said yes to the question.
+func change[Result any](
+	ctx context.Context, a *app, question string, call func(*apiclient.Client) (Result, error),
+) (Result, error) {
+	var none Result
+	client, err := a.client()
+	if err != nil {
+		return none, err
+	}
+	if question != noQuestion {
+		if err := a.confirm(ctx, question); err != nil {
+			return none, err
+		}
+	}
+	result, err := call(client)
+	a.console.clearProgress()
+	return result, explainIfUnanswered(ctx, err)
+}
+
+// explainIfUnanswered keeps the operator from taking a missing answer for a refusal.
+func explainIfUnanswered(ctx context.Context, err error) error {
+	if !apiclient.MayHaveTakenEffect(err) {
 		return err
 	}
-	trouble := problem.New(problem.CommandPending, "the command was interrupted, and may still take effect")
-	if ctx.Err() == nil {
-		trouble = problem.New(problem.CommandPending, "the daemon did not answer, and the command may still take effect").
-			Because(err.Error())
+	const hint = "`supervisor status` shows whether it did"
+	if ctx.Err() != nil {
+		return problem.New(problem.CommandPending, "the command was interrupted, and may still take effect").Hintf(hint)
 	}
-	return trouble.Hintf("`supervisor status` shows whether it did")
-}
-
-func (a *app) confirm(ctx context.Context, question string) error {
-	if a.yes {
-		return nil
-	}
-	if !term.IsTerminal(int(os.Stdin.Fd())) {
-		return usageError{fmt.Errorf("%s There is no terminal to ask on; add --yes", question)}
-	}
-	fmt.Fprint(os.Stderr, question+" [y/N] ")
-	reply := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(os.Stdin).ReadString('\n')
-		reply <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case line := <-reply:
-		if line == "y" || line == "yes" {
-			return nil
-		}
-	case <-ctx.Done():
-	}
-	return errors.New("nothing was changed")
+	return problem.New(problem.CommandPending, "the daemon did not answer, and the command may still take effect").
+		Because(err.Error()).Hintf(hint)
 }

@@ -53,7 +53,7 @@ func describeFlags(cmd *cobra.Command) []string {
 // After adding one, add its line to testdata/commands.txt.
 func TestCommandsAndFlagsAreAsListed(t *testing.T) {
 	var lines []string
-	for _, cmd := range allCommands(new(app).root()) {
+	for _, cmd := range allCommands(newRoot()) {
 		lines = append(lines, cmd.CommandPath())
 		lines = append(lines, describeFlags(cmd)...)
 	}
@@ -64,5 +64,23 @@ func TestCommandsAndFlagsAreAsListed(t *testing.T) {
 	}
 	if got != string(want) {
 		t.Errorf("the commands differ from testdata/commands.txt; they are\n%s", got)
+	}
+}
+
+func newRoot() *cobra.Command {
+	a := &app{console: systemConsole()}
+	return a.rootCommand()
+}
+
+func TestEveryCommandExplainsItself(t *testing.T) {
+	for _, cmd := range allCommands(newRoot()) {
+		if cmd.Short == "" || !cmd.HasSubCommands() && (cmd.Long == "" || cmd.Example == "") {
+			t.Errorf("%s lacks a summary, a description or an example", cmd.CommandPath())
+		}
+		for line := range strings.Lines(cmd.Long + "\n" + cmd.UsageString()) {
+			if len(strings.TrimRight(line, "\n")) > helpWidth {
+				t.Errorf("%s: this line of help is too long: %s", cmd.CommandPath(), line)
+			}
+		}
 	}
 }

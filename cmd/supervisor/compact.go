@@ -3,37 +3,36 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api/apiclient"
 )
 
-func (a *app) compact() *cobra.Command {
+func (a *app) compactCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "compact",
-		Short: "Drop all history now, and free the space",
-		Long: `Drop all history now, and free the space. Every key keeps its current value. Old
-values and deleted keys are gone for good, and a watch that is behind must start
-again. Then the voters are defragmented, one at a time.
+		Short: "Drop all old values now, and free their space",
+		Long: `Drop all old values and deleted keys now, and free their space. etcd normally keeps
+them for a while, as its history.
 
-This is the way out of QuotaExceeded after you have deleted keys. It succeeds only
-when etcd takes writes again.`,
+Every key keeps its current value. The history is gone for good, and a client whose
+watch is behind must start that watch again. Afterwards the voters are defragmented,
+one at a time, as by "supervisor defrag".
+
+If "supervisor status" shows QuotaExceeded, delete the keys that you do not need, and
+then run this command. It succeeds only when etcd takes writes again.`,
 		Example: "  supervisor compact --yes",
-		Args:    cobra.NoArgs,
+		Args:    noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx := cmd.Context()
-			dir, err := a.dataDir()
+			const question = "Drop all old values and deleted keys, on every member and for good?"
+			result, err := change(ctx, a, question, func(client *apiclient.Client) (api.Compacted, error) {
+				return client.Compact(ctx, a.console.showProgress)
+			})
 			if err != nil {
 				return err
-			}
-			if err := a.confirm(ctx, "Drop all old values and deleted keys, on every member and for good?"); err != nil {
-				return err
-			}
-			result, err := apiclient.New(dir).Compact(ctx, a.progress.report)
-			a.progress.clear()
-			if err != nil {
-				return mayTakeEffect(ctx, err)
 			}
 			a.printSizes(result.Members)
-			return show(a, result, result.Message)
+			return showMessage(a, result, result.Message)
 		},
 	}
 }

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"fmt"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -11,37 +9,47 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc/child"
 )
 
-func (a *app) config() *cobra.Command {
-	check := &cobra.Command{
-		Use:     "check",
-		Short:   "Check the settings, and print each with where it came from",
-		Example: "  supervisor config check\n  supervisor config check --config new.yaml --output json",
-		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			settings, err := config.Check(cmd.Flags(), os.Environ(), child.ArgRules{})
-			for _, warning := range settings.Ignored {
-				fmt.Fprintln(os.Stderr, "warning:", printable(warning))
-			}
-			if err != nil {
-				return err
-			}
-			if a.json() {
-				return printJSON(configCheckResult{Settings: settings.Effective, Warnings: settings.Ignored})
-			}
-			rows := [][]string{{"SETTING", "VALUE", "FROM"}}
-			for _, s := range settings.Effective {
-				rows = append(rows, []string{s.Name, strings.Join(s.Values, ","), s.Source})
-			}
-			printTable(rows)
-			return nil
-		},
-	}
-	config.AddFlags(check.Flags())
-	return group("config", "Work with the settings", check)
-}
-
 // configCheckResult is the result of `config check`.
 type configCheckResult struct {
 	Settings []config.Effective `json:"settings"`
 	Warnings []string           `json:"warnings,omitempty"`
+}
+
+func (a *app) configCommand() *cobra.Command {
+	return group("config", "Check the settings", a.configCheckCommand())
+}
+
+func (a *app) configCheckCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "check",
+		Short: "Check the settings, and show where each comes from",
+		Long: `Read the settings as "supervisor server" would, and print each one with the file,
+variable or flag that it comes from. The token is masked. Nothing is changed.
+
+Run it before you restart a node. It reports all mistakes at once, and then exits
+with 78. It sees the variables of your shell, and not those of the service.`,
+		Example: `  supervisor config check
+  supervisor config check --config new.yaml --output json`,
+		Args: noArguments,
+		RunE: func(*cobra.Command, []string) error { return a.checkConfig() },
+	}
+	config.AddFlags(cmd.Flags())
+	cmd.Flags().SortFlags = false
+	return cmd
+}
+
+func (a *app) checkConfig() error {
+	settings, err := config.Check(a.flags, a.environ, child.ArgRules{})
+	// The warnings come even with faults, since an ignored file may be why a setting is missing.
+	for _, warning := range settings.Ignored {
+		a.console.note("warning: " + warning)
+	}
+	if err != nil {
+		return err
+	}
+	rows := [][]string{{"SETTING", "VALUE", "FROM"}}
+	for _, setting := range settings.Effective {
+		rows = append(rows, []string{setting.Name, strings.Join(setting.Values, ","), setting.Source})
+	}
+	return showTable(a, configCheckResult{Settings: settings.Effective, Warnings: settings.Ignored}, rows)
 }

@@ -8,51 +8,50 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/daemon"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
-func (a *app) env() *cobra.Command {
+func (a *app) envCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:     "env",
-		Short:   "Print the variables that point etcdctl at this cluster",
-		Example: "  eval \"$(supervisor env)\"\n  etcdctl put greeting hello",
-		Args:    cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			dir, _, err := a.authority()
-			if err != nil {
-				return err
-			}
-			record, err := daemon.ReadStateFile(dir)
-			if err != nil {
-				return err
-			}
-			var endpoints []string
-			for _, m := range record.Members.Voters() {
-				if m.ClientURL != "" {
-					endpoints = append(endpoints, m.ClientURL)
-				}
-			}
-			if len(endpoints) == 0 {
-				return problem.New(problem.NotFound, "this node knows of no voter yet").Hintf("`supervisor wait` returns once it does")
-			}
-			variables := etcdctlVariables(dir, endpoints)
-			return show(a, variables, exports(variables))
-		},
+		Use:   "env",
+		Short: "Print the variables that point etcdctl at this cluster",
+		Long: `Print the shell commands that point etcdctl at this cluster: the voters' addresses,
+and this node's client certificate. etcdctl must then run as a user who may read
+that certificate's key, such as root.
+
+For an application, make a certificate of its own with "supervisor cert issue".`,
+		Example: `  eval "$(supervisor env)"
+  etcdctl put greeting hello`,
+		Args: noArguments,
+		RunE: func(*cobra.Command, []string) error { return a.showEnv() },
 	}
 }
 
-func etcdctlVariables(dir datadir.Dir, endpoints []string) map[string]string {
+func (a *app) showEnv() error {
+	dir, _, err := a.authority()
+	if err != nil {
+		return err
+	}
+	endpoints, err := daemon.StoredClientURLs(dir)
+	if err != nil {
+		return err
+	}
+	if len(endpoints) == 0 {
+		return problem.New(problem.NotFound, "this node knows of no voter yet").
+			Hintf("`supervisor wait` returns once it does")
+	}
 	files := tlsutil.ClientFiles(dir)
-	slices.Sort(endpoints)
-	return map[string]string{
+	variables := map[string]string{
 		"ETCDCTL_ENDPOINTS": strings.Join(endpoints, ","),
-		"ETCDCTL_CACERT":    files.CA, "ETCDCTL_CERT": files.Cert, "ETCDCTL_KEY": files.Key,
+		"ETCDCTL_CACERT":    files.CA,
+		"ETCDCTL_CERT":      files.Cert,
+		"ETCDCTL_KEY":       files.Key,
 	}
+	return showVerbatim(a, variables, exportLines(variables))
 }
 
-func exports(variables map[string]string) string {
+func exportLines(variables map[string]string) string {
 	var lines []string
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
 		lines = append(lines, "export "+name+"="+shellQuote(variables[name]))

@@ -6,25 +6,29 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
 )
 
-func (a *app) forceQuorum() *cobra.Command {
+func (a *app) forceQuorumCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "force-quorum",
-		Short: "Rebuild a cluster whose majority is gone for good, from this survivor",
-		Long: `Rebuild a cluster whose majority is gone for good, from this survivor.
+		Short: "Rebuild the cluster from this node, after most voters are lost for good",
+		Long: `Rebuild the cluster from this node's data, after half or more of its voters are lost
+for good. If they can be started again, do that instead: this command can lose the
+latest writes. It refuses to run while the cluster has quorum.
 
-It asks the other survivors how far they are, and says what may be lost. It then
-makes a new cluster of this node's whole log. The other survivors follow by
-themselves, and so do new or returning nodes. Run it on one node only.
+It first asks the remaining nodes how much data they have, tells you what may be
+lost, and asks whether to go on. It then makes a new cluster from everything in this
+node's log. Run it on one node only. The remaining nodes follow by themselves, and
+so do new or returning ones.
 
-It refuses while the cluster has quorum.`,
+If the daemon is down, the command reads the settings and does the work itself. It
+then takes the same flags as "supervisor server".`,
 		Example: "  supervisor force-quorum",
-		Args:    cobra.NoArgs,
+		Args:    noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			settings, err := a.settings()
 			if err != nil {
 				return err
 			}
-			return a.recoverFrom(cmd.Context(), settings, nil, "Force a quorum from this node?")
+			return a.runRecovery(cmd.Context(), recoveryRequest{settings: settings, question: "Force a quorum from this node?"})
 		},
 	}
 	config.AddCommandFlags(cmd.Flags())

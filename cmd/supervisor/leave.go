@@ -7,27 +7,37 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api/apiclient"
 )
 
-func (a *app) leave() *cobra.Command {
+func (a *app) leaveCommand() *cobra.Command {
 	var purge bool
 	cmd := &cobra.Command{
 		Use:   "leave",
 		Short: "Take this node out of its cluster",
-		Long: `Take this node out of its cluster. It hands over leadership first, and returns
-once the others have applied the change. It stays out until "supervisor rejoin".`,
-		Example: "  supervisor leave\n  supervisor leave --purge --yes && systemctl disable --now etcd-supervisor",
-		Args:    cobra.NoArgs,
+		Long: `Take this node out of its cluster. If it is the leader, another voter takes over
+first. The command ends when the other members have applied the change.
+
+The node stays out, even after a restart, until you run "supervisor rejoin" on it.
+You do not need to leave for a reboot or an upgrade; just stop the service.`,
+		Example: `  supervisor leave
+  supervisor leave --purge --yes && systemctl disable --now etcd-supervisor`,
+		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx := cmd.Context()
 			question := "Take this node out of its cluster?"
 			if purge {
-				question = "Take this node out of its cluster, and delete its keys, token, data and, if snapshot-dir is in its data directory, its snapshots?"
+				question = "Take this node out of its cluster, and delete its keys, its token, its data " +
+					"and, if snapshot-dir is in its data directory, its snapshots?"
 			}
-			result, err := a.act(cmd.Context(), question, func(c *apiclient.Client) (api.Result, error) { return c.Leave(cmd.Context(), purge) })
+			result, err := change(ctx, a, question, func(client *apiclient.Client) (api.Result, error) {
+				return client.Leave(ctx, purge)
+			})
 			if err != nil {
 				return err
 			}
-			return show(a, result, result.Message)
+			return showMessage(a, result, result.Message)
 		},
 	}
-	cmd.Flags().BoolVar(&purge, "purge", false, "also delete this node's keys, token, data and snapshots, for a machine being retired")
+	cmd.Flags().BoolVar(&purge, "purge", false,
+		"Also delete this node's keys, token and data, and its snapshots if snapshot-dir is inside "+
+			"the data directory. Use this for a machine that is being retired.")
 	return cmd
 }

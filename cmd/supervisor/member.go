@@ -1,8 +1,6 @@
 package main
 
 import (
-	"fmt"
-
 	"github.com/spf13/cobra"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
@@ -10,38 +8,60 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 )
 
-func (a *app) member() *cobra.Command {
-	list := &cobra.Command{
-		Use:     "list",
-		Short:   "List the members, as a quorum confirms them",
-		Example: "  supervisor member list --output json | jq -r '.members[].hexID'",
-		Args:    cobra.NoArgs,
+func (a *app) memberCommand() *cobra.Command {
+	cmd := group("member", "List and remove members", a.memberListCommand(), a.memberRemoveCommand())
+	cmd.Long = `List and remove the members of the cluster.
+
+There is no command to add one. Start a new node with the settings "server" and
+"token", and it joins by itself.`
+	return cmd
+}
+
+func (a *app) memberListCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "list",
+		Short: "List the members",
+		Long: `List the members, as a quorum confirms them. Without a quorum, show the last known
+list and exit with 1.`,
+		Example: `  supervisor member list
+  supervisor member list --output json | jq -r '.members[].hexID'`,
+		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			_, err := a.report(cmd.Context(), func(info api.Info) { printMembers(info.Members, info.Leader, true) })
+			_, err := a.showInfo(cmd.Context(), a.console.printConfirmedMembers)
 			return err
 		},
 	}
+}
+
+func (a *app) memberRemoveCommand() *cobra.Command {
 	var force bool
-	remove := &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "remove NAME|ID",
 		Short: "Remove a member for good",
-		Long: `Remove a member for good. If its node comes back, it stays out until
-"supervisor rejoin" is run on it. A removal that would cost quorum is refused.`,
-		Example: "  supervisor member remove c\n  supervisor member remove 5520353e646f85f5 --force --yes",
-		Args:    cobra.ExactArgs(1),
+		Long: `Remove a member for good, for example one whose machine is gone. "supervisor member
+list" shows the names and IDs. A removal that would cost quorum is refused.
+
+If the removed node comes back, it stays out until you run "supervisor rejoin" on it.
+For a node that still works, it is better to run "supervisor leave" on that node.`,
+		Example: `  supervisor member remove c
+  supervisor member remove 5520353e646f85f5 --force --yes`,
+		Args: oneArgument("the name or ID of a member"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := cluster.CheckName(args[0]); err != nil {
+			ctx := cmd.Context()
+			target := args[0]
+			if err := cluster.CheckName(target); err != nil {
 				return usageError{err}
 			}
-			result, err := a.act(cmd.Context(), fmt.Sprintf("Remove %s from the cluster?", args[0]), func(c *apiclient.Client) (api.Result, error) {
-				return c.Remove(cmd.Context(), args[0], force)
+			question := "Remove " + target + " from the cluster?"
+			result, err := change(ctx, a, question, func(client *apiclient.Client) (api.Result, error) {
+				return client.Remove(ctx, target, force)
 			})
 			if err != nil {
 				return err
 			}
-			return show(a, result, printable(result.Message))
+			return showMessage(a, result, result.Message)
 		},
 	}
-	remove.Flags().BoolVar(&force, "force", false, "remove it even though it answers")
-	return group("member", "List and remove members", list, remove)
+	cmd.Flags().BoolVar(&force, "force", false, "Remove the member even though it still answers.")
+	return cmd
 }

@@ -2,47 +2,51 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"sync"
-
-	"golang.org/x/term"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
 )
 
-// progress shows a long job on standard error. On a terminal, one line is drawn
-// over and over; elsewhere each step gets a line, and bytes are not counted.
+// eraseLine has a terminal go to the start of the line and clear it.
+const eraseLine = "\r\x1b[K"
+
+// progress is what the console has shown of a long job. Steps come from several goroutines.
 type progress struct {
-	mu    sync.Mutex
-	doing string
-	drawn bool
+	mu       sync.Mutex
+	lastStep string
+	// onScreen means that the terminal's last line is a step that must be erased.
+	onScreen bool
 }
 
-func (p *progress) report(step api.Progress) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	line, again := printable(step.Doing), step.Doing == p.doing
-	p.doing = step.Doing
-	switch {
-	case !term.IsTerminal(int(os.Stderr.Fd())) || os.Getenv("TERM") == "dumb":
-		if !again {
-			fmt.Fprintln(os.Stderr, line)
+// showProgress shows one step. On a terminal, one line is drawn again and again. Elsewhere,
+// as in a log, each step gets one line, and bytes are not counted.
+func (c *console) showProgress(step api.Progress) {
+	c.progress.mu.Lock()
+	defer c.progress.mu.Unlock()
+	isNewStep := step.Doing != c.progress.lastStep
+	c.progress.lastStep = step.Doing
+	if !c.canRedraw {
+		if isNewStep {
+			c.note(step.Doing)
 		}
 		return
-	case step.Total > 0:
+	}
+
+	line := printable(step.Doing)
+	if step.Total > 0 {
 		line += fmt.Sprintf(": %s of %s (%d%%)", health.Size(step.Done), health.Size(step.Total), 100*step.Done/step.Total)
 	}
-	p.drawn = true
-	fmt.Fprint(os.Stderr, "\r\x1b[K"+line)
+	_, _ = fmt.Fprint(c.errOut, eraseLine+line)
+	c.progress.onScreen = true
 }
 
-// clear makes way for other output.
-func (p *progress) clear() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.drawn {
-		fmt.Fprint(os.Stderr, "\r\x1b[K")
+// clearProgress erases the last step from a terminal, before anything else is printed.
+func (c *console) clearProgress() {
+	c.progress.mu.Lock()
+	defer c.progress.mu.Unlock()
+	if c.progress.onScreen {
+		_, _ = fmt.Fprint(c.errOut, eraseLine)
 	}
-	p.drawn = false
+	c.progress.onScreen = false
 }

@@ -3,9 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
-	"os"
-	"strings"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -17,88 +14,123 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/snapshot"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
-// recoverFrom restores the source or, if that is nil, forces a quorum: through the
-// daemon or, if none runs, in its place.
-func (a *app) recoverFrom(ctx context.Context, settings *config.Settings, source *snapshot.Source, question string) error {
-	client := apiclient.New(settings.DataDir)
-	var result api.Recovered
-	carry := func() (err error) {
-		result, err = a.planAndCarry(ctx, client, source, settings.Token, question)
+// recoveryRequest is a `snapshot restore` or a `force-quorum`. Both have the daemon make a
+// plan, show it to the operator, and then have it carried out.
+type recoveryRequest struct {
+	settings *config.Settings
+	// source is the snapshot to restore. It is nil for a forced quorum.
+	source   *snapshot.Source
+	question string
+}
+
+func (r recoveryRequest) options() api.RestoreOptions {
+	if r.source == nil {
+		return api.RestoreOptions{}
+	}
+	return api.RestoreOptions{IfEmpty: r.source.IfEmpty, DropLeases: r.source.DropLeases}
+}
+
+func (a *app) runRecovery(ctx context.Context, request recoveryRequest) error {
+	client := apiclient.New(request.settings.DataDir)
+	err := client.Ping(ctx)
+	switch apiclient.ChooseExecutor(err) {
+	case apiclient.ByDaemon:
+		return a.recoverThroughDaemon(ctx, client, request)
+	case apiclient.ByCommand:
+		return a.recoverOffline(ctx, client, request)
+	default:
 		return err
 	}
-	err := client.Ping(ctx)
-	if errors.Is(err, apiclient.ErrNotRunning) {
-		log := logging.New(os.Stderr, zerolog.WarnLevel, settings.LogFormat)
-		defer log.Flush()
-		listen := source != nil && source.IfEmpty
-		if err := daemon.RunOffline(ctx, settings, buildVersion(), log.Logger, listen, carry); err != nil {
-			return err
-		}
-		if result.Changed {
-			result.Message += "; start its service, and then that of the other nodes"
-		}
-		return show(a, result, result.Message)
-	}
+}
+
+// recoverThroughDaemon also waits until the node serves the new cluster.
+func (a *app) recoverThroughDaemon(ctx context.Context, client *apiclient.Client, request recoveryRequest) error {
+	result, err := a.planAndCarryOut(ctx, client, request)
 	if err != nil {
 		return err
 	}
-	if err := carry(); err != nil {
-		return err
-	}
 	if !result.Changed {
-		return show(a, result, result.Message)
+		return showMessage(a, result, result.Message)
 	}
-	a.progress.report(api.Progress{Doing: "starting etcd"})
-	_, err = a.await(ctx, goal{timeout: 5 * time.Minute, quietFor: 5 * time.Second})
-	if a.progress.clear(); err != nil {
-		return afterChange(result.Message+", but does not serve it yet", err)
+
+	a.console.showProgress(api.Progress{Doing: "starting etcd"})
+	_, err = a.waitFor(ctx, waiting{timeout: defaultWaitTimeout, quietFor: 5 * time.Second})
+	a.console.clearProgress()
+	if err != nil {
+		return failedAfter(result.Message+", but does not serve it yet", err)
 	}
-	result.Message = strings.Replace(result.Message, "holds", "serves", 1)
+
+	result.Message = "this node now serves the new cluster " + result.ClusterID.String()
 	if result.Replaces != 0 {
 		result.Message += "; `supervisor status` shows the others joining"
 	} else {
 		result.Message += "; nodes without data join it if their settings name this one"
 	}
-	return show(a, result, result.Message)
+	return showMessage(a, result, result.Message)
 }
 
-// planAndCarry shows the daemon's plan, and has it carried out if it is accepted.
-func (a *app) planAndCarry(ctx context.Context, client *apiclient.Client, source *snapshot.Source, token tlsutil.Token,
-	question string,
+// recoverOffline runs as much of the daemon in this process as a recovery needs, and calls
+// that through the usual socket. So a recovery takes the same steps either way.
+func (a *app) recoverOffline(ctx context.Context, client *apiclient.Client, request recoveryRequest) error {
+	log := logging.New(a.console.errOut, zerolog.WarnLevel, request.settings.LogFormat)
+	defer log.Flush()
+
+	var result api.Recovered
+	planAndCarryOut := func() (err error) {
+		result, err = a.planAndCarryOut(ctx, client, request)
+		return err
+	}
+	// --if-empty must also hear from a cluster that still lists this node's address.
+	listen := request.options().IfEmpty
+	if err := daemon.RunOffline(ctx, request.settings, buildVersion(), log.Logger, listen, planAndCarryOut); err != nil {
+		return err
+	}
+	if result.Changed {
+		result.Message += "; start its service, and then that of the other nodes"
+	}
+	return showMessage(a, result, result.Message)
+}
+
+func (a *app) planAndCarryOut(
+	ctx context.Context, client *apiclient.Client, request recoveryRequest,
 ) (api.Recovered, error) {
-	plan, err := client.Plan(ctx, source, token, a.progress.report)
-	a.progress.clear()
+	plan, err := client.Plan(ctx, request.source, request.settings.Token, a.console.showProgress)
+	a.console.clearProgress()
 	if ctx.Err() != nil {
-		return api.Recovered{}, errors.New("interrupted; nothing was changed")
+		return api.Recovered{}, errors.New("the command was interrupted; nothing was changed")
 	}
 	if err != nil {
 		return api.Recovered{}, err
 	}
-	if plan.Existing != "" {
+
+	step := plan.NextStep(request.options())
+	if step == api.PlanUnneeded {
 		client.Withdraw(ctx, plan)
 		return plan.Unneeded(), nil
 	}
-	if err := a.accept(ctx, plan, source, question); err != nil {
+	if err := a.acceptPlan(ctx, plan, step, request.question); err != nil {
+		// The plan is withdrawn even after Ctrl-C, so that it does not hold up the next try.
 		client.Withdraw(context.WithoutCancel(ctx), plan)
 		return api.Recovered{}, err
 	}
-	result, err := client.Carry(ctx, plan, a.progress.report)
-	a.progress.clear()
-	return result, mayTakeEffect(ctx, err)
+
+	result, err := client.Carry(ctx, plan, a.console.showProgress)
+	a.console.clearProgress()
+	return result, explainIfUnanswered(ctx, err)
 }
 
-func (a *app) accept(ctx context.Context, plan api.RecoveryPlan, source *snapshot.Source, question string) error {
-	if source != nil && (source.IfEmpty != plan.IfEmpty || source.DropLeases != plan.DropLeases) {
+// acceptPlan shows the plan, and returns nil if it may be carried out.
+func (a *app) acceptPlan(ctx context.Context, plan api.RecoveryPlan, step api.PlanStep, question string) error {
+	if step == api.PlanIgnoresOptions {
 		return problem.New(problem.VersionSkew, "the running daemon is too old for --if-empty and --drop-leases").
 			Hintf("restart its service, so that it runs this release")
 	}
 	for _, note := range plan.Notes {
-		fmt.Fprintln(os.Stderr, printable(note))
+		a.console.note(note)
 	}
-	if plan.IfEmpty { // No cluster was found, so none is replaced.
+	if step == api.PlanCarryOut {
 		return nil
 	}
 	return a.confirm(ctx, question)

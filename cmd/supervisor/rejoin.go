@@ -1,8 +1,7 @@
 package main
 
 import (
-	"fmt"
-	"os"
+	"context"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -11,40 +10,57 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api/apiclient"
 )
 
-func (a *app) rejoin() *cobra.Command {
-	var force, noWait bool
-	var g goal
+type rejoinFlags struct {
+	force   bool
+	noWait  bool
+	timeout time.Duration
+}
+
+func (a *app) rejoinCommand() *cobra.Command {
+	var given rejoinFlags
 	cmd := &cobra.Command{
 		Use:   "rejoin",
 		Short: "Set this node's data aside and join again",
-		Long: `Set this node's data aside and join again, under a new member ID. It is for a
-node that was removed or whose data is damaged, and waits until it is a voter.
+		Long: `Join the cluster again as a new member, and copy all data from the others. Use it
+on a node that has left, was removed, or has damaged data. The command waits until
+the node is a voter.
 
-With --force it does so on any node, even if no quorum confirms that the cluster
-stands without it. The data is kept under set-aside/ either way.`,
-		Example: "  supervisor rejoin\n  supervisor rejoin --force --yes",
-		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			question := ""
-			if force {
-				question = "Set this node's data aside? Any write that only this node holds is then lost to the cluster."
-			}
-			result, err := a.act(cmd.Context(), question, func(c *apiclient.Client) (api.Result, error) { return c.Rejoin(cmd.Context(), force) })
-			if err != nil {
-				return err
-			}
-			if result.Changed && !noWait {
-				fmt.Fprintln(os.Stderr, result.Message)
-				if _, err := a.await(cmd.Context(), g); err != nil {
-					return afterChange("this node goes on joining by itself, but is no voter yet", err)
-				}
-				result.Message = "this node is a voter again"
-			}
-			return show(a, result, result.Message)
-		},
+The node's old data is not deleted. It is moved to set-aside/ in the data directory.
+
+With --force it works on any node, even if no quorum confirms that the cluster can
+do without it. A write that only this node holds is then lost to the cluster.`,
+		Example: `  supervisor rejoin
+  supervisor rejoin --force --yes`,
+		Args: noArguments,
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.rejoin(cmd.Context(), given) },
 	}
-	cmd.Flags().BoolVar(&force, "force", false, "do it even without the cluster's confirmation")
-	cmd.Flags().BoolVar(&noWait, "no-wait", false, "return once the node has begun")
-	cmd.Flags().DurationVar(&g.timeout, "timeout", 5*time.Minute, "stop waiting after this `duration`; the node carries on")
+	flags := cmd.Flags()
+	flags.BoolVar(&given.force, "force", false, "Do it even if the cluster does not confirm that it is safe.")
+	flags.BoolVar(&given.noWait, "no-wait", false, "End the command as soon as the node has begun to join.")
+	flags.DurationVar(&given.timeout, "timeout", defaultWaitTimeout,
+		"Stop waiting after this `duration`. The node goes on joining by itself.")
 	return cmd
+}
+
+func (a *app) rejoin(ctx context.Context, given rejoinFlags) error {
+	question := noQuestion
+	if given.force {
+		question = "Set this node's data aside? Any write that only this node holds is then lost to the cluster."
+	}
+	result, err := change(ctx, a, question, func(client *apiclient.Client) (api.Result, error) {
+		return client.Rejoin(ctx, given.force)
+	})
+	if err != nil {
+		return err
+	}
+	if !result.Changed || given.noWait {
+		return showMessage(a, result, result.Message)
+	}
+
+	a.console.note(result.Message)
+	if _, err := a.waitFor(ctx, waiting{timeout: given.timeout}); err != nil {
+		return failedAfter("this node goes on joining by itself, but is not a voter yet", err)
+	}
+	result.Message = "this node is a voter again"
+	return showMessage(a, result, result.Message)
 }

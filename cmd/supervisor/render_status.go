@@ -2,18 +2,10 @@ package main
 
 import (
 	"cmp"
-	"fmt"
-	"io"
-	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
-	"unicode"
-
-	"golang.org/x/term"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
@@ -21,110 +13,126 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
-type colour string
+// memberSource says how much is known about the members in a table.
+type memberSource int
 
 const (
-	red    colour = "31"
-	green  colour = "32"
-	yellow colour = "33"
+	// fromDaemon is a list from a running daemon, which has tried to reach each member.
+	fromDaemon memberSource = iota
+	// fromStateFile is a list from the disk. Nobody has tried to reach its members.
+	fromStateFile
 )
 
-// paint colours text for standard output, if that is a terminal.
-func paint(c colour, text string) string {
-	if !term.IsTerminal(int(os.Stdout.Fd())) || os.Getenv("NO_COLOR") != "" || os.Getenv("TERM") == "dumb" {
-		return text
+// printStatus prints the status of a node that serves.
+func (c *console) printStatus(info api.Info) {
+	c.printf("Node %s: %s in cluster %s, led by %s\n\n",
+		info.Node.Name, c.paint(green, string(info.Node.Phase)), info.ClusterID, printable(info.Leader))
+	c.printConfirmedMembers(info)
+
+	voters := info.CountVoters()
+	c.printf("\nFailure tolerance: %d (%d of %d voters reachable, %d needed)\n",
+		info.FailureTolerance, voters.Reachable, voters.Listed, voters.Needed())
+	if voters.Listed == 2 {
+		c.printf("%s two voters tolerate no failure, as both are needed for quorum. Add a third.\n",
+			c.paint(yellow, "Warning:"))
 	}
-	return "\x1b[" + string(c) + "m" + text + "\x1b[0m"
+	c.printProblems(info.Problems)
 }
 
-// printable keeps text from another machine from steering the terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
-			return r
+// printNotServing prints the status of a node that does not serve.
+func (c *console) printNotServing(failure *api.Failure, source memberSource) {
+	if node := failure.Node; node != nil {
+		when := ""
+		if source == fromStateFile {
+			when = " when it last ran"
 		}
-		return ' '
-	}, text)
-}
-
-var shellSafe = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-
-func shellQuote(text string) string {
-	if shellSafe.MatchString(text) {
-		return text
+		c.printf("Node %s: %s, in phase %s%s\n",
+			node.Name, c.paint(red, "not serving"), node.Phase, when)
 	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
-}
-
-func printTable(rows [][]string) {
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		for i := range row {
-			row[i] = cmp.Or(printable(row[i]), "-")
+	if last := failure.LastKnown; last != nil && len(last.Members) > 0 {
+		when := ""
+		if !last.ObservedAt.IsZero() {
+			when = " at " + localTime(last.ObservedAt)
 		}
-		_, _ = fmt.Fprintln(table, strings.Join(row, "\t"))
+		c.printf("\nMembers as last known%s; this list is not confirmed:\n", when)
+		c.printMembers(last.Members, "", source)
 	}
-	_ = table.Flush()
+	c.printProblems(failure.Problems)
 }
 
-// printMembers prints the one table of members. Without live, nobody has tried
-// to reach them.
-func printMembers(members []api.MemberInfo, leader string, live bool) {
+func (c *console) printConfirmedMembers(info api.Info) {
+	c.printMembers(info.Members, info.Leader, fromDaemon)
+}
+
+func (c *console) printMembers(members []api.MemberInfo, leader string, source memberSource) {
+	byName := func(a, b api.MemberInfo) int { return cmp.Compare(a.Name, b.Name) }
 	rows := [][]string{{"NAME", "ID", "ROLE", "PEER", "REACHABLE", "LAG", "DB SIZE", "VERSION"}}
-	for _, m := range slices.SortedFunc(slices.Values(members), func(a, b api.MemberInfo) int { return cmp.Compare(a.Name, b.Name) }) {
-		role, reachable, lag, size := "voter", "", "", ""
-		if m.IsLearner {
-			role = "learner"
-		} else if m.Name == leader {
-			role = "leader"
+	for _, member := range slices.SortedFunc(slices.Values(members), byName) {
+		var lag, size string
+		if member.Lag != nil {
+			lag = strconv.FormatUint(*member.Lag, 10)
 		}
-		if m.Reachable {
-			reachable = "yes"
-		} else if live {
-			reachable = "NO"
+		if member.DBSize > 0 {
+			size = health.Size(member.DBSize)
 		}
-		if m.Lag != nil {
-			lag = strconv.FormatUint(*m.Lag, 10)
-		}
-		if m.DBSize > 0 {
-			size = health.Size(m.DBSize)
-		}
-		rows = append(rows, []string{m.Name, m.HexID.String(), role, cluster.HostPort(strings.Join(m.PeerURLs, "")), reachable, lag, size, m.Version})
+		rows = append(rows, []string{
+			member.Name,
+			member.HexID.String(),
+			roleCell(member, leader),
+			cluster.HostPort(strings.Join(member.PeerURLs, "")),
+			reachableCell(member, source),
+			lag,
+			size,
+			member.Version,
+		})
 	}
-	printTable(rows)
+	c.printTable(rows)
 }
 
-func printLastKnown(last *api.LastKnown, live bool) {
-	if last == nil || len(last.Members) == 0 {
-		return
+func roleCell(member api.MemberInfo, leader string) string {
+	switch {
+	case member.IsLearner:
+		return "learner"
+	case member.Name == leader:
+		return "leader"
 	}
-	when := ""
-	if !last.ObservedAt.IsZero() {
-		when = " at " + last.ObservedAt.Local().Format(time.DateTime)
-	}
-	fmt.Printf("Members as last known%s; this list is not confirmed:\n", when)
-	printMembers(last.Members, "", live)
+	return "voter"
 }
 
-func printProblems(problems []problem.Problem) {
+func reachableCell(member api.MemberInfo, source memberSource) string {
+	switch {
+	case member.Reachable:
+		return "yes"
+	case source == fromDaemon:
+		return "NO"
+	}
+	return ""
+}
+
+func (c *console) printProblems(problems []problem.Problem) {
 	for _, p := range problems {
-		c, since := yellow, ""
+		reasonColour := yellow
 		if p.Severity == problem.Critical {
-			c = red
+			reasonColour = red
 		}
+		age := ""
 		if !p.Since.IsZero() {
-			since = ", for " + max(0, time.Since(p.Since)).Truncate(time.Second).String()
+			age = ", for " + max(0, time.Since(p.Since)).Truncate(time.Second).String()
 		}
-		fmt.Printf("\n%s (%s%s): %s\n", paint(c, printable(string(p.Reason))), p.Severity, since, printable(p.Message))
-		printDetails(os.Stdout, p)
+		reason := c.paint(reasonColour, printable(string(p.Reason)))
+		c.printf("\n%s (%s%s): %s\n", reason, p.Severity, age, printable(p.Message))
+		c.printf("%s", causeAndHint(p))
 	}
 }
 
-func printDetails(w io.Writer, p problem.Problem) {
+// causeAndHint returns the lines that go under a problem's message.
+func causeAndHint(p problem.Problem) string {
+	var lines string
 	if p.Cause != "" && !strings.Contains(p.Message, p.Cause) {
-		_, _ = fmt.Fprintln(w, "  cause:", printable(p.Cause))
+		lines += "  cause: " + printable(p.Cause) + "\n"
 	}
 	if p.Hint != "" {
-		_, _ = fmt.Fprintln(w, "  hint: ", printable(p.Hint))
+		lines += "  hint:  " + printable(p.Hint) + "\n"
 	}
+	return lines
 }

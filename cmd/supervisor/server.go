@@ -1,7 +1,7 @@
 package main
 
 import (
-	"os"
+	"context"
 	"os/signal"
 	"syscall"
 
@@ -13,40 +13,53 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/logging"
 )
 
-func (a *app) server() *cobra.Command {
+func (a *app) serverCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "server",
 		Short: "Run the daemon in the foreground",
-		Long: `Run the daemon in the foreground, until SIGTERM or Ctrl-C. SIGHUP is ignored.
+		Long: `Run the daemon in the foreground. It starts etcd, joins or creates a cluster, and
+keeps the node healthy. SIGTERM or Ctrl-C stops it; SIGHUP is ignored.
 
-Each flag is also a key in the settings file (node-ip) and a variable
-(ETCD_SUPERVISOR_NODE_IP). A flag beats a variable, which beats the files.`,
+A new node needs one of three settings:
+  --initial-servers  to create a cluster of several nodes, together with a token
+  --server           to join an existing cluster, together with its token
+  --cluster-init     to create a cluster with this node alone
+
+A voter is a member that takes part in deciding each write. A new member starts as a
+learner, which only copies the data, and then becomes a voter by itself.
+
+Each flag can also be written in the settings file or as a variable. For example,
+--node-ip is "node-ip:" in the file, and ETCD_SUPERVISOR_NODE_IP. A flag wins over a
+variable, and a variable wins over the files. Durations are written as 30s, 10m or 24h.`,
 		Example: `  supervisor server --initial-servers a.example,b.example,c.example --token-file token
-  supervisor server --cluster-init
-  supervisor server --server a.example --token-file token`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			a.isDaemon = true
-			// Neither a closed log pipe nor a closed terminal may take a voter down.
-			// etcd and the helpers inherit that SIGHUP is ignored.
-			signal.Ignore(syscall.SIGPIPE, syscall.SIGHUP)
-			settings, err := config.Load(cmd.Flags(), os.Environ(), child.ArgRules{})
-			if err != nil {
-				return err
-			}
-			if a.json() && settings.LogFormat == logging.Auto {
-				settings.LogFormat = logging.JSON
-			}
-			log := logging.New(os.Stderr, settings.LogLevel, settings.LogFormat)
-			defer log.Flush()
-			log.CaptureStandard()
-			for _, warning := range settings.Ignored {
-				log.Warn().Msg(warning)
-			}
-			return daemon.Run(cmd.Context(), settings, buildVersion(), log.Logger)
-		},
+  supervisor server --server a.example --token-file token
+  supervisor server --cluster-init`,
+		Args: noArguments,
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.serve(cmd.Context()) },
 	}
 	config.AddFlags(cmd.Flags())
 	cmd.Flags().SortFlags = false
 	return cmd
+}
+
+func (a *app) serve(ctx context.Context) error {
+	a.isDaemon = true
+	// Neither a closed log pipe nor a closed terminal may stop a voter. The processes
+	// that the daemon starts inherit that SIGHUP is ignored.
+	signal.Ignore(syscall.SIGPIPE, syscall.SIGHUP)
+
+	settings, err := config.Load(a.flags, a.environ, child.ArgRules{})
+	if err != nil {
+		return err
+	}
+	if a.wantsJSON() && settings.LogFormat == logging.Auto {
+		settings.LogFormat = logging.JSON
+	}
+	log := logging.New(a.console.errOut, settings.LogLevel, settings.LogFormat)
+	defer log.Flush()
+	log.CaptureStandard()
+	for _, warning := range settings.Ignored {
+		log.Warn().Msg(warning)
+	}
+	return daemon.Run(ctx, settings, buildVersion(), log.Logger)
 }

@@ -1,59 +1,79 @@
 package main
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/daemon"
 )
 
-func (a *app) snapshotRestore() *cobra.Command {
-	var r reading
-	var ifEmpty, dropLeases bool
+type restoreFlags struct {
+	source  sourceFlags
+	options api.RestoreOptions
+}
+
+func (a *app) snapshotRestoreCommand() *cobra.Command {
+	var given restoreFlags
 	cmd := &cobra.Command{
 		Use:   "restore FILE",
-		Short: "Replace this node's cluster with a new one that has the snapshot's data",
-		Long: `Replace this node's cluster with a new one that has the snapshot's data. Run it
-on one node only; the other members follow by themselves. Each run rolls the
+		Short: "Roll the whole cluster back to a snapshot",
+		Long: `Replace this node's cluster with a new one that has the snapshot's data. The new
+cluster lacks every write that was made after the snapshot. The old data is not
+deleted; it is moved to set-aside/ in the data directory.
+
+Run it on one node only. The other members follow by themselves. Each run rolls the
 cluster back again, so a script that may run twice needs --if-empty.
 
-It works on a running cluster, on one without quorum, and on an empty data
-directory before the first start. FILE may be s3://BUCKET/KEY, may be packed with
-gzip, zstd or zip, and may come from plain etcd, kubeadm or k3s. The old data is
-kept under set-aside/.`,
+It works on a running cluster, on one without quorum, and on an empty data directory
+before the first start. If the daemon is down, the command reads the settings and
+does the work itself. It then takes the same flags as "supervisor server".
+
+FILE may be s3://BUCKET/KEY. It may be packed with gzip, zstd or zip, and may come
+from plain etcd, kubeadm or k3s.
+
+` + sideFileHelp,
 		Example: `  supervisor snapshot restore before-upgrade.db
   supervisor snapshot restore s3://backups/etcd/NAME.db --token-file token --if-empty`,
-		Args: cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			// The daemon makes sure of this too. But by a script's second run the
-			// snapshot may be gone.
-			if plan := a.ownCluster(); ifEmpty && plan.Existing != "" {
-				result := plan.Unneeded()
-				return show(a, result, result.Message)
-			}
-			settings, source, err := a.open(cmd.Context(), r, args[0])
-			if err != nil {
-				return err
-			}
-			defer func() { _ = source.Close() }()
-			source.IfEmpty, source.DropLeases = ifEmpty, dropLeases
-			return a.recoverFrom(cmd.Context(), settings, &source, "Restore "+args[0]+"?")
-		},
+		Args: oneArgument("the snapshot's file, or s3://BUCKET/KEY"),
+		RunE: func(cmd *cobra.Command, args []string) error { return a.restoreSnapshot(cmd.Context(), args[0], given) },
 	}
-	r.addFlags(cmd)
-	cmd.Flags().BoolVar(&ifEmpty, "if-empty", false, "do nothing if this node or its servers have a cluster; this needs no --yes")
-	cmd.Flags().BoolVar(&dropLeases, "drop-leases", false, "leave out all leases and their keys, such as old locks")
+	given.source.addTo(cmd)
+	cmd.Flags().BoolVar(&given.options.IfEmpty, "if-empty", false,
+		"Do nothing if this node, or a server in its settings, already has a cluster. This needs no --yes.")
+	cmd.Flags().BoolVar(&given.options.DropLeases, "drop-leases", false,
+		"Leave out all leases and the keys that have one, such as old locks.")
 	return cmd
 }
 
-// ownCluster names the cluster that this node's state.json records, if any.
-func (a *app) ownCluster() (plan api.RecoveryPlan) {
+func (a *app) restoreSnapshot(ctx context.Context, location string, given restoreFlags) error {
+	// The daemon checks this too, but only once it has the snapshot. By a script's
+	// second run, that may be gone.
+	if given.options.IfEmpty {
+		if result, unneeded := a.restoreIsUnneeded(); unneeded {
+			return showMessage(a, result, result.Message)
+		}
+	}
+	settings, source, err := a.openSnapshot(ctx, location, given.source)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = source.Close() }()
+	source.IfEmpty = given.options.IfEmpty
+	source.DropLeases = given.options.DropLeases
+	return a.runRecovery(ctx, recoveryRequest{settings: settings, source: source, question: "Restore " + location + "?"})
+}
+
+// restoreIsUnneeded returns the result of --if-empty on a node that has a cluster.
+func (a *app) restoreIsUnneeded() (result api.Recovered, unneeded bool) {
 	dir, err := a.dataDir()
 	if err != nil {
-		return plan
+		return api.Recovered{}, false // Opening the snapshot reports this error.
 	}
-	if record, err := daemon.ReadStateFile(dir); err == nil && record.ClusterID != 0 {
-		plan.Existing = "this node has cluster " + record.ClusterID.String()
+	id, found := daemon.StoredClusterID(dir)
+	if !found {
+		return api.Recovered{}, false
 	}
-	return plan
+	return api.RecoveryPlan{Existing: "this node has cluster " + id.String()}.Unneeded(), true
 }

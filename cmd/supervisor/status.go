@@ -3,118 +3,87 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api/apiclient"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/daemon"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/httpapi"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
-func (a *app) status() *cobra.Command {
+// statusTimeout is how long `status` waits for a daemon that hangs.
+const statusTimeout = 5 * time.Second
+
+func (a *app) statusCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "status",
 		Short: "Show this node, the members and every problem",
-		Long: `Show this node, the members and every problem, with its next step.
+		Long: `Show this node, the members and every problem, each with what to do about it.
+If the daemon is down, show what it knew when it last ran.
 
-Exits 0 only for a voter with quorum and no critical problem.`,
-		Example: "  supervisor status\n  supervisor status --output json | jq -r '.problems[].reason'",
-		Args:    cobra.NoArgs,
+"Failure tolerance" is how many more voters can fail before the cluster stops.
+LAG is how many entries of etcd's log a member is behind.
+
+The exit code is 0 only if this node is a voter with quorum, lets clients in, and has
+no critical problem. A warning does not change the exit code.`,
+		Example: `  supervisor status
+  supervisor status --output json | jq -r '.problems[].reason'`,
+		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			info, err := a.report(cmd.Context(), printStatus)
-			if err == nil && slices.ContainsFunc(info.Problems, func(p problem.Problem) bool { return p.Severity == problem.Critical }) {
-				return errReported
+			info, err := a.showInfo(cmd.Context(), a.console.printStatus)
+			if err != nil {
+				return err
 			}
-			return err
+			if info.NeedsOperator() {
+				return errAlreadyShown
+			}
+			return nil
 		},
 	}
 }
 
-// report prints /db/info: as JSON, with printInfo, or as the failure that it is.
-func (a *app) report(ctx context.Context, printInfo func(api.Info)) (api.Info, error) {
+// showInfo asks the daemon about the cluster, and prints the answer as JSON or with
+// printText. If the node does not serve, it prints why and returns errAlreadyShown.
+func (a *app) showInfo(ctx context.Context, printText func(api.Info)) (api.Info, error) {
 	dir, err := a.dataDir()
 	if err != nil {
 		return api.Info{}, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
 	client := apiclient.New(dir)
 	info, err := client.Info(ctx)
-	err = client.Explain(ctx, err)
-	failure, running := errors.AsType[*api.Failure](err)
-	switch {
-	case err == nil && a.json():
-		return info, printJSON(info)
-	case err == nil:
-		printInfo(info)
-		return info, nil
-	case errors.Is(err, fs.ErrPermission):
-		return info, err
-	case !running:
-		failure = storedStatus(dir, err)
+	if err != nil {
+		return api.Info{}, a.showNotServing(dir, client.Explain(ctx, err))
 	}
-	if a.json() {
-		return info, errors.Join(printJSON(failure), errReported)
+	if a.wantsJSON() {
+		return info, printJSON(a.console, info)
 	}
-	if failure.Node != nil {
-		stored := ""
-		if !running {
-			stored = " when it last ran"
-		}
-		fmt.Printf("Node %s: %s, in phase %s%s\n", failure.Node.Name, paint(red, "not serving"), failure.Node.Phase, stored)
-	}
-	if last := failure.LastKnown; last != nil && len(last.Members) > 0 {
-		fmt.Println()
-		printLastKnown(last, running)
-	}
-	printProblems(failure.Problems)
-	return info, errReported
+	printText(info)
+	return info, nil
 }
 
-// storedStatus is what the data directory says while the daemon cannot.
-func storedStatus(dir datadir.Dir, why error) *api.Failure {
-	failure := httpapi.AsFailure(problem.New(problem.ServerUnreachable, "%v", why).
-		Hintf("`systemctl start etcd-supervisor` starts it, and `journalctl -u etcd-supervisor` says why it stopped"))
-	if record, err := daemon.ReadStateFile(dir); err == nil {
-		failure.Node = &api.NodeInfo{Name: record.Name, Phase: record.Phase, HexID: record.MemberID}
-		failure.LastKnown = &api.LastKnown{ObservedAt: record.ObservedAt, Members: []api.MemberInfo{}}
-		if record.Phase == cluster.PhaseRemoved {
-			return failure
-		}
-		for _, m := range record.Members {
-			failure.LastKnown.Members = append(failure.LastKnown.Members, health.MemberInfo(m))
-		}
+// showNotServing prints the daemon's own account of why it does not serve. If there is none,
+// it prints what the state file says. It always returns an error.
+func (a *app) showNotServing(dir datadir.Dir, why error) error {
+	// The node may be perfectly well, so this must not look like its status.
+	if errors.Is(why, fs.ErrPermission) {
+		return why
 	}
-	return failure
-}
-
-func printStatus(info api.Info) {
-	fmt.Printf("Node %s: %s in cluster %s, led by %s\n\n", info.Node.Name, paint(green, string(info.Node.Phase)), info.ClusterID, printable(info.Leader))
-	printMembers(info.Members, info.Leader, true)
-	voters, live := countVoters(info)
-	fmt.Printf("\nFailure tolerance: %d (%d of %d voters reachable, %d needed)\n", info.FailureTolerance, live, voters, cluster.Quorum(voters))
-	if voters == 2 {
-		fmt.Println(paint(yellow, "Warning:"), "two voters tolerate no failure, as both are needed for quorum. Add a third.")
+	source := fromDaemon
+	failure, answered := errors.AsType[*api.Failure](why)
+	if !answered {
+		source = fromStateFile
+		failure = daemon.StoredStatus(dir, problem.New(problem.ServerUnreachable, "%v", why).
+			Hintf("`systemctl start etcd-supervisor` starts it, and `journalctl -u etcd-supervisor` says why it stopped"))
 	}
-	printProblems(info.Problems)
-}
-
-func countVoters(info api.Info) (voters, live int) {
-	for _, m := range info.Members {
-		if !m.IsLearner {
-			if voters++; m.Reachable {
-				live++
-			}
-		}
+	if a.wantsJSON() {
+		return errors.Join(printJSON(a.console, failure), errAlreadyShown)
 	}
-	return voters, live
+	a.console.printNotServing(failure, source)
+	return errAlreadyShown
 }

@@ -1,0 +1,52 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
+)
+
+func (a *app) snapshotListCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "list",
+		Short: "List the snapshots on this node and in S3",
+		Long: `List the snapshots in snapshot-dir and then those in S3, oldest first. If one of the
+two places cannot be read, list the other and exit with 1.
+
+The running daemon is asked, since it has the credentials for S3. If it is down, or a
+flag says where to look, the command looks by itself. It then needs AWS_ACCESS_KEY_ID
+and AWS_SECRET_ACCESS_KEY, or other S3 credentials, in your shell.`,
+		Example: `  supervisor snapshot list
+  supervisor snapshot list --s3-bucket backups --s3-folder etcd`,
+		Args: noArguments,
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.listSnapshots(cmd.Context()) },
+	}
+	config.AddCommandFlags(cmd.Flags(), "snapshot-dir", "s3-")
+	return cmd
+}
+
+func (a *app) listSnapshots(ctx context.Context) error {
+	settings, err := a.settings()
+	if err != nil {
+		return err
+	}
+	listing, err := a.snapshotReader(settings).List(ctx)
+	if err != nil {
+		return err
+	}
+	rows := [][]string{{"TAKEN", "KIND", "NODE", "SIZE", "LOCATION"}}
+	for _, entry := range listing.Snapshots {
+		rows = append(rows, []string{
+			localTime(entry.CreatedAt), string(entry.Kind), entry.Node, health.Size(entry.Size), entry.Location,
+		})
+	}
+	err = showTable(a, listing, rows)
+	if incomplete := listing.Problem; incomplete != nil {
+		a.console.printError(incomplete.Message, *incomplete)
+		return errAlreadyShown
+	}
+	return err
+}
