@@ -26,7 +26,7 @@ const (
 // printStatus prints the status of a node that serves.
 func (c *console) printStatus(info api.Info) {
 	c.printf("Node %s: %s in cluster %s, led by %s\n\n",
-		info.Node.Name, c.paint(green, string(info.Node.Phase)), info.ClusterID, printable(info.Leader))
+		printable(info.Node.Name), c.paint(green, printable(string(info.Node.Phase))), info.ClusterID, printable(info.Leader))
 	c.printConfirmedMembers(info)
 
 	voters := info.CountVoters()
@@ -47,7 +47,7 @@ func (c *console) printNotServing(failure *api.Failure, source memberSource) {
 			when = " when it last ran"
 		}
 		c.printf("Node %s: %s, in phase %s%s\n",
-			node.Name, c.paint(red, "not serving"), node.Phase, when)
+			printable(node.Name), c.paint(red, "not serving"), printable(string(node.Phase)), when)
 	}
 	if last := failure.LastKnown; last != nil && len(last.Members) > 0 {
 		when := ""
@@ -120,7 +120,7 @@ func (c *console) printProblems(problems []problem.Problem) {
 			age = ", for " + max(0, time.Since(p.Since)).Truncate(time.Second).String()
 		}
 		reason := c.paint(reasonColour, printable(string(p.Reason)))
-		c.printf("\n%s (%s%s): %s\n", reason, p.Severity, age, printable(p.Message))
+		c.printf("\n%s (%s%s): %s\n", reason, printable(string(p.Severity)), age, printable(p.Message))
 		c.printf("%s", causeAndHint(p))
 	}
 }
