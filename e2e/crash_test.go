@@ -11,7 +11,8 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
-// A key file may come later, so the daemon starts without it. etcd does not.
+// The daemon starts without a key file that an etcd-arg names, because the file may come
+// later. etcd cannot, and crashes. Its data is sound, so the node must leave it alone.
 func TestCrashesOnSoundDataTouchNothing(t *testing.T) {
 	s := newSite(t)
 	a, b, c := s.form3(20)
@@ -42,7 +43,8 @@ func TestLockedDatabaseIsNamed(t *testing.T) {
 	id := a.record().MemberID
 	holder := fmt.Sprintf("%s is locked by process %d", a.dbFile(), os.Getpid())
 
-	// This could be the holder's defragmentation, so it stays until the holder is gone.
+	// The program that holds the lock could be defragmenting into this file, so the node
+	// must keep it until the lock is free.
 	leftover := s.write(a.dbFile()+".tmp.4711", "half of a copy")
 	db := must(bbolt.Open(a.dbFile(), 0o600, nil))
 	defer db.Close()

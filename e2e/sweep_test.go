@@ -8,79 +8,109 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 )
 
-// sweep runs a story once to learn the crash points that its victim passes, and
-// then once for each, with a SIGKILL there. The story starts the victim through
-// the function that it is given, which restarts it after the crash.
+// A sweepStory sets up nodes, lets something happen and checks the result. It starts
+// one node, the victim, by calling arm. The victim may then be killed at any crash
+// point, and is restarted at once.
+type sweepStory func(s *site, arm func(*node))
+
+// sweep runs a story once to learn the crash points that its victim passes, and then
+// once for each point, with a SIGKILL there. A case fails if its crash does not happen.
 //
-// Each of the required points must be among them. How often a retried question
-// is asked varies, so only its first asking is swept.
-func sweep(t *testing.T, required []string, story func(s *site, arm func(*node))) {
+// The required points are those for which the story was written. It must pass each of
+// them in every run, and they are never left out.
+func sweep(t *testing.T, required []string, story sweepStory) {
 	t.Parallel()
-	var points []string
+	var trace []string
 	t.Run("no crash", func(t *testing.T) {
-		s := newSerialSite(t)
-		trace := filepath.Join(s.root, "trace")
-		story(s, func(n *node) { n.startWith(testhook.EnvTrace + "=" + trace) })
-		points = slices.DeleteFunc(strings.Fields(s.read(trace)), func(point string) bool {
-			return (strings.HasPrefix(point, "ask:") || strings.HasPrefix(point, "greet")) && !strings.HasSuffix(point, "#1")
-		})
+		trace = learnPoints(newSerialSite(t), story)
 		for _, point := range required {
-			if !slices.Contains(points, point) {
-				t.Errorf("the story does not pass %s, only %v", point, points)
+			if !slices.Contains(trace, point) {
+				t.Errorf("the story does not pass %s, only %v", point, trace)
 			}
 		}
 	})
-	for i, point := range points {
-		// With no other point between them, "after" one step and "before" the next
-		// leave the same disk. The short sweep takes one of each such pair.
-		if !everyPoint && !slices.Contains(required, point) && (strings.Contains(point, ":before") || derivedFile(point) && i%3 != 0) {
-			continue
-		}
-		t.Run(point, func(t *testing.T) {
-			s := newSite(t)
-			var victim *node
-			restarted := make(chan error, 1)
-			story(s, func(n *node) {
-				victim = n.startWith(testhook.EnvCrash + "=" + point)
-				n.revives.Store(true)
-				exited := n.Exited()
-				go func() {
-					select {
-					case <-exited:
-						if n.revives.Load() {
-							restarted <- n.Start()
-							n.revives.Store(false)
-						}
-					case <-t.Context().Done():
-					}
-				}()
-			})
-			victim.revives.Store(false)
-			select {
-			case err := <-restarted:
-				s.must(err)
-			default:
-				// A late write of state.json may not be needed on every run.
-				if slices.Contains(required, point) {
-					t.Fatal("the victim never crashed")
-				}
-			}
-		})
+	for _, point := range pointsToSweep(trace, required) {
+		t.Run(point, func(t *testing.T) { crashAt(newSite(t), point, story) })
 	}
 }
 
-func derivedFile(point string) bool {
-	return strings.HasPrefix(point, "write:") && !strings.Contains(point, "state.json") && !strings.Contains(point, "authority.json")
+// learnPoints runs the story without a crash, and returns the points in their order.
+func learnPoints(s *site, story sweepStory) []string {
+	story(s, func(n *node) { n.startWith(testhook.EnvTrace + "=" + s.tracePath()) })
+	return s.passedPoints()
+}
+
+func (s *site) tracePath() string { return filepath.Join(s.root, "trace") }
+
+func (s *site) passedPoints() []string {
+	s.Helper()
+	return strings.Fields(s.read(s.tracePath()))
+}
+
+// crashAt runs the story with a crash at one point.
+func crashAt(s *site, point string, story sweepStory) {
+	var victim *node
+	var restarted <-chan error
+	story(s, func(n *node) {
+		victim = n.startWith(testhook.EnvCrash+"="+point, testhook.EnvTrace+"="+s.tracePath())
+		restarted = victim.restartAfterExit()
+	})
+	memberID := victim.record().MemberID
+
+	// The point may belong to work in the background, which can outlast the story.
+	select {
+	case err := <-restarted:
+		s.must(err)
+	case <-time.After(patience):
+		s.Fatalf("the victim never crashed; it passed %v", s.passedPoints())
+	}
+	if passed := s.passedPoints(); !slices.Contains(passed, point) {
+		s.Fatalf("the victim exited before it reached the point; it passed %v", passed)
+	}
+
+	// The story's own checks have not seen the restart if the crash came that late.
+	if victim.record().Phase == cluster.PhaseRemoved {
+		victim.waitFailure(problem.Removed)
+	} else {
+		victim.waitVoter()
+	}
+	if got := victim.record().MemberID; got != memberID {
+		s.Fatalf("the victim ended the story as member %s, and is %s after its restart", memberID, got)
+	}
+}
+
+// restartAfterExit starts the node again when it next exits, and sends the result.
+func (n *node) restartAfterExit() <-chan error {
+	restarted := make(chan error, 1)
+	exited := n.Exited()
+	n.revives.Store(true)
+	go func() {
+		select {
+		case <-exited:
+			err := n.Start()
+			n.revives.Store(false)
+			restarted <- err
+		case <-n.Context().Done():
+		}
+	}()
+	return restarted
 }
 
 func TestSweepFounder(t *testing.T) {
-	sweep(t, []string{"write:state.json:before#1", "write:authority.json:after#1", "start-etcd:after#1", "write:state.json:before#3"}, func(s *site, arm func(*node)) {
+	required := []string{
+		"write:state.json:before#1",
+		"write:authority.json:after#1",
+		"start-etcd:after#1",
+		"write:state.json:before#3",
+	}
+	sweep(t, required, func(s *site, arm func(*node)) {
 		a := s.defineEqual(1)[0]
 		arm(a)
 		s.waitFormed(a)
@@ -90,7 +120,8 @@ func TestSweepFounder(t *testing.T) {
 }
 
 func TestSweepJoiner(t *testing.T) {
-	sweep(t, []string{"ask:admit:after#1", "move:etcd.new:before#1", "start-etcd:after#1", "ask:promote:after#1"}, func(s *site, arm func(*node)) {
+	required := []string{"ask:admit:after#1", "move:etcd.new:before#1", "start-etcd:after#1", "ask:promote:after#1"}
+	sweep(t, required, func(s *site, arm func(*node)) {
 		a := s.defineEqual(1)[0].start().waitVoter().fill(150)
 		b := s.joiner("b", a)
 		arm(b)
@@ -103,7 +134,13 @@ func TestSweepJoiner(t *testing.T) {
 }
 
 func TestSweepLeader(t *testing.T) {
-	required := []string{"change:add:before#1", "change:add:after#1", "change:promote:before#1", "change:promote:after#1", "change:remove:before#1", "change:remove:after#1"}
+	required := []string{
+		"change:remove:before#1", "change:remove:after#1",
+		"change:add:before#1", "change:add:after#1",
+		"change:promote:before#1", "change:promote:after#1",
+		// The leader saves the list at least twice: with b as a learner, and as a voter.
+		"write:state.json:after#2",
+	}
 	sweep(t, required, func(s *site, arm func(*node)) {
 		a := s.defineEqual(1)[0].start().waitVoter().fill(10)
 		s.waitRecords(a, 1)
@@ -118,7 +155,8 @@ func TestSweepLeader(t *testing.T) {
 }
 
 func TestSweepRebuild(t *testing.T) {
-	sweep(t, []string{"ask:retire:after#1", "move:etcd:before#1", "move:etcd:after#1"}, func(s *site, arm func(*node)) {
+	required := []string{"ask:retire:after#1", "move:etcd:before#1", "move:etcd:after#1"}
+	sweep(t, required, func(s *site, arm func(*node)) {
 		nodes := s.defineEqual(3)
 		startAll(nodes...)
 		s.waitFormed(nodes...)
@@ -134,7 +172,8 @@ func TestSweepRebuild(t *testing.T) {
 }
 
 func TestSweepLeave(t *testing.T) {
-	sweep(t, []string{"change:hand-over:after#1", "ask:leave:after#1", "purge:before#1", "purge:after#1"}, func(s *site, arm func(*node)) {
+	required := []string{"change:hand-over:after#1", "ask:leave:after#1", "purge:before#1", "purge:after#1"}
+	sweep(t, required, func(s *site, arm func(*node)) {
 		a := s.defineEqual(1)[0].start().waitVoter().fill(10)
 		s.waitRecords(a, 1)
 		b := s.joiner("b", a).start()
@@ -142,16 +181,8 @@ func TestSweepLeave(t *testing.T) {
 		s.waitRecords(a, 2)
 		arm(a.stop())
 		s.eventually("a to lead, and then to leave", func() error {
-			// Until the leave has begun, a must be seen to lead: else it has nothing to hand over.
-			if record := a.record(); record.Intent == "" && record.Phase == cluster.PhaseVoter {
-				info, err := b.info()
-				if err != nil {
-					return err
-				}
-				if info.Leader != "a" {
-					_, err = b.etcd().MoveLeader(s.briefly(), uint64(record.MemberID))
-					return errors.Join(errors.New("a does not lead"), err)
-				}
+			if err := leadUntilLeaving(a, b); err != nil {
+				return err
 			}
 			if r := a.cli("leave", "--purge", "--yes"); r.code == 0 {
 				return nil
@@ -167,11 +198,27 @@ func TestSweepLeave(t *testing.T) {
 	})
 }
 
+// leadUntilLeaving returns nil if the node leads or has begun to leave. Otherwise it asks
+// the other node for the leadership, so that leaving has to hand it over.
+func leadUntilLeaving(n, other *node) error {
+	stateFile := n.record()
+	if stateFile.Intent != "" || stateFile.Phase != cluster.PhaseVoter {
+		return nil
+	}
+	info, err := other.info()
+	if err != nil || info.Leader == n.Name {
+		return err
+	}
+	_, err = other.etcd().MoveLeader(n.briefly(), uint64(stateFile.MemberID))
+	return errors.Join(fmt.Errorf("%s does not lead", n.Name), err)
+}
+
+// waitRecords waits until etcd holds so many member records.
 func (s *site) waitRecords(n *node, count int64) {
 	s.Helper()
 	client := n.etcd()
 	defer client.Close()
-	s.eventually("the node records", func() error {
+	s.eventually("the member records", func() error {
 		resp, err := client.Get(s.briefly(), cluster.RecordPrefix, withPrefix)
 		if err == nil && resp.Count != count {
 			return fmt.Errorf("there are %d", resp.Count)
