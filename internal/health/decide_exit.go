@@ -28,7 +28,7 @@ func explainExit(exit *cluster.Exit) *problem.Problem {
 	}
 	return problem.New(problem.EtcdFailed, "etcd stopped and is being restarted").
 		Because(exit.Cause).
-		Hintf("if this happens again, read the cause. To see etcd's whole log, set `log-level: debug`")
+		Hintf("if this happens again, read the cause. To see etcd's whole log, set `log-level: debug` and restart")
 }
 
 // explainRepeatedCrashes says what the check of etcd's files has found.

@@ -1,7 +1,9 @@
 // Package health turns what a node knows into what an operator reads: the list of problems, the
 // /db/info document, the metrics, and the log lines about problems.
 //
-// The daemon gathers the Facts. Everything in decide*.go is a pure function of them:
+// The daemon gathers the Facts. Two types here make calls to keep them true: the Confirmer makes
+// a quorum read before /db/info answers, and the ClientPortChecker connects as a client would.
+// Everything in decide*.go is a pure function of the Facts:
 //
 //   - Facts.Serving says whether the node is a voter with quorum that lets clients in.
 //   - WhyNotServing gives the one most useful explanation when it is not.
@@ -16,7 +18,7 @@
 //     misdirected URL, which is always shown.
 //   - The Tracker logs a problem when it appears, when its message changes and when it is
 //     resolved, and not in between. It calls a problem resolved only while the node serves.
-//   - Nothing here changes the node or the cluster.
+//   - Nothing here changes the node's data or the cluster's members.
 //
 // Whether the node serves, and which members count towards a quorum, never depends on a problem's
 // reason or text. A reason is read only to choose what to display: which problem leads, which is
