@@ -191,7 +191,7 @@ func TestProblemsAndTheirOrder(t *testing.T) {
 
 		{"the majority overrules the alarm", []change{corrupt, ownHash(1), answering("b", 1), answering("c", 2)}, true, "DataDamaged/c"},
 		{"equal hashes leave the alarm", []change{corrupt, ownHash(1), answering("b", 1), answering("c", 1)}, true, "DataDamaged/b"},
-		{"no majority blames nobody", []change{corrupt, ownHash(1), answering("b", 2), answering("c", 3)}, true, "DataDamaged"},
+		{"no majority blames nobody", []change{corrupt, ownHash(3), answering("b", 2), answering("c", 1)}, true, "DataDamaged"},
 		{"a hash is still to come", []change{corrupt, ownHash(1), answering("c", 0)}, true, "DataDamaged"},
 		{"its own hash clears a member", []change{corrupt, ownHash(1), answering("b", 1)}, true, "DataDamaged"},
 	} {

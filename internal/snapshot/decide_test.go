@@ -83,7 +83,7 @@ func TestWhenTheStateIsReadAgain(t *testing.T) {
 
 func TestFromWhenTheScheduleCounts(t *testing.T) {
 	self := wire.NodeStatus{Name: "a", ClusterID: 1}
-	hours := func(n time.Duration) time.Time { return noon.Add(n * time.Hour) }
+	hours := func(n int) time.Time { return noon.Add(time.Duration(n) * time.Hour) }
 	taken := func(kind Kind, by wire.NodeStatus, at time.Time) Entry { return parseName(nameFor(kind, by, at)) }
 
 	for name, c := range map[string]struct {
