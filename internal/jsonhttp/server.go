@@ -70,5 +70,5 @@ func WriteEncoded(w http.ResponseWriter, status int, body []byte) {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	w.WriteHeader(status)
-	_, _ = w.Write(body) //nolint:gosec // It is JSON. An error means that the caller has gone.
+	_, _ = w.Write(body) // An error means that the caller has gone.
 }

@@ -102,7 +102,7 @@ func (m *Monitor) noteHistory(history wire.PeerHistory) {
 }
 
 // noteSignedHistory reports whether a notice proves that a cluster with other CAs has replaced this node's, and if so
-// notes that. Anybody can send a notice, so only the one replacement is believed that this node's own CA key has signed.
+// notes that. Anybody can send a notice, so only the replacement that this node's own CA key signed is believed.
 func (m *Monitor) noteSignedHistory(notice wire.Notice) (proved bool) {
 	chain := notice.Signed.From(m.cfg.Self().ClusterID)
 	authority := m.cfg.Keys.Authority()
