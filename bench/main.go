@@ -9,6 +9,7 @@
 package main
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -21,18 +22,41 @@ import (
 
 // bench is one invocation.
 type bench struct {
-	root  string
-	runs  int
-	keep  bool
+	// root is the temporary folder with the two binaries, and a folder for each site.
+	root string
+	runs int
+	keep bool
+	// sites counts the sites so far, to give each its own folder and address.
 	sites int
 	table table
 }
 
+// measures are the groups of rows in the table, by the names that -only matches.
+var measures = []struct {
+	name string
+	run  func(*bench)
+}{
+	{"form", (*bench).form},
+	{"grow", (*bench).grow},
+	{"join", (*bench).join},
+	{"wipe", (*bench).wipe},
+	{"restart", (*bench).restart},
+	{"stop", (*bench).stop},
+	{"load", (*bench).load},
+	{"watch", (*bench).watch},
+	{"info", (*bench).info},
+	{"idle", (*bench).idle},
+}
+
 func main() {
+	var names []string
+	for _, measure := range measures {
+		names = append(names, measure.name)
+	}
 	var b bench
 	flag.IntVar(&b.runs, "runs", 9, "runs of each measure; joins get at least 20")
 	flag.BoolVar(&b.keep, "keep", false, "keep the nodes' logs")
-	only := flag.String("only", "", "`pattern` of the measures to run: form, grow, join, wipe, restart, stop, load, watch, info, idle")
+	only := flag.String("only", "", "`pattern` of the measures to run: "+strings.Join(names, ", "))
 	flag.Parse()
 	if err := b.run(*only); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -40,30 +64,24 @@ func main() {
 	}
 }
 
-func (b *bench) run(only string) (err error) {
+func (b *bench) run(only string) error {
 	wanted, err := regexp.Compile(only)
 	if err != nil || b.runs < 1 {
-		return fmt.Errorf("-only must be a pattern, and -runs at least 1")
+		return errors.New("-only must be a pattern, and -runs at least 1")
 	}
-	if b.root, err = os.MkdirTemp("", "supervisor-bench-"); err != nil {
+	b.root, err = os.MkdirTemp("", "supervisor-bench-")
+	if err != nil {
 		return err
 	}
-	build := exec.Command("go", "build", "-o", b.root, "./cmd/supervisor", "./bench/plainetcd")
-	if build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr; build.Run() != nil {
-		return fmt.Errorf("cannot build the two servers; run this from the module's root")
+	if err := b.buildServers(); err != nil {
+		return err
 	}
 	fmt.Fprintln(os.Stderr, "The nodes' logs are in", b.root)
 	fmt.Printf("%d cores of %s, %s\n\n", runtime.NumCPU(), processor(), runtime.Version())
 	b.table.begin()
-	for _, m := range []struct {
-		name string
-		run  func()
-	}{
-		{"form", b.form}, {"grow", b.grow}, {"join", b.join}, {"wipe", b.wipe}, {"restart", b.restart},
-		{"stop", b.stop}, {"load", b.load}, {"watch", b.watch}, {"info", b.info}, {"idle", b.idle},
-	} {
-		if wanted.MatchString(m.name) {
-			m.run()
+	for _, measure := range measures {
+		if wanted.MatchString(measure.name) {
+			measure.run(b)
 			b.table.flush()
 		}
 	}
@@ -71,6 +89,16 @@ func (b *bench) run(only string) (err error) {
 		return nil
 	}
 	return os.RemoveAll(b.root)
+}
+
+func (b *bench) buildServers() error {
+	build := exec.Command("go", "build", "-o", b.root, "./cmd/supervisor", "./bench/plainetcd")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	build.Stderr = os.Stderr
+	if err := build.Run(); err != nil {
+		return errors.New("cannot build the two servers; run this from the module's root")
+	}
+	return nil
 }
 
 // inTurns runs a measure on both sides, changing who goes first.
@@ -85,14 +113,10 @@ func (b *bench) inTurns(measure func(*site)) {
 }
 
 func (b *bench) binary(of side) string {
-	return filepath.Join(b.root, map[side]string{ours: "supervisor", plain: "plainetcd"}[of])
-}
-
-func processor() string {
-	text, _ := os.ReadFile("/proc/cpuinfo")
-	_, rest, _ := strings.Cut(string(text), "model name\t: ")
-	name, _, _ := strings.Cut(rest, "\n")
-	return name
+	if of == plain {
+		return filepath.Join(b.root, "plainetcd")
+	}
+	return filepath.Join(b.root, "supervisor")
 }
 
 // check ends a run that cannot take a measure. Its nodes die with it.

@@ -11,8 +11,10 @@ import (
 type table struct{ rows []*row }
 
 type row struct {
-	name, unit string
-	samples    [2][]float64
+	name string
+	unit string
+	// samples has a list for each side.
+	samples [2][]float64
 }
 
 func (t *table) begin() {
@@ -22,14 +24,16 @@ func (t *table) begin() {
 func (t *table) add(of side, name, unit string, value float64) {
 	i := slices.IndexFunc(t.rows, func(r *row) bool { return r.name == name })
 	if i < 0 {
-		i, t.rows = len(t.rows), append(t.rows, &row{name: name, unit: unit})
+		i = len(t.rows)
+		t.rows = append(t.rows, &row{name: name, unit: unit})
 	}
 	t.rows[i].samples[of] = append(t.rows[i].samples[of], value)
 }
 
 func (t *table) flush() {
 	for _, r := range t.rows {
-		fmt.Printf("| %s, %s | %s | %s | %s |\n", r.name, r.unit, spread(r.samples[ours]), spread(r.samples[plain]), r.ratio())
+		fmt.Printf("| %s, %s | %s | %s | %s |\n",
+			r.name, r.unit, spread(r.samples[ours]), spread(r.samples[plain]), r.ratio())
 	}
 	t.rows = nil
 }
@@ -54,9 +58,11 @@ func spread(samples []float64) string {
 	if len(samples) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("%s (%s–%s)", figure(quantile(samples, 0.5)), figure(slices.Min(samples)), figure(slices.Max(samples)))
+	median := quantile(samples, 0.5)
+	return fmt.Sprintf("%s (%s–%s)", figure(median), figure(slices.Min(samples)), figure(slices.Max(samples)))
 }
 
+// figure prints a whole number from 100 up, and three digits below that.
 func figure(value float64) string {
 	if value >= 100 {
 		return strconv.FormatFloat(value, 'f', 0, 64)

@@ -18,7 +18,7 @@ const (
 	listedSize = 100_000
 )
 
-// watch shows whether a watch starves beside large reads on the same connection,
+// watch shows whether a watch is delayed by large reads on the same connection,
 // with HTTP on the client port and with HTTP on a port of its own.
 func (b *bench) watch() {
 	b.inTurns(func(s *site) { s.watchBesideLists("Watch beside large reads, one port") })
@@ -32,7 +32,8 @@ func (s *site) watchBesideLists(name string) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	nodes := s.running(1)
-	reader, writer := s.client(nodes...), s.client(nodes...)
+	reader := s.client(nodes...)
+	writer := s.client(nodes...)
 	for i := range listedKeys {
 		must(writer.Put(ctx, fmt.Sprint("/listed/", i), strings.Repeat("x", listedSize)))
 	}

@@ -1,16 +1,22 @@
-// Package testhook lets tests kill the process at a named point, and bend its
-// clock and version. Without the build tag "testhooks" every function is a
-// constant or does nothing, and no variable is read.
+// Package testhook lets a test make a real supervisor fail in a chosen way. It can kill
+// or freeze the process at a named point, shift its clock, change the etcd version that
+// it reports, and slow down or deadlock its etcd.
+//
+// All of that needs the build tag "testhooks". Without it, as in a release, the hooks do
+// nothing and no environment variable is read.
+//
+// A crash point lies before or after a step that outlasts the process, such as a write
+// to disk. One visit to a point is written "name:moment#n". For example,
+// "write:state.json:after#2" is the moment after this process's second write of that file.
 package testhook
 
-// The variables that a binary built with the tag reads.
+// The environment variables that a binary built with the tag reads.
 const (
-	// EnvCrash names a point, as "name#n", at whose nth visit the process
-	// kills itself with SIGKILL.
+	// EnvCrash names the visit at which the process kills itself with SIGKILL.
 	EnvCrash = "SUPERVISOR_TEST_CRASH"
-	// EnvFreeze is as EnvCrash, with SIGSTOP.
+	// EnvFreeze names the visit at which the process stops itself with SIGSTOP.
 	EnvFreeze = "SUPERVISOR_TEST_FREEZE"
-	// EnvTrace names a file to which every visit is appended, as "name#n".
+	// EnvTrace names a file to which every visit is appended, one on each line.
 	EnvTrace = "SUPERVISOR_TEST_TRACE"
 	// EnvClock is a duration added to the wall clock, or the absolute path of a
 	// file that holds one and may change.
@@ -19,8 +25,8 @@ const (
 	EnvEtcdVersion = "SUPERVISOR_TEST_ETCD_VERSION"
 	// EnvLoadDelay is a duration for which the child pretends to replay its WAL.
 	EnvLoadDelay = "SUPERVISOR_TEST_LOAD_DELAY"
-	// EnvDeadlock names a file. When that appears, the child deletes it, and takes for
-	// good the lock of etcd's that it names.
+	// EnvDeadlock names a file. A test writes the name of one of etcd's locks into it.
+	// The child then deletes the file, takes that lock and never releases it.
 	EnvDeadlock = "SUPERVISOR_TEST_DEADLOCK"
 )
 

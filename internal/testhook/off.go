@@ -11,5 +11,5 @@ func EtcdVersion(actual string) string { return actual }
 // DelayLoad marks where the child reads its data.
 func DelayLoad() {}
 
-// Deadlock returns the name of a lock that the child is to take for good, if any.
+// Deadlock returns the name of a lock that the child must take and keep, or "".
 func Deadlock() string { return "" }
