@@ -7,13 +7,21 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc/child"
 )
 
+// newEtcd returns the manager of the etcd that runs under this name. It starts nothing.
 func (n *node) newEtcd(name string) *etcdproc.Manager {
 	return etcdproc.New(etcdproc.Config{
-		HangTimeout: n.settings.HangTimeout, Log: n.log, Changed: n.events.Notify,
+		HangTimeout: n.settings.HangTimeout,
+		Log:         n.log,
+		Changed:     n.events.Notify,
 		Spec: child.Spec{
-			Dir: n.settings.DataDir, Name: name, Endpoints: n.network.Endpoints,
-			PeerListen: n.network.PeerListen, ClientListen: n.network.ClientListen,
-			CompactionRetention: n.settings.CompactionRetention, Args: n.settings.EtcdArgs, Debug: n.settings.LogLevel <= zerolog.DebugLevel,
+			Dir:                 n.settings.DataDir,
+			Name:                name,
+			Endpoints:           n.network.Endpoints,
+			PeerListen:          n.network.PeerListen,
+			ClientListen:        n.network.ClientListen,
+			CompactionRetention: n.settings.CompactionRetention,
+			Args:                n.settings.EtcdArgs,
+			Debug:               n.settings.LogLevel <= zerolog.DebugLevel,
 		},
 	})
 }

@@ -3,7 +3,6 @@ package etcdproc
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -15,131 +14,146 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc/child"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/jsonhttp"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 )
 
 const (
-	// viewTimeout keeps /db/info within its two seconds, and outlasts the child's own.
+	// viewTimeout keeps /db/info within its two seconds. It is longer than the child's own wait for a quorum, so that
+	// the child's reason for a failure arrives.
 	viewTimeout = 1600 * time.Millisecond
 	// changeTimeout ends the wait for a change that raft has dropped silently.
 	changeTimeout = 3 * time.Second
-	recordTimeout = time.Second
+	// shortTimeout is for the calls whose failure holds nothing up.
+	shortTimeout = time.Second
 )
 
-// View returns etcd's status as confirmed by a quorum after this call began,
-// and whether the given member ID is spent.
+// childURL has no real host, because every connection goes to the child's socket.
+const childURL = "http://child"
+
+// View returns etcd's status as confirmed by a quorum after this call began. It also says whether etcd has removed
+// the given member ID, which can then never be used again.
 func (m *Manager) View(ctx context.Context, about cluster.ID) (cluster.View, error) {
-	ctx, cancel := context.WithTimeout(ctx, viewTimeout)
-	defer cancel()
-	return call[cluster.View](ctx, m, child.PathView, about)
+	return call[cluster.View](ctx, m, viewTimeout, child.PathView, about)
 }
 
-// Metrics returns etcd's own series.
+// Metrics returns etcd's own metrics, in Prometheus's text format.
 func (m *Manager) Metrics(ctx context.Context) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, viewTimeout)
-	defer cancel()
-	return call[string](ctx, m, child.PathMetrics, child.None{})
+	return call[string](ctx, m, viewTimeout, child.PathMetrics, child.None{})
 }
 
 // Change makes one membership change. After an error its outcome is unknown.
-func (m *Manager) Change(ctx context.Context, c cluster.Change) error {
-	return send(ctx, m, "change:"+string(c.Kind), changeTimeout, child.PathChange, c)
+func (m *Manager) Change(ctx context.Context, change cluster.Change) error {
+	return write(ctx, m, "change:"+string(change.Kind), changeTimeout, child.PathChange, change)
 }
 
-// Record stores a node's record in etcd.
-func (m *Manager) Record(ctx context.Context, r cluster.MemberRecord) error {
-	return send(ctx, m, "record", recordTimeout, child.PathRecord, r)
+// Record stores a member's record in etcd.
+func (m *Manager) Record(ctx context.Context, record cluster.MemberRecord) error {
+	return write(ctx, m, "record", shortTimeout, child.PathRecord, record)
 }
 
-// Forget deletes a node's record.
+// Forget deletes a member's record.
 func (m *Manager) Forget(ctx context.Context, id cluster.ID) error {
-	return send(ctx, m, "forget", recordTimeout, child.PathForget, id)
+	return write(ctx, m, "forget", shortTimeout, child.PathForget, id)
 }
 
-// Pause holds this member's client requests for a change of leader.
+// Pause holds this member's client requests for a change of leader. A failure is ignored, because the change is safe
+// without the pause.
 func (m *Manager) Pause(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, recordTimeout)
-	defer cancel()
-	_, _ = call[child.None](ctx, m, child.PathPause, child.None{})
+	_, _ = call[child.None](ctx, m, shortTimeout, child.PathPause, child.None{})
 }
 
 // Compact drops the whole cluster's history before a revision.
 func (m *Manager) Compact(ctx context.Context, revision int64) error {
-	return send(ctx, m, "compact", cluster.ChoreTimeout, child.PathCompact, revision)
+	return write(ctx, m, "compact", cluster.ChoreTimeout, child.PathCompact, revision)
 }
 
 // Defragment rewrites this member's database, and returns its new figures.
 func (m *Manager) Defragment(ctx context.Context) (cluster.EtcdGauges, error) {
-	if err := m.cfg.Spec.Dir.CheckRoom(string(m.cfg.Spec.Dir), m.Status().DBInUse); err != nil {
+	// etcd builds the new file beside the old one.
+	dir := m.cfg.Spec.Dir
+	if err := dir.CheckRoom(string(dir), m.Status().DBInUse); err != nil {
 		return cluster.EtcdGauges{}, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, cluster.ChoreTimeout)
-	defer cancel()
-	return call[cluster.EtcdGauges](ctx, m, child.PathDefragment, child.None{})
+	return call[cluster.EtcdGauges](ctx, m, cluster.ChoreTimeout, child.PathDefragment, child.None{})
 }
 
 // SetAlarm raises or clears an alarm for the whole cluster.
 func (m *Manager) SetAlarm(ctx context.Context, alarm cluster.Alarm, on bool) error {
-	return send(ctx, m, "alarm", changeTimeout, child.PathAlarm, child.AlarmChange{Alarm: alarm, On: on})
+	return write(ctx, m, "alarm", changeTimeout, child.PathAlarm, child.AlarmChange{Alarm: alarm, On: on})
 }
 
 // Snapshot streams this member's database, in etcd's snapshot format.
 func (m *Manager) Snapshot(ctx context.Context) (stream io.ReadCloser, size int64, err error) {
-	resp, err := m.post(ctx, child.PathSnapshot, nil)
+	if err := m.checkRunning(); err != nil {
+		return nil, 0, err
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, childURL+child.PathSnapshot, nil)
+	if err != nil {
+		return nil, 0, err
+	}
+	resp, err := m.client.Do(req)
 	if err != nil {
 		return nil, 0, err
 	}
 	return resp.Body, resp.ContentLength, nil
 }
 
-func send[In any](ctx context.Context, m *Manager, point string, timeout time.Duration, path string, in In) error {
+// write makes a call that changes the cluster. Tests can crash the process before and after it, at the named point.
+func write[In any](ctx context.Context, m *Manager, point string, timeout time.Duration, path string, in In) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	return testhook.Around(point, func() error {
-		_, err := call[child.None](ctx, m, path, in)
+		_, err := callRunning[child.None](ctx, m, path, in)
 		return err
 	})
 }
 
-func socketClient(dir datadir.Dir) *http.Client {
-	return &http.Client{Transport: &http.Transport{
-		MaxIdleConnsPerHost: 16, IdleConnTimeout: 30 * time.Second, DisableCompression: true,
-		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return datadir.Dial(ctx, dir.ChildSocket()) },
-	}}
+func call[Out, In any](ctx context.Context, m *Manager, timeout time.Duration, path string, in In) (Out, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	return callRunning[Out](ctx, m, path, in)
 }
 
-func call[Out, In any](ctx context.Context, m *Manager, path string, in In) (out Out, err error) {
-	body, err := json.Marshal(in)
-	if err != nil {
-		return out, err
+// callRunning fails at once unless etcd runs. A child that is loading or silent would let the call time out.
+func callRunning[Out, In any](ctx context.Context, m *Manager, path string, in In) (Out, error) {
+	if err := m.checkRunning(); err != nil {
+		var none Out
+		return none, err
 	}
-	resp, err := m.post(ctx, path, body)
-	if err != nil {
-		return out, err
-	}
-	defer func() { _ = resp.Body.Close() }()
-	if body, err = io.ReadAll(resp.Body); err != nil {
-		return out, err
-	}
-	return out, json.Unmarshal(body, &out)
+	return jsonhttp.Call[Out](ctx, m.client, childURL+path, in)
 }
 
-// post returns the child's reply if that is a success.
-func (m *Manager) post(ctx context.Context, path string, body []byte) (*http.Response, error) {
+func (m *Manager) checkRunning() error {
 	if state := m.Status().State; state != cluster.EtcdRunning {
-		return nil, fmt.Errorf("etcd is %s", state)
+		return fmt.Errorf("etcd is %s", state)
 	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://child"+path, bytes.NewReader(body))
-	if err != nil {
-		return nil, err
+	return nil
+}
+
+// socketClient calls the child on its unix socket. It never repeats a call, because one whose answer was lost may
+// have taken effect.
+func socketClient(dir datadir.Dir) jsonhttp.Client {
+	transport := &http.Transport{
+		MaxIdleConnsPerHost: 16,
+		IdleConnTimeout:     30 * time.Second,
+		DisableCompression:  true,
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return datadir.Dial(ctx, dir.ChildSocket())
+		},
 	}
-	resp, err := m.client.Do(req)
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		return nil, fmt.Errorf("etcd did not answer: %w", wrapped.Err)
-	} else if err != nil || resp.StatusCode == http.StatusOK {
-		return resp, err
+	return jsonhttp.Client{HTTP: &http.Client{Transport: transport}, Refusal: childRefusal, NoAnswer: childSilence}
+}
+
+// childRefusal reads the child's error, which is plain text.
+func childRefusal(_ int, body []byte) error {
+	return errors.New(datadir.Readable(string(bytes.TrimSpace(body))))
+}
+
+// childSilence leaves out the URL, which would mean nothing to an operator.
+func childSilence(err error) error {
+	if withURL, ok := errors.AsType[*url.Error](err); ok {
+		return fmt.Errorf("etcd did not answer: %w", withURL.Err)
 	}
-	defer func() { _ = resp.Body.Close() }()
-	text, _ := io.ReadAll(resp.Body)
-	return nil, errors.New(datadir.Readable(string(bytes.TrimSpace(text))))
+	return err
 }

@@ -24,16 +24,16 @@ const (
 	clientTimeout = 1500 * time.Millisecond
 	// complaintLasts is how long a line of etcd's log may explain a refused client.
 	complaintLasts = 30 * time.Second
-	// reservedDescriptors is how many descriptors etcd keeps from its clients. Once
-	// they have all the others, it stops accepting and logs nothing.
+	// reservedDescriptors is how many descriptors etcd keeps from its clients (reservedInternalFDNum in
+	// embed/etcd.go). Once they have all the others, it stops accepting and logs nothing.
 	reservedDescriptors = 150
 )
 
 // NoteClientsRefused records whether the client port turns a valid client away.
 // Status shows it until the next call, or until this child ends.
 func (m *Manager) NoteClientsRefused(refused bool) {
-	m.edit(func(s *cluster.EtcdStatus) {
-		s.RefusesClients = refused && m.current != nil
+	m.editStatus(func(etcd *cluster.EtcdStatus) {
+		etcd.RefusesClients = refused && m.current != nil
 	})
 }
 
@@ -48,13 +48,15 @@ func (m *Manager) TryClientPort(ctx context.Context, keys *tlsutil.Keyring) *pro
 		return nil
 	}
 	cause := status.Convert(err).Message()
-	if trouble := m.clientPortTrouble(); trouble != "" {
-		cause = trouble + "; " + cause
+	if reason := m.whyClientsAreRefused(); reason != "" {
+		cause = reason + "; " + cause
 	}
-	return problem.New(problem.ClientsRefused, "etcd has quorum, but a client with a valid certificate cannot get in at %s", address).
+	return problem.New(problem.ClientsRefused,
+		"etcd has quorum, but a client with a valid certificate cannot get in at %s", address).
 		Because(cause).
 		Hintf("fix the cause. `supervisor config check` checks the files named in etcd-arg, such as client-crl-file. " +
-			"If etcd is out of descriptors, `ss -tn` shows who holds the connections; close them, or raise LimitNOFILE and restart")
+			"If etcd is out of descriptors, `ss -tn` shows who holds the connections; " +
+			"close them, or raise LimitNOFILE and restart")
 }
 
 // checkHealth makes one gRPC call on a connection of its own. The health service
@@ -62,7 +64,8 @@ func (m *Manager) TryClientPort(ctx context.Context, keys *tlsutil.Keyring) *pro
 func checkHealth(ctx context.Context, address string, config *tls.Config) error {
 	ctx, cancel := context.WithTimeout(ctx, clientTimeout)
 	defer cancel()
-	conn, err := grpc.NewClient("passthrough:///"+address, grpc.WithNoProxy(), grpc.WithTransportCredentials(credentials.NewTLS(config)))
+	withTLS := grpc.WithTransportCredentials(credentials.NewTLS(config))
+	conn, err := grpc.NewClient("passthrough:///"+address, grpc.WithNoProxy(), withTLS)
 	if err != nil {
 		return err
 	}
@@ -71,16 +74,16 @@ func checkHealth(ctx context.Context, address string, config *tls.Config) error 
 	return err
 }
 
-// clientPortTrouble says why etcd may be turning clients away. It is empty if
+// whyClientsAreRefused says why etcd may be turning clients away. It is empty if
 // nothing is known.
-func (m *Manager) clientPortTrouble() string {
+func (m *Manager) whyClientsAreRefused() string {
 	m.mu.Lock()
-	p := m.current
+	proc := m.current
 	m.mu.Unlock()
-	if p == nil {
+	if proc == nil {
 		return ""
 	}
-	if shortage := descriptorShortage(p.pid()); shortage != "" {
+	if shortage := descriptorShortage(proc.pid()); shortage != "" {
 		return shortage
 	}
 	latest := m.relay.clientRefusal.Load()

@@ -11,7 +11,6 @@ import (
 	etcddir "go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.etcd.io/raft/v3/raftpb"
-	"go.uber.org/zap"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
@@ -23,43 +22,62 @@ import (
 // growthStep is by how much a database's file may be longer than the database.
 const growthStep = 16 << 20
 
-// Inspect reads whose data the etcd directory holds. An error means that it
-// could not look, which must never be taken for an empty or damaged directory.
+// Inspect reads whose data the etcd directory holds. An error means that it could not look, which must never be taken
+// for an empty or damaged directory.
 func Inspect(dir datadir.Dir) (cluster.Data, error) {
 	var data cluster.Data
-	err := filepath.WalkDir(dir.Etcd()+"/", func(_ string, entry fs.DirEntry, err error) error {
-		data.Present = data.Present || err == nil && !entry.IsDir()
-		return err
-	})
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	var err error
+	data.Present, err = holdsAFile(dir.Etcd())
+	if err != nil {
 		return data, err
 	}
-	database, err := os.Stat(etcddir.ToBackendFileName(dir.Etcd()))
-	if err == nil {
+	if database, err := os.Stat(etcddir.ToBackendFileName(dir.Etcd())); err == nil {
 		// bbolt grows its file in steps, and the quota counts only the part in use.
 		data.DBSize = max(0, database.Size()-growthStep)
 	}
+	err = inspectWAL(dir, &data)
+	return data, err
+}
+
+// holdsAFile looks at any depth. A folder that does not exist holds none.
+func holdsAFile(folder string) (found bool, err error) {
+	// With the slash, the walk follows a folder that is a symbolic link.
+	err = filepath.WalkDir(folder+"/", func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			found = true
+		}
+		return err
+	})
+	if errors.Is(err, fs.ErrNotExist) {
+		return found, nil
+	}
+	return found, err
+}
+
+// inspectWAL adds to data whose log it is, and whether it may hold a committed entry. In doubt it says that it may,
+// because only data without one can be given up.
+func inspectWAL(dir datadir.Dir, data *cluster.Data) error {
 	segments, err := etcdfile.Segments(dir)
 	if err != nil || len(segments) == 0 {
-		return data, err
+		return err
 	}
 	first, err := etcdfile.OpenWAL(segments[0])
 	if err != nil {
-		return data, err
+		return err
 	}
 	defer first.Close()
-	err = etcdfile.DamageFromReader(readHead(first, &data))
+	err = etcdfile.DamageFromReader(readHead(first, data))
 	if err != nil && !etcdfile.IsDamage(err) {
-		return data, err
+		return err
 	}
-	if err != nil {
+	unreadable := err != nil
+	if unreadable && data.MemberID == 0 {
+		data.Damage = datadir.Readable(fmt.Sprintf("read %s: %v", segments[0], err))
+	}
+	if unreadable || len(segments) > 1 {
 		data.Committed = true
-		if data.MemberID == 0 {
-			data.Damage = datadir.Readable(fmt.Sprintf("read %s: %v", segments[0], err))
-		}
 	}
-	data.Committed = data.Committed || len(segments) > 1
-	return data, nil
+	return nil
 }
 
 // readHead reads a WAL segment up to the first sign of a committed entry.
@@ -70,62 +88,34 @@ func readHead(segment *etcdfile.WAL, data *cluster.Data) error {
 		}
 		switch record.GetType() {
 		case wal.MetadataType:
-			var meta pb.Metadata
-			if err := proto.Unmarshal(record.GetData(), &meta); err != nil {
+			var metadata pb.Metadata
+			if err := proto.Unmarshal(record.GetData(), &metadata); err != nil {
 				return err
 			}
-			data.ClusterID, data.MemberID = cluster.ID(meta.GetClusterID()), cluster.ID(meta.GetNodeID())
+			data.ClusterID = cluster.ID(metadata.GetClusterID())
+			data.MemberID = cluster.ID(metadata.GetNodeID())
 		case wal.StateType:
 			var state raftpb.HardState
 			if err := proto.Unmarshal(record.GetData(), &state); err != nil {
 				return err
 			}
-			if data.Committed = state.GetCommit() > 0; data.Committed {
+			if state.GetCommit() > 0 {
+				data.Committed = true
 				return nil
 			}
 		}
 	}
 	if data.MemberID == 0 {
-		return errors.New("it does not say whose it is")
+		return errors.New("it does not say which member it belongs to")
 	}
 	return nil
 }
 
-// checkRoom keeps a new log off a disk that has no room for its two segments.
+// checkRoom keeps a new WAL off a disk that has no room for it. etcd allocates two segments in full at once.
 func checkRoom(dir datadir.Dir) error {
-	if free, err := dir.FreeBytes(); err == nil && free < 2*uint64(wal.SegmentSizeBytes) { //nolint:gosec // A positive constant.
+	needed := 2 * uint64(wal.SegmentSizeBytes) //nolint:gosec // A positive constant.
+	if free, err := dir.FreeBytes(); err == nil && free < needed {
 		return problem.OfFullDisk(fmt.Sprintf("%d MB are free in %s", free/1e6, dir))
 	}
 	return nil
-}
-
-// Prepare gives an admitted node an empty log under its IDs, atomically.
-//
-// etcd then starts as on any restart, and the leader fills the log. etcd's own
-// way to join is worse on three counts: it needs the exact member list of that
-// instant; it waits seven seconds for each silent member, so that joiners stall
-// each other; and it leaves no moment at which to record that the ID is in use.
-func Prepare(dir datadir.Dir, clusterID, memberID cluster.ID) error {
-	if data, err := Inspect(dir); err != nil || data.Present {
-		return errors.Join(err, fmt.Errorf("%s is not empty", datadir.Readable(dir.Etcd())))
-	}
-	if err := checkRoom(dir); err != nil {
-		return err
-	}
-	staging := dir.Etcd() + ".new"
-	walDir := etcddir.ToWALDir(staging)
-	meta, err := proto.Marshal(&pb.Metadata{ClusterID: new(uint64(clusterID)), NodeID: new(uint64(memberID))})
-	if err = errors.Join(err, os.RemoveAll(staging), datadir.MakeDir(filepath.Dir(walDir))); err != nil {
-		return err
-	}
-	log, err := wal.Create(zap.NewNop(), walDir, meta)
-	if err != nil {
-		_ = os.RemoveAll(staging) // It may be what filled the disk.
-		return err
-	}
-	// The etcd directory holds no file, so this removes empty folders at most.
-	if err := errors.Join(log.Close(), os.RemoveAll(dir.Etcd())); err != nil {
-		return err
-	}
-	return datadir.Rename(staging, dir.Etcd())
 }

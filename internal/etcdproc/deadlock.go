@@ -14,7 +14,7 @@ import (
 // long computation, one of its threads is busy at almost every look, and a restart
 // would only begin that work again. In a deadlock, all threads sleep most of the time.
 type deadlockWatch struct {
-	// asleep is how long etcd has been stalled with nothing to show for it.
+	// asleep is how long etcd has been stalled while none of its threads was busy.
 	asleep time.Duration
 }
 

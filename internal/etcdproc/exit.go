@@ -3,9 +3,6 @@ package etcdproc
 import (
 	"cmp"
 	"context"
-	"slices"
-	"strings"
-	"syscall"
 	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/clock"
@@ -16,74 +13,42 @@ import (
 )
 
 const (
-	// nearlyFull is the free space below which a crash is laid to the disk: writing
-	// to a mapped file on a full disk faults without naming the cause.
+	// nearlyFull is the free space below which the disk is taken for the cause of a crash. Writing to a mapped file on
+	// a full disk is a memory fault, which does not name its cause.
 	nearlyFull = 8 << 20
-	// crashesToExamine is how many crashes in a row it takes to examine the files.
-	// Reading a large database is slow, and most crashes do not come again.
+	// crashesToExamine is how many crashes in a row it takes to examine the files. Reading a large database is slow,
+	// and most crashes do not come again.
 	crashesToExamine = 3
-	// restFactor keeps a crash loop from reading a large, sound database without
-	// end. The next examination waits this many times as long as the last one took.
+	// restFactor keeps a crash loop from reading a large, sound database without end. The next examination waits this
+	// many times as long as the last one took.
 	restFactor = 10
 )
 
-// classify names the failures that etcd's last words explain. What remains is
-// ExitCrashed, which says nothing about the data until that has been examined.
-func classify(end ending, diskFull bool) cluster.ExitKind {
-	says := func(phrases ...string) bool {
-		return slices.ContainsFunc(phrases, func(p string) bool { return strings.Contains(end.cause, p) })
-	}
-	switch {
-	case says(syscall.ENOSPC.Error(), syscall.EDQUOT.Error()):
-		return cluster.ExitDiskFull
-	case says(syscall.EADDRINUSE.Error()):
-		return cluster.ExitPortInUse
-	case end.kind == cluster.ExitExpelled || end.kind == cluster.ExitLocked:
-		return end.kind
-	case end.kind != cluster.ExitCrashed: // That includes a kind which a child has no way to know.
-		return cluster.ExitEnvironment
-	case says("file already locked"): // etcd's words for a segment of the WAL.
-		return cluster.ExitLocked
-	case says("tocommit("):
-		// The leader knows that this member once stored an entry that its log now
-		// lacks. The files alone cannot show that, since an older copy is sound.
-		return cluster.ExitRolledBack
-	case diskFull:
-		return cluster.ExitDiskFull
-	case says(syscall.EACCES.Error(), syscall.EPERM.Error(), syscall.EROFS.Error(), syscall.EMFILE.Error(),
-		syscall.EFBIG.Error(), syscall.ENOMEM.Error(), syscall.EAGAIN.Error(), "out of memory", "file descriptor limit",
-		"downgrade", "is not supported", "data inconsistency with peers"):
-		return cluster.ExitEnvironment
-	}
-	return cluster.ExitCrashed
-}
-
 // finish puts a child's end into the status.
 //
-// The state becomes "stopped" only after any examination of the files. Until then
-// the join loop neither starts etcd on them nor moves them.
-func (m *Manager) finish(ctx context.Context, p *process, end ending) {
-	m.client.CloseIdleConnections()
+// The state becomes "stopped" only after any examination of the files. Until then joinflow neither starts etcd on
+// them nor moves them.
+func (m *Manager) finish(ctx context.Context, proc *process, end ending) {
+	m.client.HTTP.CloseIdleConnections()
 	m.relay.clientRefusal.Store(nil)
 	var exit *cluster.Exit
-	if !p.wanted.Load() {
-		exit = m.account(end)
+	if !proc.askedToStop.Load() {
+		exit = m.noteExit(end)
 	}
+	keepsCrashing := exit != nil && exit.Kind == cluster.ExitCrashed && exit.Streak >= crashesToExamine
 	// The files that a founder lacks are no damage: it has not made them yet.
-	if exit != nil && !p.founding && exit.Kind == cluster.ExitCrashed && exit.Streak >= crashesToExamine {
-		m.edit(func(s *cluster.EtcdStatus) {
-			*s = cluster.EtcdStatus{EtcdSummary: cluster.EtcdSummary{State: cluster.EtcdLoading}, Exit: s.Exit}
-		})
+	if keepsCrashing && !proc.founding {
+		m.editStatus(func(status *cluster.EtcdStatus) { *status = bareStatus(cluster.EtcdLoading, status.Exit) })
 		exit.Files = m.examiner.examine(ctx, m.Status().Exit)
 	}
-	m.edit(func(s *cluster.EtcdStatus) {
+	m.editStatus(func(status *cluster.EtcdStatus) {
 		m.current = nil
-		*s = cluster.EtcdStatus{EtcdSummary: cluster.EtcdSummary{State: cluster.EtcdStopped}, Exit: exit}
+		*status = bareStatus(cluster.EtcdStopped, exit)
 	})
 }
 
-// account counts and logs an unwanted end, and sets the time of the next start.
-func (m *Manager) account(end ending) *cluster.Exit {
+// noteExit counts and logs an end that nobody asked for, and sets the time of the next start.
+func (m *Manager) noteExit(end ending) *cluster.Exit {
 	end.cause = datadir.Readable(end.cause)
 	free, err := m.cfg.Spec.Dir.FreeBytes()
 	diskFull := err == nil && free < nearlyFull
@@ -94,9 +59,9 @@ func (m *Manager) account(end ending) *cluster.Exit {
 	m.exits++
 	previous := m.status.Exit
 	if previous == nil {
-		m.pause.Reset()
+		m.restartDelay.Reset()
 	} else {
-		exit.RetryAt = exit.RetryAt.Add(m.pause.NextBackOff())
+		exit.RetryAt = exit.RetryAt.Add(m.restartDelay.NextBackOff())
 	}
 	if previous != nil && previous.Kind == exit.Kind {
 		exit.Streak = previous.Streak + 1
@@ -116,8 +81,7 @@ type examiner struct {
 
 // examine returns what is known of the files after the crash that followed previous.
 //
-// Damage is never carried over from an earlier crash. Somebody may have put sound
-// files in place since then.
+// Damage is never carried over from an earlier crash. Somebody may have put sound files in place since then.
 func (e *examiner) examine(ctx context.Context, previous *cluster.Exit) *cluster.Examination {
 	examinedBefore := previous != nil && previous.Files != nil
 	if examinedBefore && !previous.Damaged() && time.Now().Before(e.restUntil) {
@@ -132,6 +96,6 @@ func (e *examiner) examine(ctx context.Context, previous *cluster.Exit) *cluster
 	case etcdfile.IsDamage(err):
 		return &cluster.Examination{Verdict: cluster.FilesDamaged, Detail: err.Error()}
 	}
-	obstacle := problem.Of(err, problem.EtcdFailed)
-	return &cluster.Examination{Verdict: cluster.FilesUnchecked, Detail: cmp.Or(obstacle.Cause, obstacle.Message)}
+	failure := problem.Of(err, problem.EtcdFailed)
+	return &cluster.Examination{Verdict: cluster.FilesUnchecked, Detail: cmp.Or(failure.Cause, failure.Message)}
 }

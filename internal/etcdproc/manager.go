@@ -1,16 +1,9 @@
-// Package etcdproc spawns, watches, questions and stops the etcd child, and
-// reads etcd's directory while no child runs.
-//
-// It never restarts the child: it reports how the last one ended and when the
-// next may start, and the join loop decides. All that it does unasked is
-// to kill a child that has hung, and to examine the files of one that keeps crashing.
 package etcdproc
 
 import (
 	"context"
 	"errors"
 	"maps"
-	"net/http"
 	"reflect"
 	"sync"
 	"syscall"
@@ -22,6 +15,7 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdfile"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc/child"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/jsonhttp"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 )
@@ -35,7 +29,8 @@ const (
 
 // Config is what a Manager needs.
 type Config struct {
-	Spec        child.Spec
+	Spec child.Spec
+	// HangTimeout is how long a child may be silent or deadlocked before it is killed.
 	HangTimeout time.Duration
 	Log         zerolog.Logger
 	// Changed is called whenever Status would differ in more than its gauges.
@@ -45,29 +40,46 @@ type Config struct {
 // Manager runs at most one child at a time.
 type Manager struct {
 	cfg      Config
-	client   *http.Client
+	client   jsonhttp.Client
 	relay    *logRelay
 	examiner examiner
 
-	mu      sync.Mutex
+	// mu guards the fields below.
+	mu sync.Mutex
+	// current is nil exactly when the status says that etcd is stopped.
 	current *process
 	status  cluster.EtcdStatus
-	pause   *backoff.ExponentialBackOff
-	routes  child.Routes
-	exits   int
+	// restartDelay grows while one child after another ends early.
+	restartDelay *backoff.ExponentialBackOff
+	routes       child.Routes
+	exits        int
 }
 
 // New returns a Manager with no child.
 func New(cfg Config) *Manager {
-	m := &Manager{cfg: cfg, client: socketClient(cfg.Spec.Dir), relay: newLogRelay(cfg.Log)}
-	m.status.State = cluster.EtcdStopped
-	m.examiner.check = func(ctx context.Context) error { return etcdfile.Examine(ctx, cfg.Spec.Dir) }
-	m.pause = backoff.NewExponentialBackOff(backoff.WithInitialInterval(200*time.Millisecond), backoff.WithMultiplier(2),
-		backoff.WithRandomizationFactor(0.2), backoff.WithMaxInterval(4*time.Second), backoff.WithMaxElapsedTime(0))
-	return m
+	examine := func(ctx context.Context) error { return etcdfile.Examine(ctx, cfg.Spec.Dir) }
+	return &Manager{
+		cfg:      cfg,
+		client:   socketClient(cfg.Spec.Dir),
+		relay:    newLogRelay(cfg.Log),
+		examiner: examiner{check: examine},
+		status:   bareStatus(cluster.EtcdStopped, nil),
+		restartDelay: backoff.NewExponentialBackOff(
+			backoff.WithInitialInterval(200*time.Millisecond),
+			backoff.WithMultiplier(2),
+			backoff.WithRandomizationFactor(0.2),
+			backoff.WithMaxInterval(4*time.Second),
+			backoff.WithMaxElapsedTime(0),
+		),
+	}
 }
 
-// Status returns the latest word on the child.
+// bareStatus is the status while no child reports. It says nothing of members or quorum.
+func bareStatus(state cluster.EtcdState, lastExit *cluster.Exit) cluster.EtcdStatus {
+	return cluster.EtcdStatus{EtcdSummary: cluster.EtcdSummary{State: state}, Exit: lastExit}
+}
+
+// Status returns what was last known of the child. It never waits for the child.
 func (m *Manager) Status() cluster.EtcdStatus {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -81,135 +93,100 @@ func (m *Manager) Exits() int {
 	return m.exits
 }
 
-// Problems reports a full disk that etcd survives. A learner with no room for its
-// snapshot only warns, and is sent it again.
+// Problems reports a full disk that etcd survives. A learner with no room for the leader's database only logs a
+// warning, and is sent the database again.
 func (m *Manager) Problems() []problem.Problem {
-	if c := m.relay.noSpace.Load(); c != nil && time.Since(c.at) < stableAfter && !m.Status().Serving() {
-		return []problem.Problem{*problem.OfFullDisk(c.text)}
+	latest := m.relay.noSpace.Load()
+	recent := latest != nil && time.Since(latest.at) < stableAfter
+	if recent && !m.Status().Serving() {
+		return []problem.Problem{*problem.OfFullDisk(latest.text)}
 	}
 	return nil
 }
 
-// Start spawns a child on the existing data, or with found a new cluster's.
+// Start starts a child on the existing data. With found, the child makes a new cluster instead.
 func (m *Manager) Start(found bool) error {
 	defer m.cfg.Changed()
-	return testhook.Around("start-etcd", func() error {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		if m.current != nil {
-			return errors.New("etcd is already running")
-		}
-		spec := m.cfg.Spec
-		if found {
-			if err := checkRoom(spec.Dir); err != nil {
-				return err
-			}
-		}
-		spec.Found, spec.Routes = found, m.routes
-		p, err := spawn(spec)
-		if err != nil {
+	return testhook.Around("start-etcd", func() error { return m.start(found) })
+}
+
+func (m *Manager) start(found bool) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.current != nil {
+		return errors.New("etcd is already running")
+	}
+	spec := m.cfg.Spec
+	if found {
+		if err := checkRoom(spec.Dir); err != nil {
 			return err
 		}
-		ctx, cancel := context.WithCancel(context.Background())
-		p.cancel = cancel
-		m.current = p
-		m.status = cluster.EtcdStatus{EtcdSummary: cluster.EtcdSummary{State: cluster.EtcdLoading}, Exit: m.status.Exit}
-		m.cfg.Log.Debug().Int("pid", p.pid()).Msg("started etcd")
-		go m.supervise(ctx, p)
-		return nil
-	})
+	}
+	spec.Found = found
+	spec.Routes = m.routes
+	proc, err := spawn(spec)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	proc.cancelExamination = cancel
+	m.current = proc
+	m.status = bareStatus(cluster.EtcdLoading, m.status.Exit)
+	m.cfg.Log.Debug().Int("pid", proc.pid()).Msg("started etcd")
+	go m.supervise(ctx, proc)
+	return nil
 }
 
-// Stop ends the child, if there is one, and forgets how earlier ones ended.
+// Stop ends the child, if there is one, and forgets how earlier ones ended. It returns once the process is gone.
 func (m *Manager) Stop() {
 	m.mu.Lock()
-	p, loading := m.current, m.status.State != cluster.EtcdRunning
+	proc := m.current
+	running := m.status.State == cluster.EtcdRunning
 	m.mu.Unlock()
-	if p != nil {
-		p.wanted.Store(true)
-		p.cancel()
-		if loading { // It serves nobody, and would not act on a signal before it has loaded.
-			p.signal(syscall.SIGKILL)
-		}
-		p.signal(syscall.SIGTERM)
-		kill := time.AfterFunc(stopTimeout, func() { p.signal(syscall.SIGKILL) })
-		<-p.reaped
-		kill.Stop()
+	if proc != nil {
+		stop(proc, running)
 	}
-	m.edit(func(s *cluster.EtcdStatus) { s.Exit = nil })
+	m.editStatus(func(status *cluster.EtcdStatus) { status.Exit = nil })
 }
 
-// Route tells this child and later ones where moved members are.
+func stop(proc *process, running bool) {
+	proc.askedToStop.Store(true)
+	proc.cancelExamination()
+	if !running {
+		// A child that is loading or silent serves nobody, and would not act on SIGTERM in time.
+		proc.signal(syscall.SIGKILL)
+	}
+	proc.signal(syscall.SIGTERM)
+	kill := time.AfterFunc(stopTimeout, func() { proc.signal(syscall.SIGKILL) })
+	<-proc.reaped
+	kill.Stop()
+}
+
+// Route tells this child and later ones where moved members are. If the child does not answer, the next call tells
+// it again. Only one goroutine may call Route.
 func (m *Manager) Route(ctx context.Context, routes child.Routes) {
 	m.mu.Lock()
 	m.routes = routes
-	p, running := m.current, m.status.State == cluster.EtcdRunning
+	proc := m.current
+	running := m.status.State == cluster.EtcdRunning
 	m.mu.Unlock()
-	if running && !maps.Equal(p.routes, routes) {
-		ctx, cancel := context.WithTimeout(ctx, time.Second)
-		defer cancel()
-		if _, err := call[child.None](ctx, m, child.PathRoutes, routes); err == nil {
-			p.routes = routes
-		}
+	if !running || maps.Equal(proc.routes, routes) {
+		return
+	}
+	if _, err := call[child.None](ctx, m, shortTimeout, child.PathRoutes, routes); err == nil {
+		proc.routes = routes
 	}
 }
 
-func (m *Manager) edit(change func(*cluster.EtcdStatus)) {
+// editStatus calls edit with m.mu held, and announces any change but one of the gauges.
+func (m *Manager) editStatus(edit func(*cluster.EtcdStatus)) {
 	m.mu.Lock()
 	before := m.status
-	change(&m.status)
+	edit(&m.status)
 	before.EtcdGauges = m.status.EtcdGauges
 	changed := !reflect.DeepEqual(before, m.status)
 	m.mu.Unlock()
 	if changed {
 		m.cfg.Changed()
-	}
-}
-
-// supervise follows one child to its end.
-func (m *Manager) supervise(ctx context.Context, p *process) {
-	defer close(p.reaped)
-	defer p.cancel()
-	reports, ended := p.follow(m.relay)
-	// Silence is counted in ticks, not by the clock, so that a pause of this
-	// process or of the whole machine is not held against the child.
-	const tick = 500 * time.Millisecond
-	ticker := time.NewTicker(tick)
-	defer ticker.Stop()
-	var silence, serving time.Duration
-	var deadlock deadlockWatch
-	stalled := false
-	for {
-		select {
-		case report := <-reports:
-			silence = 0
-			stalled = report.Stalled
-			status := *report.Status
-			m.edit(func(s *cluster.EtcdStatus) {
-				if status.Exit = s.Exit; serving >= stableAfter {
-					status.Exit = nil
-				}
-				status.RefusesClients = s.RefusesClients
-				*s = status
-			})
-		case <-ticker.C:
-			if m.Status().Ready {
-				serving += tick
-			}
-			silence += tick
-			deadlock.look(tick, stalled, stalled && isBusy(p.pid()))
-			switch {
-			case silence >= m.cfg.HangTimeout:
-				p.abandon("etcd answered nothing for " + m.cfg.HangTimeout.String() + " and was killed")
-			case deadlock.overdue(m.cfg.HangTimeout, m.Status().Defragmenting):
-				p.abandon("etcd made no progress for " + m.cfg.HangTimeout.String() +
-					", although it was neither computing nor waiting for the disk, and was killed")
-			case silence > 2*child.Beat:
-				m.edit(func(s *cluster.EtcdStatus) { s.State, s.Quorum = cluster.EtcdSilent, false })
-			}
-		case end := <-ended:
-			m.finish(ctx, p, end)
-			return
-		}
 	}
 }

@@ -39,12 +39,12 @@ func ListenProblem(address, setting string, err error) *problem.Problem {
 			Hintf("stop it (`ss -ltnp` shows which), or set another %s", setting)
 	}
 	if errors.Is(err, syscall.EADDRNOTAVAIL) {
-		p := problem.New(problem.AddressLost, "cannot listen on %s, as this machine does not have that address", address).
-			Because(err.Error())
+		lost := problem.New(problem.AddressLost,
+			"cannot listen on %s, as this machine does not have that address", address).Because(err.Error())
 		if setting == child.HTTPFlag {
-			return p.Hintf("correct %s in etcd-arg", setting)
+			return lost.Hintf("correct %s in etcd-arg", setting)
 		}
-		return p.Hintf("correct node-ip or bind-address. For an address that is passed on to this machine, " +
+		return lost.Hintf("correct node-ip or bind-address. For an address that is passed on to this machine, " +
 			"such as a cloud's floating IP, set `bind-address: 0.0.0.0`")
 	}
 	return problem.New(problem.EtcdFailed, "cannot listen on %s", address).Because(err.Error()).

@@ -23,111 +23,153 @@ import (
 
 // process is one child.
 type process struct {
-	cmd            *exec.Cmd
-	stdout, stderr io.Reader
-	// routes are those that the child has.
+	cmd    *exec.Cmd
+	stdout io.Reader
+	stderr io.Reader
+	// routes are those that the child has been given.
 	routes child.Routes
 	// founding means that it was started with no files, to make a new cluster.
 	founding bool
-	// wanted means that the supervisor asked it to end.
-	wanted atomic.Bool
-	// cancel ends the examination of its files, if one follows its end.
-	cancel context.CancelFunc
-	// killedFor is why the supervisor gave it up.
+	// askedToStop means that its end is no failure.
+	askedToStop atomic.Bool
+	// cancelExamination ends the examination of its files, if one follows its end.
+	cancelExamination context.CancelFunc
+	// killedFor is why the manager killed it, if it did so for a hang.
 	killedFor atomic.Pointer[string]
 	// reaped closes once its end is in the manager's status.
 	reaped chan struct{}
 }
 
-// ending is the raw account of a child's end.
+// ending is how a child ended, before classify has read the cause.
 type ending struct {
 	kind  cluster.ExitKind
 	cause string
 }
 
 func spawn(spec child.Spec) (*process, error) {
+	cmd := childCommand()
+	stdin, stdinErr := cmd.StdinPipe()
+	stdout, stdoutErr := cmd.StdoutPipe()
+	stderr, stderrErr := cmd.StderrPipe()
+	if err := errors.Join(stdinErr, stdoutErr, stderrErr); err != nil {
+		return nil, err
+	}
+	proc := &process{
+		cmd:      cmd,
+		stdout:   stdout,
+		stderr:   stderr,
+		routes:   spec.Routes,
+		founding: spec.Found,
+		reaped:   make(chan struct{}),
+	}
+	if err := proc.startOnLastingThread(); err != nil {
+		return nil, fmt.Errorf("start the etcd process: %w", err)
+	}
+	// This fails only if the child has died, which follow will report.
+	_ = json.NewEncoder(stdin).Encode(spec)
+	return proc, nil
+}
+
+func childCommand() *exec.Cmd {
 	// This path is the running binary even after an upgrade has replaced the file.
-	cmd := exec.Command("/proc/self/exe", child.Command) //nolint:noctx,gosec // Stop ends it, and the command is a constant.
+	cmd := exec.Command("/proc/self/exe", child.Command) //nolint:noctx,gosec // Stop ends it, and it is a constant.
 	cmd.Args[0] = os.Args[0]
 	cmd.Env = childEnvironment(os.Environ())
 	datadir.PassTo(cmd)
-	// Its own group keeps a terminal's Ctrl-C for the parent, which stops things
-	// in order. The death signal reaches even a child that is frozen.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
-	stdin, err1 := cmd.StdinPipe()
-	stdout, err2 := cmd.StdoutPipe()
-	stderr, err3 := cmd.StderrPipe()
-	if err := errors.Join(err1, err2, err3); err != nil {
-		return nil, err
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		// In its own process group the child does not get a terminal's Ctrl-C. The parent does, and stops it in order.
+		Setpgid: true,
+		// The kernel kills the child when the parent dies, even if the child is frozen.
+		Pdeathsig: syscall.SIGKILL,
 	}
-	p := &process{cmd: cmd, stdout: stdout, stderr: stderr, routes: spec.Routes, founding: spec.Found, reaped: make(chan struct{})}
+	return cmd
+}
+
+// startOnLastingThread starts the child from a thread that lives as long as the child does. The kernel sends
+// Pdeathsig when the thread that forked ends, not when its process does.
+func (p *process) startOnLastingThread() error {
 	started := make(chan error)
 	go func() {
-		// The death signal fires when the forking thread ends, so it must last.
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
-		err := cmd.Start()
-		if started <- err; err == nil {
+		err := p.cmd.Start()
+		started <- err
+		if err == nil {
 			<-p.reaped
 		}
 	}()
-	if err := <-started; err != nil {
-		return nil, fmt.Errorf("start the etcd process: %w", err)
-	}
-	// A failure here is a child that has died, which follow will report.
-	_ = json.NewEncoder(stdin).Encode(spec)
-	return p, nil
+	return <-started
 }
 
-// childEnvironment drops proxies, which etcd's peer transport would honour, and
-// whatever may hold a secret or speak to systemd.
+// childEnvironment leaves out the variables that the child must not see.
 func childEnvironment(env []string) []string {
 	return slices.DeleteFunc(env, func(entry string) bool {
 		name, _, _ := strings.Cut(strings.ToUpper(entry), "=")
-		return strings.HasSuffix(name, "_PROXY") || strings.HasPrefix(name, "ETCD") || strings.HasPrefix(name, "AWS_") ||
-			strings.HasPrefix(name, "WATCHDOG_") || name == "NOTIFY_SOCKET" || name == "CREDENTIALS_DIRECTORY"
+		// etcd would send its raft traffic through a proxy.
+		isProxy := strings.HasSuffix(name, "_PROXY")
+		mayHoldSecret := strings.HasPrefix(name, "ETCD") || strings.HasPrefix(name, "AWS_") ||
+			name == "CREDENTIALS_DIRECTORY"
+		speaksToSystemd := strings.HasPrefix(name, "WATCHDOG_") || name == "NOTIFY_SOCKET"
+		return isProxy || mayHoldSecret || speaksToSystemd
 	})
 }
 
 func (p *process) pid() int { return p.cmd.Process.Pid }
 
-func (p *process) signal(s syscall.Signal) { _ = p.cmd.Process.Signal(s) }
+func (p *process) signal(signal syscall.Signal) { _ = p.cmd.Process.Signal(signal) }
 
-func (p *process) abandon(why string) {
-	p.killedFor.Store(&why)
+// kill ends a child that has hung. The reason becomes the cause of its exit.
+func (p *process) kill(reason string) {
+	p.killedFor.Store(&reason)
 	p.signal(syscall.SIGKILL)
 }
 
 // follow delivers the child's statuses and then, once, its end.
 func (p *process) follow(relay *logRelay) (<-chan child.Report, <-chan ending) {
-	reports, ended, fatal := make(chan child.Report), make(chan ending), make(chan string)
-	go func() { fatal <- relay.copy(p.stderr) }()
+	reports := make(chan child.Report)
+	ended := make(chan ending)
+	fatalLine := make(chan string)
+	go func() { fatalLine <- relay.copy(p.stderr) }()
 	go func() {
-		var last child.Report
-		for in := bufio.NewReader(p.stdout); ; {
-			line, err := in.ReadBytes('\n')
-			if err != nil {
-				break
-			}
-			var report child.Report
-			if json.Unmarshal(line, &report) == nil && report.Status != nil {
-				reports <- report
-			} else if report.Exit != "" {
-				last = report
-			}
-		}
-		line := <-fatal
+		// Wait closes both pipes, so they are read to their ends first.
+		exitReport := p.forwardStatuses(reports)
+		fatal := <-fatalLine
 		waitErr := cmp.Or(p.cmd.Wait(), errors.New("exit status 0"))
-		switch why := p.killedFor.Load(); {
-		case why != nil:
-			ended <- ending{cluster.ExitEnvironment, *why}
-		case last.Exit != "":
-			ended <- ending{last.Exit, last.Cause}
-		case line != "":
-			ended <- ending{cluster.ExitCrashed, line}
-		default:
-			ended <- ending{cluster.ExitEnvironment, "the etcd process ended: " + waitErr.Error()}
-		}
+		ended <- p.explainEnd(exitReport, fatal, waitErr)
 	}()
 	return reports, ended
+}
+
+// forwardStatuses runs until the child's standard output closes. It returns the report in which the child said why
+// it exits, or an empty one.
+func (p *process) forwardStatuses(to chan<- child.Report) (exitReport child.Report) {
+	lines := bufio.NewReader(p.stdout)
+	for {
+		line, err := lines.ReadBytes('\n')
+		if err != nil {
+			return exitReport
+		}
+		var report child.Report
+		err = json.Unmarshal(line, &report)
+		if err == nil && report.Status != nil {
+			to <- report
+		} else if report.Exit != "" {
+			exitReport = report
+		}
+	}
+}
+
+// explainEnd takes the most exact account that there is. A process that ended without a word was ended from outside,
+// for example by the kernel for lack of memory, so that is no crash.
+func (p *process) explainEnd(exitReport child.Report, fatalLine string, waitErr error) ending {
+	if reason := p.killedFor.Load(); reason != nil {
+		return ending{cluster.ExitEnvironment, *reason}
+	}
+	if exitReport.Exit != "" {
+		return ending{exitReport.Exit, exitReport.Cause}
+	}
+	if fatalLine != "" {
+		return ending{cluster.ExitCrashed, fatalLine}
+	}
+	return ending{cluster.ExitEnvironment, "the etcd process ended: " + waitErr.Error()}
 }

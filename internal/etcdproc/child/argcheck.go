@@ -70,7 +70,8 @@ func checkCipherSuites(names []string) error {
 		}
 		suites = append(suites, suite)
 	}
-	const ecdsa, rsa = tls.TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256, tls.TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256
+	const ecdsa = tls.TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256
+	const rsa = tls.TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256
 	if len(suites) > 0 && !slices.Contains(suites, ecdsa) && !slices.Contains(suites, rsa) {
 		return fmt.Errorf("lacks a suite that HTTP/2 needs; add %s", tls.CipherSuiteName(ecdsa))
 	}
@@ -100,7 +101,8 @@ func checkJWTOptions(options map[string]string) error {
 		return fmt.Errorf("needs a sign-method such as RS256, ES256 or EdDSA, but has %q", options["sign-method"])
 	}
 	_, sharedSecret := method.(*jwt.SigningMethodHMAC)
-	if options["priv-key"] == "" && (sharedSecret || options["pub-key"] == "") {
+	verifiesOnly := !sharedSecret && options["pub-key"] != ""
+	if options["priv-key"] == "" && !verifiesOnly {
 		return errors.New("names no key to sign with; add priv-key=FILE")
 	}
 	if ttl := options["ttl"]; ttl != "" {
@@ -127,14 +129,17 @@ func CheckArgsInUse(args []string) (faults []error) {
 		faults = append(faults, errors.New(`etcd's "compaction-batch-limit" must not be negative`))
 	}
 	if len(cfg.CipherSuites) > 0 && !strings.Contains(strings.Join(cfg.CipherSuites, ","), "_ECDSA_") {
-		faults = append(faults, errors.New(`etcd's "cipher-suites" has none for our ECDSA certificates, so no client with TLS 1.2 would get in; `+
-			"add TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256"))
+		faults = append(faults, errors.New(`etcd's "cipher-suites" has none for our ECDSA certificates, `+
+			"so no client with TLS 1.2 would get in; add TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256"))
 	}
 	if err := checkRevocationList(cfg.ClientTLSInfo.CRLFile); err != nil {
-		faults = append(faults, fmt.Errorf(`etcd's "client-crl-file" cannot be used, so etcd would refuse every client: %w`, err))
+		faults = append(faults,
+			fmt.Errorf(`etcd's "client-crl-file" cannot be used, so etcd would refuse every client: %w`, err))
 	}
-	if err := checkJWTKeys(cfg.AuthToken); err != nil && checkAuthToken(cfg.AuthToken) == nil {
-		faults = append(faults, fmt.Errorf(`the keys of etcd's "auth-token" cannot be used, so etcd would not start: %w`, err))
+	wellFormed := checkAuthToken(cfg.AuthToken) == nil // CheckArgs reports a value that is not.
+	if err := checkJWTKeys(cfg.AuthToken); err != nil && wellFormed {
+		faults = append(faults,
+			fmt.Errorf(`the keys of etcd's "auth-token" cannot be used, so etcd would not start: %w`, err))
 	}
 	return faults
 }

@@ -59,6 +59,7 @@ func setDefaults(set *flag.FlagSet) error {
 	)
 }
 
+// configFromArgs returns the defaults with the name=value pairs applied.
 func configFromArgs(args []string) (*embed.Config, error) {
 	cfg := embed.NewConfig()
 	set := flagsOf(cfg)
@@ -80,14 +81,7 @@ func configFromArgs(args []string) (*embed.Config, error) {
 		}
 		cfg.FlagsExplicitlySet[name] = true
 	}
-	// AddFlags parses these into the flag set only.
-	cfg.ListenMetricsUrls = flags.UniqueURLsFromFlag(set, "listen-metrics-urls")
-	cfg.CORS = flags.UniqueURLsMapFromFlag(set, "cors")
-	cfg.HostWhitelist = flags.UniqueStringsMapFromFlag(set, "host-whitelist")
-	cfg.CipherSuites = flags.StringsFromFlag(set, "cipher-suites")
-	cfg.MaxConcurrentStreams = flags.Uint32FromFlag(set, "max-concurrent-streams")
-	cfg.ClientTLSInfo.AllowedHostnames = flags.StringsFromFlag(set, "client-cert-allowed-hostname")
-	cfg.ListenClientHttpUrls = flags.UniqueURLsFromFlag(set, HTTPFlag)
+	copyUnboundFlags(set, cfg)
 	for _, u := range cfg.ListenClientHttpUrls {
 		// The gateway would serve all data to anyone, without a certificate.
 		if u.Scheme != "https" {
@@ -95,6 +89,17 @@ func configFromArgs(args []string) (*embed.Config, error) {
 		}
 	}
 	return cfg, nil
+}
+
+// copyUnboundFlags copies the values that Config.AddFlags parses into the flag set only, and not into the Config.
+func copyUnboundFlags(set *flag.FlagSet, cfg *embed.Config) {
+	cfg.ListenMetricsUrls = flags.UniqueURLsFromFlag(set, "listen-metrics-urls")
+	cfg.CORS = flags.UniqueURLsMapFromFlag(set, "cors")
+	cfg.HostWhitelist = flags.UniqueStringsMapFromFlag(set, "host-whitelist")
+	cfg.CipherSuites = flags.StringsFromFlag(set, "cipher-suites")
+	cfg.MaxConcurrentStreams = flags.Uint32FromFlag(set, "max-concurrent-streams")
+	cfg.ClientTLSInfo.AllowedHostnames = flags.StringsFromFlag(set, "client-cert-allowed-hostname")
+	cfg.ListenClientHttpUrls = flags.UniqueURLsFromFlag(set, HTTPFlag)
 }
 
 // HTTPListen returns the addresses of HTTPFlag, as host:port.

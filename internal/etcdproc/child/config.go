@@ -20,49 +20,60 @@ import (
 )
 
 // etcdConfig builds etcd's settings, and checks what can be checked before a start.
-func etcdConfig(spec Spec) (*embed.Config, error) {
+func etcdConfig(spec Spec, log *zap.Logger) (*embed.Config, error) {
 	cfg, err := configFromArgs(spec.Args)
 	if err != nil {
 		return nil, err
 	}
-	// Only the WAL tells etcd a restart from a first start.
-	if wal.Exist(datadir.ToWALDir(spec.Dir.Etcd())) == spec.Found {
+	// Only the WAL tells etcd a restart from a first start. So a founder must have none, and any other node must have
+	// one.
+	hasWAL := wal.Exist(datadir.ToWALDir(spec.Dir.Etcd()))
+	if hasWAL == spec.Found {
 		return nil, errors.New("the etcd directory changed while etcd was being started")
 	}
-	cfg.Name, cfg.Dir = spec.Name, spec.Dir.Etcd()
-	cfg.AdvertisePeerUrls = urls(cluster.HostPort(spec.PeerURL))
-	cfg.AdvertiseClientUrls = urls(cluster.HostPort(spec.ClientURL))
-	cfg.ListenPeerUrls, cfg.ListenClientUrls = urls(spec.PeerListen), urls(spec.ClientListen...)
-	cfg.InitialCluster = spec.Name + "=" + spec.PeerURL
-	cfg.ClusterState = embed.ClusterStateFlagExisting
-	if spec.Found {
-		// A new cluster's IDs hash only its peer URLs and this token. With a fixed
-		// one, a wiped founder would merge with its old peers without any error.
-		cfg.ClusterState, cfg.InitialClusterToken = embed.ClusterStateFlagNew, rand.Text()
-	}
-	// The strict check refuses a safe learner for five seconds after each change,
-	// and for ever while one voter of three is down. Package membership's rules
-	// replace it, and the door makes them the only way in.
-	cfg.StrictReconfigCheck = false
-	cfg.MaxLearners = cluster.MaxLearners
-	cfg.AutoCompactionMode, cfg.AutoCompactionRetention = embed.CompactorModePeriodic, spec.CompactionRetention.String()
-
-	useFiles(&cfg.ClientTLSInfo, tlsutil.ServingFiles(spec.Dir))
-	useFiles(&cfg.PeerTLSInfo, tlsutil.PeerFiles(spec.Dir))
-	// Behind NAT a peer's source address is not in its certificate.
-	cfg.PeerTLSInfo.SkipClientSANVerify = true
-
-	log := newLogger(spec.Debug)
+	applySpec(cfg, spec)
 	cfg.ZapLoggerBuilder = embed.NewZapLoggerBuilder(log)
-	grpclog.SetLoggerV2(zapgrpc.NewLogger(log.WithOptions(zap.IncreaseLevel(zap.ErrorLevel))))
 
 	_, clientErr := cfg.ClientTLSInfo.ServerConfig()
 	_, peerErr := cfg.PeerTLSInfo.ServerConfig()
 	return cfg, errors.Join(clientErr, peerErr, cfg.Validate())
 }
 
+// applySpec sets what the supervisor owns, and etcd-arg therefore cannot set.
+func applySpec(cfg *embed.Config, spec Spec) {
+	cfg.Name = spec.Name
+	cfg.Dir = spec.Dir.Etcd()
+	cfg.AdvertisePeerUrls = urls(cluster.HostPort(spec.PeerURL))
+	cfg.AdvertiseClientUrls = urls(cluster.HostPort(spec.ClientURL))
+	cfg.ListenPeerUrls = urls(spec.PeerListen)
+	cfg.ListenClientUrls = urls(spec.ClientListen...)
+
+	cfg.InitialCluster = spec.Name + "=" + spec.PeerURL
+	cfg.ClusterState = embed.ClusterStateFlagExisting
+	if spec.Found {
+		cfg.ClusterState = embed.ClusterStateFlagNew
+		// A new cluster's IDs hash only its peer URLs and this token. With a fixed one, a wiped founder would merge with
+		// its old peers without any error.
+		cfg.InitialClusterToken = rand.Text()
+	}
+	// The strict check refuses a safe learner for five seconds after each change, and for ever while one voter of three
+	// is down. The rules of package leader replace it, and clientGuard refuses every change that would go around them.
+	cfg.StrictReconfigCheck = false
+	cfg.MaxLearners = cluster.MaxLearners
+	cfg.AutoCompactionMode = embed.CompactorModePeriodic
+	cfg.AutoCompactionRetention = spec.CompactionRetention.String()
+
+	useFiles(&cfg.ClientTLSInfo, tlsutil.ServingFiles(spec.Dir))
+	useFiles(&cfg.PeerTLSInfo, tlsutil.PeerFiles(spec.Dir))
+	// Behind NAT a peer's source address is not in its certificate.
+	cfg.PeerTLSInfo.SkipClientSANVerify = true
+}
+
 func useFiles(info *transport.TLSInfo, files tlsutil.Files) {
-	info.CertFile, info.KeyFile, info.TrustedCAFile, info.ClientCertAuth = files.Cert, files.Key, files.CA, true
+	info.CertFile = files.Cert
+	info.KeyFile = files.Key
+	info.TrustedCAFile = files.CA
+	info.ClientCertAuth = true
 }
 
 func urls(addresses ...string) []url.URL {
@@ -73,14 +84,23 @@ func urls(addresses ...string) []url.URL {
 	return list
 }
 
+// newLogger writes the JSON lines that the parent relays.
 func newLogger(debug bool) *zap.Logger {
 	level := zap.WarnLevel
 	if debug {
 		level = zap.InfoLevel
 	}
 	encoder := zapcore.NewJSONEncoder(zapcore.EncoderConfig{
-		LevelKey: "level", MessageKey: "msg", EncodeLevel: zapcore.LowercaseLevelEncoder,
-		EncodeDuration: zapcore.StringDurationEncoder, EncodeTime: zapcore.RFC3339TimeEncoder,
+		LevelKey:       "level",
+		MessageKey:     "msg",
+		EncodeLevel:    zapcore.LowercaseLevelEncoder,
+		EncodeDuration: zapcore.StringDurationEncoder,
+		EncodeTime:     zapcore.RFC3339TimeEncoder,
 	})
 	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), level))
+}
+
+// sendGRPCLogTo must be called before any use of gRPC. It passes on errors only.
+func sendGRPCLogTo(log *zap.Logger) {
+	grpclog.SetLoggerV2(zapgrpc.NewLogger(log.WithOptions(zap.IncreaseLevel(zap.ErrorLevel))))
 }

@@ -34,16 +34,20 @@ func load(ctx context.Context, dir datadir.Dir, cfg *embed.Config) (*embed.Etcd,
 	}
 	removeLeftovers(dir, cfg.GetLogger())
 	etcd, err := startUnlessLocked(dir, cfg)
-	if err == nil {
-		return etcd, "", nil
+	if err != nil {
+		return nil, kindOfFailedStart(err), err
 	}
+	return etcd, "", nil
+}
+
+func kindOfFailedStart(err error) cluster.ExitKind {
 	if _, locked := errors.AsType[*etcdfile.Lock](err); locked {
-		return nil, cluster.ExitLocked, err
+		return cluster.ExitLocked
 	}
 	if _, network := errors.AsType[*net.OpError](err); network {
-		return nil, cluster.ExitEnvironment, err
+		return cluster.ExitEnvironment
 	}
-	return nil, cluster.ExitCrashed, err
+	return cluster.ExitCrashed
 }
 
 // awaitFreeFiles returns the lock that is still there after a short wait, or nil.
@@ -52,32 +56,11 @@ func awaitFreeFiles(ctx context.Context, dir datadir.Dir) *etcdfile.Lock {
 	defer cancel()
 	for {
 		lock := etcdfile.FindLock(dir)
-		if lock == nil || !sleep(ctx, lockPoll) {
+		if lock == nil {
+			return nil
+		}
+		if !sleep(ctx, lockPoll) {
 			return lock
-		}
-	}
-}
-
-// startUnlessLocked gives up if another program has taken the database since it was
-// found free. etcd would wait for it without end and without a word.
-func startUnlessLocked(dir datadir.Dir, cfg *embed.Config) (*embed.Etcd, error) {
-	type result struct {
-		etcd *embed.Etcd
-		err  error
-	}
-	started := make(chan result, 1)
-	go func() {
-		etcd, err := embed.StartEtcd(cfg)
-		started <- result{etcd, err}
-	}()
-	for {
-		select {
-		case r := <-started:
-			return r.etcd, r.err
-		case <-time.After(lockPatience):
-		}
-		if lock := etcdfile.FindRival(dir); lock != nil {
-			return nil, lock
 		}
 	}
 }

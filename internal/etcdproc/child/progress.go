@@ -8,13 +8,13 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 )
 
-// watchProgress tells the reporter twice a beat that etcd's two main loops go round.
+// watchProgress tells the reporter twice a beat that etcd's two main loops are running.
 // If one stands still, or blocks this goroutine too, the reporter hears nothing.
 //
 // Neither loop depends on another member. So a member without quorum, which can
 // answer no client, still shows progress.
 func (m *member) watchProgress(ctx context.Context) {
-	m.out.expectProgress()
+	m.reporter.expectProgress()
 	heartbeat := milliseconds(m.server.Cfg.TickMs)
 	var appliedBefore uint64
 	for sleep(ctx, Beat/2) {
@@ -25,19 +25,9 @@ func (m *member) watchProgress(ctx context.Context) {
 		applyRuns := applied != appliedBefore || m.hasApplied(m.server.CommittedIndex())
 		appliedBefore = applied
 		if raftRuns && applyRuns {
-			m.out.noteProgress()
+			m.reporter.noteProgress()
 		}
 		m.deadlockForTests()
-	}
-}
-
-// hasApplied is right even just after a received database, when AppliedIndex is not.
-func (m *member) hasApplied(index uint64) bool {
-	select {
-	case <-m.server.ApplyWait(index):
-		return true
-	default:
-		return false
 	}
 }
 

@@ -1,17 +1,3 @@
-// Package child is the process that runs etcd's server, and the only place that
-// does. etcd answers disk and log faults with panics and fatal exits; the
-// supervisor must outlive those to report them.
-//
-// The child has four channels to its parent:
-//
-//   - Standard input carries the Spec and then stays open. Its end means that
-//     the parent is gone, and the child exits.
-//   - Standard output carries a Report for each change, and at least one a
-//     second whatever the disk is doing. Silence means a hang. So may a report
-//     that etcd is stalled, which the parent judges.
-//   - Standard error carries etcd's log, as JSON lines, and Go's panics.
-//   - A private unix socket takes calls, as HTTP and JSON. etcd's client port
-//     would not do: it is mute without quorum, and on learners.
 package child
 
 import (
@@ -35,23 +21,25 @@ type Spec struct {
 	// Found starts a new cluster. Otherwise a WAL must exist.
 	Found               bool
 	CompactionRetention time.Duration
-	Args                []string
-	Debug               bool
-	// Routes are the first overrides; see PathRoutes.
+	// Args are the name=value pairs of etcd-arg.
+	Args  []string
+	Debug bool
+	// Routes hold from the start; see PathRoutes.
 	Routes Routes
 }
 
 // Routes maps members to the peer URLs at which they really are.
 type Routes map[cluster.ID]string
 
-// Report is one line of standard output: a status, or the child's last word.
+// Report is one line of standard output: a status, or why the child exits.
 type Report struct {
 	Status *cluster.EtcdStatus `json:"status,omitempty"`
 	// Stalled goes with a status. It means that etcd has loaded its data, and has for
 	// some seconds made no progress with the work that it has.
-	Stalled bool             `json:"stalled,omitempty"`
-	Exit    cluster.ExitKind `json:"exit,omitempty"`
-	Cause   string           `json:"cause,omitempty"`
+	Stalled bool `json:"stalled,omitempty"`
+	// Exit and Cause come without a status, in the last report.
+	Exit  cluster.ExitKind `json:"exit,omitempty"`
+	Cause string           `json:"cause,omitempty"`
 }
 
 // The calls on the socket. Each is a POST, and fails with a plain-text 503.
@@ -60,12 +48,11 @@ const (
 	PathView = "/view"
 	// PathChange takes a cluster.Change.
 	PathChange = "/change"
-	// PathRecord takes a cluster.NodeRecord to store.
+	// PathRecord takes a cluster.MemberRecord to store.
 	PathRecord = "/record"
 	// PathForget takes the member ID whose record is to be deleted.
 	PathForget = "/forget"
-	// PathRoutes takes Routes. Once most members have moved, none can reach the
-	// quorum that updating the member list needs; routes bridge that gap.
+	// PathRoutes takes Routes. They let moved members reach each other until the member list has followed.
 	PathRoutes = "/routes"
 	// PathMetrics returns etcd's metrics, as a string in Prometheus's text format.
 	PathMetrics = "/metrics"

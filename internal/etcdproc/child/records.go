@@ -2,8 +2,12 @@ package child
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
 	"slices"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/membership"
 	"go.etcd.io/etcd/server/v3/storage/mvcc"
@@ -21,8 +25,8 @@ import (
 // holds m.sampling.
 func (m *member) records(members []*membership.Member) []cluster.MemberRecord {
 	var listed []cluster.ID
-	for _, e := range members {
-		listed = append(listed, cluster.ID(e.ID))
+	for _, entry := range members {
+		listed = append(listed, cluster.ID(entry.ID))
 	}
 	if !slices.Equal(listed, m.listed) {
 		m.listed = listed
@@ -45,12 +49,34 @@ func (m *member) readRemoved() {
 // withRecordOf adds the record of an ID that etcd never listed. There is one if a
 // node has left before it was admitted.
 func (m *member) withRecordOf(id cluster.ID, records []cluster.MemberRecord) []cluster.MemberRecord {
-	if id == 0 || slices.ContainsFunc(records, func(r cluster.MemberRecord) bool { return r.MemberID == id }) {
+	if _, found := findRecord(records, id); found || id == 0 {
 		return records
 	}
 	var extra []cluster.MemberRecord
 	m.useBackend(func() { extra = new(recordCache).read(m.server.KV(), []cluster.ID{id}) })
 	return slices.Concat(records, extra)
+}
+
+func (m *member) putRecord(ctx context.Context, record cluster.MemberRecord) error {
+	key := etcdfile.RecordKey(record.MemberID)
+	value, err := json.Marshal(record)
+	if err != nil {
+		return err
+	}
+	// The leader would find such a record missing, and write it again without end.
+	if _, readable := etcdfile.ParseRecord(key, value); !readable {
+		return fmt.Errorf("the record of member %s is not valid", record.MemberID)
+	}
+	_, err = m.server.Put(m.asRoot(ctx), &pb.PutRequest{Key: key, Value: value})
+	return err
+}
+
+func (m *member) deleteRecord(ctx context.Context, id cluster.ID) error {
+	if id == 0 {
+		return errors.New("the call names no member")
+	}
+	_, err := m.server.DeleteRange(m.asRoot(ctx), &pb.DeleteRangeRequest{Key: etcdfile.RecordKey(id)})
+	return err
 }
 
 // recordCache reads records from the store directly, which `auth enable` does not
@@ -112,21 +138,31 @@ func get(store mvcc.KV, key []byte, options mvcc.RangeOptions) *mvccpb.KeyValue 
 	return found.KVs[0]
 }
 
-// RosterOf joins etcd's members, which are ordered by ID, with their records.
-func RosterOf(members []*membership.Member, records []cluster.MemberRecord) cluster.Members {
-	var roster cluster.Members
-	for _, e := range members {
-		m := cluster.Member{ID: cluster.ID(e.ID), Name: e.Name, Learner: e.IsLearner}
-		if len(e.PeerURLs) > 0 {
-			m.PeerURL = e.PeerURLs[0]
+// MembersOf joins etcd's members, which are ordered by ID, with their records.
+func MembersOf(listed []*membership.Member, records []cluster.MemberRecord) cluster.Members {
+	var members cluster.Members
+	for _, entry := range listed {
+		joined := cluster.Member{ID: cluster.ID(entry.ID), Name: entry.Name, Learner: entry.IsLearner}
+		if len(entry.PeerURLs) > 0 {
+			joined.PeerURL = entry.PeerURLs[0]
 		}
-		if len(e.ClientURLs) > 0 {
-			m.ClientURL = e.ClientURLs[0]
+		if len(entry.ClientURLs) > 0 {
+			joined.ClientURL = entry.ClientURLs[0]
 		}
-		if i := slices.IndexFunc(records, func(r cluster.MemberRecord) bool { return r.MemberID == m.ID }); i >= 0 {
-			m.NodeID, m.SupervisorURL = records[i].NodeID, records[i].SupervisorURL
+		if record, found := findRecord(records, joined.ID); found {
+			joined.NodeID = record.NodeID
+			joined.SupervisorURL = record.SupervisorURL
 		}
-		roster = append(roster, m)
+		members = append(members, joined)
 	}
-	return roster
+	return members
+}
+
+func findRecord(records []cluster.MemberRecord, id cluster.ID) (cluster.MemberRecord, bool) {
+	for _, record := range records {
+		if record.MemberID == id {
+			return record, true
+		}
+	}
+	return cluster.MemberRecord{}, false
 }

@@ -13,71 +13,77 @@ import (
 // Beat is the longest gap between two reports of a live child.
 const Beat = time.Second
 
-// reporter keeps the latest status and writes it to the parent. It never calls
-// etcd, so a slow disk, a WAL replay or a defragmentation cannot silence it.
+// missedBeats is how many beats may pass without a sample, or without progress.
+const missedBeats = 2
+
+// reporter keeps the latest status and writes it to the parent. It never calls etcd, so a slow disk, a WAL replay or a
+// defragmentation cannot silence it.
 type reporter struct {
+	// mu guards all fields.
 	mu     sync.Mutex
-	out    *json.Encoder
+	parent *json.Encoder
 	status cluster.EtcdStatus
-	// stale counts the beats since the status was last brought up to date.
-	stale int
-	// still counts the beats since etcd last showed progress, once that is expected.
-	still    int
-	expected bool
+	// loaded means that etcd has loaded its data. That may take any time, and shows no progress.
+	loaded             bool
+	beatsSinceUpdate   int
+	beatsSinceProgress int
 	// defragmentations counts those under way: ours, and those that clients asked for.
 	defragmentations int
 }
 
-// missedBeats is how many beats may pass without a sample, or without progress.
-const missedBeats = 2
-
-func newReporter(w io.Writer) *reporter {
-	r := &reporter{out: json.NewEncoder(w)}
+func newReporter(parent io.Writer) *reporter {
+	r := &reporter{parent: json.NewEncoder(parent)}
 	r.status.State = cluster.EtcdLoading
 	return r
 }
 
-func (r *reporter) beat() {
+func (r *reporter) beatForever() {
 	for range time.Tick(Beat) {
-		r.mu.Lock()
-		r.stale++
-		r.still++
-		if r.stale > missedBeats && r.status.State == cluster.EtcdRunning {
-			// Whatever blocks the samples blocks the clients too.
-			r.status.Quorum = false
-			r.status.QuorumError = "etcd's database is blocked, by a slow disk, a defragmentation or a deadlock"
-		}
-		r.send()
-		r.mu.Unlock()
+		r.beat()
 	}
+}
+
+// beat repeats the status, but does not claim a quorum on the strength of an old sample.
+func (r *reporter) beat() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.beatsSinceUpdate++
+	r.beatsSinceProgress++
+	if r.beatsSinceUpdate > missedBeats && r.status.State == cluster.EtcdRunning {
+		// Whatever blocks the samples blocks the clients too.
+		r.status.Quorum = false
+		r.status.QuorumError = "etcd's database is blocked, by a slow disk, a defragmentation or a deadlock"
+	}
+	r.send()
 }
 
 // send is called with the lock held.
 func (r *reporter) send() {
-	stalled := r.expected && max(r.stale, r.still) > missedBeats
-	_ = r.out.Encode(Report{Status: &r.status, Stalled: stalled})
+	stalled := r.loaded && max(r.beatsSinceUpdate, r.beatsSinceProgress) > missedBeats
+	_ = r.parent.Encode(Report{Status: &r.status, Stalled: stalled})
 }
 
-// expectProgress ends the loading, which may take any time and shows no progress.
+// expectProgress says that etcd has loaded its data. From then on, a lack of progress is reported as a stall.
 func (r *reporter) expectProgress() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.expected = true
-	r.stale, r.still = 0, 0
+	r.loaded = true
+	r.beatsSinceUpdate = 0
+	r.beatsSinceProgress = 0
 }
 
 func (r *reporter) noteProgress() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.still = 0
+	r.beatsSinceProgress = 0
 }
 
-// update applies edit, and reports at once if more than the gauges changed.
+// update calls edit with the lock held, and reports at once if more than the gauges changed.
 func (r *reporter) update(edit func(*cluster.EtcdStatus)) cluster.EtcdStatus {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	before := r.status
-	r.stale = 0
+	r.beatsSinceUpdate = 0
 	edit(&r.status)
 	before.EtcdGauges = r.status.EtcdGauges
 	if !reflect.DeepEqual(before, r.status) {
@@ -86,21 +92,22 @@ func (r *reporter) update(edit func(*cluster.EtcdStatus)) cluster.EtcdStatus {
 	return r.status
 }
 
-// defragmenting reports a defragmentation until end is called. It holds up all of
-// etcd, and must not be taken for a deadlock.
+// defragmenting reports a defragmentation until end is called. It holds up all of etcd, and must not be taken for a
+// deadlock.
 func (r *reporter) defragmenting() (end func()) {
 	count := func(change int) {
-		r.update(func(s *cluster.EtcdStatus) {
+		r.update(func(status *cluster.EtcdStatus) {
 			r.defragmentations += change
-			s.Defragmenting = r.defragmentations > 0
+			status.Defragmenting = r.defragmentations > 0
 		})
 	}
 	count(+1)
 	return func() { count(-1) }
 }
 
-func (r *reporter) last(kind cluster.ExitKind, cause error) {
+// reportExit tells the parent why the child is about to exit.
+func (r *reporter) reportExit(kind cluster.ExitKind, cause error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	_ = r.out.Encode(Report{Exit: kind, Cause: cause.Error()})
+	_ = r.parent.Encode(Report{Exit: kind, Cause: cause.Error()})
 }

@@ -8,121 +8,120 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
-	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 
-	"go.etcd.io/etcd/server/v3/etcdserver"
+	"go.etcd.io/etcd/server/v3/embed"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/jsonhttp"
 )
 
-// member is a started etcd server and what the child keeps about it.
-type member struct {
-	server *etcdserver.EtcdServer
-	internals
-	out    *reporter
-	router *router
-	gate   *requestGate
-	// sampling guards the next three: whose records are read, and what they held.
-	sampling        sync.Mutex
-	listed, removed []cluster.ID
-	cache           recordCache
-	// file is shared by snapshots, and taken whole by a defragmentation, which
-	// would otherwise wait for the slowest of them with every client blocked.
-	file sync.RWMutex
-	// packedAt is the compacted revision at the last defragmentation, plus one.
-	packedAt atomic.Int64
-	digest   atomic.Pointer[cluster.Digest]
-}
+const (
+	// ballastSize is memory that is allocated and never touched. With its small heap, etcd would collect garbage many
+	// times a second. The ballast lets as much again be used between collections.
+	ballastSize = 16 << 20
+	// handOverAtStop is how long a leader that is asked to stop may take to hand over.
+	handOverAtStop = time.Second
+)
 
-// Main is the whole life of a child. The process must exit when it returns:
-// etcd's Close is skipped, because it waits eight seconds for open watches.
+var errExpelled = errors.New("etcd stopped because it was told that its member is removed")
+
+// Main is the whole life of a child. The process must exit when it returns, because etcd is never closed; see
+// stopWithoutClose.
 func Main() (exitCode int) {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
-	_ = os.WriteFile("/proc/self/comm", []byte(cluster.EtcdProcessName), 0) // Else `top` shows "exe".
-	var spec Spec
-	if err := decodeStrictly(os.Stdin, &spec); err != nil {
+	// Without a name, `top` would show this process as "exe".
+	_ = os.WriteFile("/proc/self/comm", []byte(cluster.EtcdProcessName), 0)
+	spec, err := jsonhttp.ReadStrictly[Spec](os.Stdin)
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "this command is started by `supervisor server`, not by hand:", err)
 		return 2
 	}
-	go func() {
-		_, _ = io.Copy(io.Discard, os.Stdin)
-		os.Exit(1)
-	}()
-	// With its small heap, etcd would collect garbage many times a second. This
-	// memory is never touched, and lets as much again be used between collections.
-	defer runtime.KeepAlive(make([]byte, 16<<20))
-	out := newReporter(os.Stdout)
-	go out.beat()
-	kind, err := run(ctx, spec, out)
+	go exitWithParent()
+	ballast := make([]byte, ballastSize)
+	defer runtime.KeepAlive(ballast)
+
+	reporter := newReporter(os.Stdout)
+	go reporter.beatForever()
+	kind, err := run(ctx, spec, reporter)
 	if err != nil {
-		out.last(kind, err)
+		reporter.reportExit(kind, err)
 		return 1
 	}
 	return 0
 }
 
-func run(ctx context.Context, spec Spec, out *reporter) (cluster.ExitKind, error) {
-	cfg, err := etcdConfig(spec)
+// exitWithParent relies on the parent, which keeps standard input open for as long as it lives.
+func exitWithParent() {
+	_, _ = io.Copy(io.Discard, os.Stdin)
+	os.Exit(1)
+}
+
+// run starts etcd and serves the parent. It returns no error only if ctx has asked it to stop.
+func run(ctx context.Context, spec Spec, reporter *reporter) (cluster.ExitKind, error) {
+	log := newLogger(spec.Debug)
+	cfg, err := etcdConfig(spec, log)
 	if err != nil {
 		return cluster.ExitEnvironment, err
 	}
+	sendGRPCLogTo(log)
 	socket, err := datadir.Listen(ctx, spec.Dir.ChildSocket())
 	if err != nil {
 		return cluster.ExitEnvironment, err
 	}
 	defer func() { _ = socket.Close() }()
-	gate := clientGuard{out: out}
-	cfg.GRPCAdditionalServerOptions = gate.options()
+	guard := &clientGuard{reporter: reporter}
+	cfg.GRPCAdditionalServerOptions = guard.options()
 
 	etcd, kind, err := load(ctx, spec.Dir, cfg)
 	if err != nil {
 		return kind, err
 	}
-	gate.server.Store(etcd.Server)
-	m := &member{server: etcd.Server, out: out, gate: &gate.requestGate}
-	if m.internals, err = reach(etcd.Server); err != nil {
+	guard.server.Store(etcd.Server)
+	m, err := newMember(etcd.Server, reporter, &guard.gate)
+	if err != nil {
 		return cluster.ExitEnvironment, err
 	}
-	m.router = newRouter(m, spec.Routes)
+	m.router.set(spec.Routes)
 
-	// Watchers read the backend, so they end before it closes.
+	// These goroutines read the backend. So they are told to end as soon as ctx does, before the backend closes.
 	watching, stopWatching := context.WithCancel(ctx)
 	defer stopWatching()
 	go m.serve(socket)
 	go m.watch(watching)
 	go m.watchProgress(watching)
-	go m.tend(watching)
-	go m.elect(watching, spec.Found)
+	go m.watchStore(watching)
+	go m.republish(watching)
+	go m.campaignEarly(watching, spec.Found)
+	return m.awaitEnd(ctx, etcd)
+}
 
+// awaitEnd returns when the child is asked to stop, or etcd stops by itself. etcd does that, without a panic or a fatal
+// exit, only when it learns that its member is removed.
+func (m *member) awaitEnd(ctx context.Context, etcd *embed.Etcd) (cluster.ExitKind, error) {
 	select {
 	case <-ctx.Done():
 		m.shutDown(context.WithoutCancel(ctx))
 		return "", nil
-	case <-etcd.Server.StoppingNotify():
-	case err := <-etcd.Err():
-		select {
-		case <-etcd.Server.StoppingNotify():
-		default:
-			return cluster.ExitEnvironment, err
+	case <-m.server.StoppingNotify():
+		return cluster.ExitExpelled, errExpelled
+	case listenerErr := <-etcd.Err():
+		if m.isStopping() { // The listener failed only because of that.
+			return cluster.ExitExpelled, errExpelled
 		}
+		return cluster.ExitEnvironment, listenerErr
 	}
-	return cluster.ExitExpelled, errors.New("etcd stopped because it was told that its member is removed")
 }
 
 // shutDown hands over leadership first, so that the others need no election.
 func (m *member) shutDown(ctx context.Context) {
-	if heir := m.bestFollower(); heir != 0 {
-		ctx, cancel := context.WithTimeout(ctx, time.Second)
+	if next := bestFollower(m.followers()); next != 0 {
+		ctx, cancel := context.WithTimeout(ctx, handOverAtStop)
 		defer cancel()
-		_ = m.handOver(ctx, heir)
+		_ = m.handOver(ctx, next)
 	}
-	// Whatever has been let in gets its answer, and so has a known outcome.
-	m.gate.close()
-	m.gate.drain(ctx)
-	m.server.HardStop()
+	m.stopWithoutClose(ctx)
 }

@@ -10,11 +10,13 @@ import (
 )
 
 const (
-	// sampleGap spaces the samples while entries are being applied, and busyGap
-	// once those have long been only clients' writes.
-	sampleGap, busyGap = 5 * time.Millisecond, 100 * time.Millisecond
-	// sampleEvery catches what has no event. It must be well under the election
-	// timeout, after which raft clears the flags that say who has answered.
+	// sampleGap is the least time between two samples while the member list is changing, or etcd does not serve.
+	sampleGap = 5 * time.Millisecond
+	// steadyGap takes its place after steadyAfter without either, so that clients' writes cause few samples.
+	steadyGap   = 100 * time.Millisecond
+	steadyAfter = time.Second
+	// sampleEvery catches what has no event. It must be well under the election timeout, after which raft clears the
+	// flags that say who has answered.
 	sampleEvery = 300 * time.Millisecond
 	// readTimeout is how long a quorum may take before it counts as lost.
 	readTimeout = 1500 * time.Millisecond
@@ -22,35 +24,32 @@ const (
 
 var errNoLeader = errors.New("etcdserver: no leader")
 
-// watch keeps the reporter current. etcd has no event for a membership change,
-// but every one is an applied entry.
+// watch keeps the reporter current. etcd has no event for a membership change, but every one is an applied entry. So
+// watch takes a sample after entries are applied, when the leader changes, when etcd gets ready, and on a timer.
 func (m *member) watch(ctx context.Context) {
-	recheck := make(chan struct{}, 1)
-	go m.watchQuorum(ctx, recheck)
-	go m.republish(ctx)
-	answered := map[cluster.ID]time.Time{}
+	recheckQuorum := make(chan struct{}, 1)
+	go m.watchQuorum(ctx, recheckQuorum)
+	lastAnswers := map[cluster.ID]time.Time{}
 	ready := m.server.ReadyNotify()
-	tick := time.NewTicker(sampleEvery)
-	defer tick.Stop()
-	var members cluster.Members
-	for changedAt := time.Now(); ; {
-		applied, leaderChanged := m.server.ApplyWait(m.server.AppliedIndex()+1), m.server.LeaderChangedNotify()
+	ticker := time.NewTicker(sampleEvery)
+	defer ticker.Stop()
+	pace := samplePace{changedAt: time.Now()}
+	for {
+		// Both events are asked for before the sample, so that nothing after it is missed.
+		applied := m.server.ApplyWait(m.server.AppliedIndex() + 1)
+		leaderChanged := m.server.LeaderChangedNotify()
+
 		m.router.apply()
-		active, connected := m.contacts(answered)
-		status := m.sample(func(s *cluster.EtcdStatus) { s.Active, s.Connected = active, connected })
-		if !status.Serving() || !slices.Equal(members, status.Members) {
-			members, changedAt = status.Members, time.Now()
-		}
+		status := m.sampleWithContacts(lastAnswers)
 		if !status.Quorum && status.Leader != 0 {
+			// With a leader, a read is likely to succeed. It need not wait for its timer.
 			select {
-			case recheck <- struct{}{}:
+			case recheckQuorum <- struct{}{}:
 			default:
 			}
 		}
-		gap := sampleGap
-		if time.Since(changedAt) > time.Second {
-			gap = busyGap
-		}
+
+		gap := pace.gapAfter(status, time.Now())
 		select {
 		case <-time.After(gap):
 		case <-leaderChanged:
@@ -59,122 +58,142 @@ func (m *member) watch(ctx context.Context) {
 		case <-applied:
 		case <-leaderChanged:
 		case <-ready:
-			ready = nil
-		case <-tick.C:
+			ready = nil // The channel stays closed, and must wake this loop only once.
+		case <-ticker.C:
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
+// samplePace remembers since when etcd has served with the same member list.
+type samplePace struct {
+	members   cluster.Members
+	changedAt time.Time
+}
+
+// gapAfter notes a sample, and returns the least time until the next.
+func (p *samplePace) gapAfter(status cluster.EtcdStatus, now time.Time) time.Duration {
+	if !status.Serving() || !slices.Equal(p.members, status.Members) {
+		p.members = status.Members
+		p.changedAt = now
+	}
+	if now.Sub(p.changedAt) > steadyAfter {
+		return steadyGap
+	}
+	return sampleGap
+}
+
 // watchQuorum makes a linearizable read each second. It costs no disk write.
 func (m *member) watchQuorum(ctx context.Context, recheck <-chan struct{}) {
-	tick := time.NewTicker(time.Second)
-	defer tick.Stop()
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
 	for {
 		readCtx, cancel := context.WithTimeout(ctx, readTimeout)
-		err := m.confirm(readCtx)
+		err := m.confirmQuorum(readCtx)
 		if err == nil {
-			m.unclog(readCtx)
+			m.refreshAppliedIndex(readCtx)
 		}
 		cancel()
 		m.noteRead(err)
 		select {
 		case <-recheck:
-		case <-tick.C:
+		case <-ticker.C:
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
+// noteRead takes a sample that includes the result of confirmQuorum.
 func (m *member) noteRead(err error) cluster.EtcdStatus {
-	return m.sample(func(s *cluster.EtcdStatus) {
-		if s.Quorum, s.QuorumError = err == nil, ""; err != nil {
-			s.QuorumError = err.Error()
+	return m.sample(func(status *cluster.EtcdStatus) {
+		status.Quorum = err == nil
+		status.QuorumError = ""
+		if err != nil {
+			status.QuorumError = err.Error()
 		}
 	})
 }
 
-// confirm returns once a quorum has named its commit index and this member has
-// applied that far. It works on learners and needs no credentials.
-func (m *member) confirm(ctx context.Context) error {
-	for !m.isReady() && m.server.Lead() != 0 && !m.knowsLeader() {
-		if !sleep(ctx, sampleGap) {
-			return ctx.Err()
-		}
+// confirmQuorum returns once a quorum has named its commit index and this member has applied that far. It works on
+// learners and needs no credentials.
+func (m *member) confirmQuorum(ctx context.Context) error {
+	if err := m.awaitKnownLeader(ctx); err != nil {
+		return err
 	}
 	for {
 		if m.server.Lead() == 0 {
 			return errNoLeader
 		}
-		if err := m.server.LinearizableReadNotify(ctx); err == nil || !sleep(ctx, time.Millisecond) {
+		err := m.server.LinearizableReadNotify(ctx)
+		if err == nil {
+			return nil
+		}
+		// A read fails when the leader changes under it. The next one may succeed.
+		if !sleep(ctx, time.Millisecond) {
 			return err
 		}
 	}
 }
 
-// sample reads etcd's state, lets also add to it, and reports the result.
-// Samples take turns, so that an older one never overwrites a newer.
+// sample reads etcd's state, lets also add to it unless that is nil, and reports the result. Samples take turns, so
+// that an older one never overwrites a newer.
 func (m *member) sample(also func(*cluster.EtcdStatus)) cluster.EtcdStatus {
 	m.sampling.Lock()
 	defer m.sampling.Unlock()
-	select {
-	case <-m.server.StoppingNotify(): // The backend is about to close.
+	if m.isStopping() {
 		return cluster.EtcdStatus{}
-	default:
 	}
+	// Whatever may block is read before the reporter is locked.
 	listed := m.server.Cluster().Members()
 	records := m.records(listed)
-	members := RosterOf(listed, records)
-	gauges, alarms := m.gauges(), m.alarms()
-	term := m.raft.Status().GetTerm()
-	return m.out.update(func(s *cluster.EtcdStatus) {
+	members := MembersOf(listed, records)
+	gauges := m.gauges()
+	alarms := m.alarms()
+	term := m.raftStatus().GetTerm()
+	return m.reporter.update(func(status *cluster.EtcdStatus) {
 		if also != nil {
-			also(s)
+			also(status)
 		}
-		s.State, s.Ready, s.Leader = cluster.EtcdRunning, m.isReady(), cluster.ID(m.server.Lead())
-		s.ClusterID, s.MemberID, s.Term = cluster.ID(m.server.Cluster().ID()), cluster.ID(m.server.MemberID()), term
-		s.Members, s.Records, s.EtcdGauges, s.Alarms = members, records, gauges, alarms
-		if s.Leader == 0 {
-			s.Quorum, s.QuorumError = false, errNoLeader.Error()
+		status.State = cluster.EtcdRunning
+		status.Ready = m.isReady()
+		status.Leader = cluster.ID(m.server.Lead())
+		status.ClusterID = cluster.ID(m.server.Cluster().ID())
+		status.MemberID = m.id()
+		status.Term = term
+		status.Members = members
+		status.Records = records
+		status.EtcdGauges = gauges
+		status.Alarms = alarms
+		if status.Leader == 0 {
+			status.Quorum = false
+			status.QuorumError = errNoLeader.Error()
 		}
 	})
 }
 
-func (m *member) isReady() bool {
-	select {
-	case <-m.server.ReadyNotify():
-		return true
-	default:
-		return false
-	}
-}
-
-// contacts says who has lately answered this leader, and who has a stream open.
-func (m *member) contacts(answered map[cluster.ID]time.Time) (active, connected []cluster.ID) {
-	now, progress := time.Now(), m.raft.Status().Progress
-	for _, other := range m.server.Cluster().Members() {
-		id := cluster.ID(other.ID)
-		if m.transport.ActiveSince(other.ID).IsZero() {
+// sampleWithContacts adds to a sample who is connected, and who has answered this leader within an election timeout.
+// It keeps the times in lastAnswers, because raft has only a flag, which it clears at every election timeout.
+func (m *member) sampleWithContacts(lastAnswers map[cluster.ID]time.Time) cluster.EtcdStatus {
+	now := time.Now()
+	progress := m.raftStatus().Progress
+	var active, connected []cluster.ID
+	for _, listed := range m.server.Cluster().Members() {
+		id := cluster.ID(listed.ID)
+		if !m.isConnected(id) {
 			continue
 		}
 		connected = append(connected, id)
 		if progress[uint64(id)].RecentActive {
-			answered[id] = now
+			lastAnswers[id] = now
 		}
-		if now.Sub(answered[id]) < m.server.Cfg.ElectionTimeout() {
+		if now.Sub(lastAnswers[id]) < m.server.Cfg.ElectionTimeout() {
 			active = append(active, id)
 		}
 	}
-	return active, connected
-}
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
+	return m.sample(func(status *cluster.EtcdStatus) {
+		status.Active = active
+		status.Connected = connected
+	})
 }

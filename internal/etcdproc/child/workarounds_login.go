@@ -33,7 +33,8 @@ func correctLogin(ctx context.Context, server *etcdserver.EtcdServer) (context.C
 
 // markGatewayCall keeps a call through the JSON gateway from acting as the node's
 // serving certificate, with which the gateway calls gRPC. etcd ignores that
-// certificate only if the HTTP client has sent an Accept header.
+// certificate only if the HTTP client has sent an Accept header (AuthInfoFromTLS in
+// auth/store.go).
 func markGatewayCall(ctx context.Context) context.Context {
 	if commonName(ctx) != tlsutil.ServingName {
 		return ctx
@@ -57,8 +58,9 @@ func commonName(ctx context.Context) string {
 // voidOldToken has etcd refuse a login token from before a recovery at once.
 //
 // A simple token ends in the raft index of its login, and etcd waits until it has
-// applied that far before it judges the token. A recovery starts the index near zero,
-// so the call would hang, and the client would never learn to log in again.
+// applied that far before it judges the token (isValidSimpleToken in auth/simple_token.go).
+// A recovery starts the index near zero, so the call would hang, and the client would
+// never learn to log in again.
 func voidOldToken(ctx context.Context, server *etcdserver.EtcdServer) (context.Context, error) {
 	index, isSimple := loginIndex(ctx)
 	if !isSimple || index <= server.AppliedIndex() {
@@ -67,7 +69,8 @@ func voidOldToken(ctx context.Context, server *etcdserver.EtcdServer) (context.C
 	// The client may just have logged in at a member that is further on. After this
 	// read, this member has applied every login that the cluster has ever answered.
 	if err := server.LinearizableReadNotify(ctx); err != nil {
-		return nil, status.Error(codes.Unavailable, "etcd-supervisor: this member cannot check the auth token now: "+err.Error())
+		return nil, status.Error(codes.Unavailable,
+			"etcd-supervisor: this member cannot check the auth token now: "+err.Error())
 	}
 	if index <= server.AppliedIndex() {
 		return ctx, nil

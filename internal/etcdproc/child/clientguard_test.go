@@ -10,9 +10,9 @@ import (
 )
 
 func TestAClientsDefragmentationIsReported(t *testing.T) {
-	gate := clientGuard{out: newReporter(io.Discard)}
+	guard := clientGuard{reporter: newReporter(io.Discard)}
 	call := func(method string, during func()) {
-		_, err := gate.unary(t.Context(), nil, &grpc.UnaryServerInfo{FullMethod: method}, func(context.Context, any) (any, error) {
+		_, err := guard.unary(t.Context(), nil, &grpc.UnaryServerInfo{FullMethod: method}, func(context.Context, any) (any, error) {
 			during()
 			return struct{}{}, nil
 		})
@@ -22,7 +22,7 @@ func TestAClientsDefragmentationIsReported(t *testing.T) {
 	}
 	want := func(reported bool) {
 		t.Helper()
-		if gate.out.status.Defragmenting != reported {
+		if guard.reporter.status.Defragmenting != reported {
 			t.Errorf("want Defragmenting to be %t", reported)
 		}
 	}

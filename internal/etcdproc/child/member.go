@@ -1,0 +1,99 @@
+package child
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.etcd.io/etcd/server/v3/etcdserver"
+	"go.etcd.io/raft/v3"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+)
+
+// member is a started etcd server and what the child keeps about it.
+type member struct {
+	server *etcdserver.EtcdServer
+	internals
+	// raftStatus returns a copy of raft's state. Its Progress is empty unless this member leads.
+	raftStatus func() raft.Status
+	reporter   *reporter
+	router     *router
+	gate       *requestGate
+
+	// sampling makes samples take turns, and guards the next three fields.
+	sampling sync.Mutex
+	// listed and removed are the members whose records are read.
+	listed  []cluster.ID
+	removed []cluster.ID
+	cache   recordCache
+
+	// databaseFile is shared by snapshots, and taken whole by a defragmentation. That would otherwise wait for the
+	// slowest snapshot while it blocks every client.
+	databaseFile sync.RWMutex
+	// packedAt is the compacted revision at the last defragmentation, plus one. It is zero before the first.
+	packedAt atomic.Int64
+	// digest is the hash of the keys. It is nil unless a CORRUPT alarm is raised.
+	digest atomic.Pointer[cluster.Digest]
+}
+
+func newMember(server *etcdserver.EtcdServer, reporter *reporter, gate *requestGate) (*member, error) {
+	internals, err := reach(server)
+	if err != nil {
+		return nil, err
+	}
+	raftStatus := internals.raft.Status
+	return &member{
+		server:     server,
+		internals:  internals,
+		raftStatus: raftStatus,
+		reporter:   reporter,
+		router:     newRouter(server.Cluster(), internals.transport),
+		gate:       gate,
+	}, nil
+}
+
+func (m *member) id() cluster.ID { return cluster.ID(m.server.MemberID()) }
+
+// members returns etcd's member list as this member has applied it, without what the records add.
+func (m *member) members() cluster.Members { return MembersOf(m.server.Cluster().Members(), nil) }
+
+// isReady reports whether etcd has begun to serve clients. Once true, it stays true.
+func (m *member) isReady() bool { return isClosed(m.server.ReadyNotify()) }
+
+// isStopping reports whether etcd has begun to stop. It then closes its backend, and a read of that would panic.
+func (m *member) isStopping() bool { return isClosed(m.server.StoppingNotify()) }
+
+// useBackend calls use with m.sampling held, unless the backend is about to close.
+func (m *member) useBackend(use func()) {
+	m.sampling.Lock()
+	defer m.sampling.Unlock()
+	if !m.isStopping() {
+		use()
+	}
+}
+
+// asRoot keeps the child's own calls to etcd working after `auth enable`.
+func (m *member) asRoot(ctx context.Context) context.Context {
+	return m.server.AuthStore().WithRoot(ctx)
+}
+
+func isClosed(signal <-chan struct{}) bool {
+	select {
+	case <-signal:
+		return true
+	default:
+		return false
+	}
+}
+
+// sleep returns false if ctx ends first.
+func sleep(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-time.After(duration):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,75 @@
+package child
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+)
+
+// pauseLimit ends a pause whose change of leader does not come.
+const pauseLimit = 500 * time.Millisecond
+
+// pause holds clients' new requests until the leader has changed. It returns once those under way have ended, or have
+// had a moment to.
+//
+// While it hands over, a leader drops every proposal (MsgProp in stepLeader, in raft's raft.go). It does not tell the
+// member that forwarded one, whose client then waits seven seconds for an error.
+func (m *member) pause(ctx context.Context) {
+	oldLeader := m.server.Lead()
+	reopen := m.gate.close()
+	go func() {
+		defer reopen()
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), pauseLimit)
+		defer cancel()
+		for sleep(ctx, time.Millisecond) {
+			if m.hasLeaderOtherThan(oldLeader) {
+				return
+			}
+		}
+	}()
+	m.gate.drain(ctx)
+}
+
+// moveLeader hands leadership to another voter. It returns once any other member leads, or the voter has gone.
+//
+// Server.MoveLeader (etcdserver/server.go) starts the hand-over at once, but then looks for its end only once per
+// heartbeat interval. It also goes on waiting if the voter has gone or a third member has won. So it runs in the
+// background, and this does the waiting.
+func (m *member) moveLeader(ctx context.Context, to cluster.ID) error {
+	self := uint64(m.id())
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	m.raft.TransferLeadership(ctx, self, uint64(to))
+	for {
+		if !m.isConnected(to) {
+			return fmt.Errorf("hand leadership to %s: %w", to, errDisconnected)
+		}
+		if !sleep(ctx, 2*time.Millisecond) {
+			return fmt.Errorf("hand leadership to %s: %w", to, ctx.Err())
+		}
+		if m.hasLeaderOtherThan(self) {
+			return nil
+		}
+	}
+}
+
+var errDisconnected = errors.New("the connection to that member is lost")
+
+func (m *member) hasLeaderOtherThan(id uint64) bool {
+	leader := m.server.Lead()
+	return leader != id && leader != 0
+}
+
+// stopWithoutClose stops etcd's server and leaves its listeners open, so the process must exit afterwards.
+//
+// Etcd.Close (embed/etcd.go) would first wait for every open watch to end, up to seven seconds for each listener.
+// Watches do not end by themselves, and their clients carry on at another member once the connection is gone.
+func (m *member) stopWithoutClose(ctx context.Context) {
+	// A request that has been let in gets its answer, so that its client knows the outcome.
+	m.gate.close()
+	m.gate.drain(ctx)
+	m.server.HardStop()
+}

@@ -1,0 +1,86 @@
+package child
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"sync"
+	"time"
+	"unsafe"
+
+	"go.etcd.io/etcd/client/pkg/v3/types"
+	"go.etcd.io/etcd/pkg/v3/wait"
+	"go.etcd.io/etcd/server/v3/etcdserver"
+	"go.etcd.io/etcd/server/v3/etcdserver/api/rafthttp"
+	"go.etcd.io/raft/v3"
+
+	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+)
+
+// internals are the parts of etcd's server that it does not export (EtcdServer in etcdserver/server.go, raftNode in
+// etcdserver/raft.go). Each is safe for concurrent use. An etcd release that moves one fails every start, so no test
+// can miss it.
+type internals struct {
+	// transport says which members are connected, and is redirected to those that have moved.
+	transport rafthttp.Transporter
+	// raft is for what etcd has no public call for: to start an election, and to propose past etcd's checks.
+	raft raft.Node
+	// waiters holds the proposals in flight; see republish.
+	waiters wait.Wait
+	// tickedAt is when raft's loop last ticked, and tickLock guards it.
+	tickedAt *time.Time
+	tickLock *sync.RWMutex
+}
+
+// reach finds the internals by reflection, and checks the type of each.
+func reach(server *etcdserver.EtcdServer) (internals, error) {
+	var found internals
+	root := reflect.ValueOf(server).Elem()
+	err := errors.Join(
+		copyField(&found.transport, root, "r", "transport"),
+		copyField(&found.raft, root, "r", "Node"),
+		copyField(&found.waiters, root, "w"),
+		copyField(&found.tickLock, root, "r", "tickMu"),
+		pointAtField(&found.tickedAt, root, "r", "latestTickTs"),
+	)
+	return found, err
+}
+
+// lastTick is when the loop that saves and sends raft's messages last ticked raft's clock (raftNode.start in
+// etcdserver/raft.go). Nothing public shows that this loop stands still: raft's status comes from another goroutine,
+// which goes on answering.
+func (in internals) lastTick() time.Time {
+	in.tickLock.RLock()
+	defer in.tickLock.RUnlock()
+	return *in.tickedAt
+}
+
+// copyField is for a field that never changes once etcd has started.
+func copyField[T any](into *T, root reflect.Value, path ...string) error {
+	var address *T
+	if err := pointAtField(&address, root, path...); err != nil {
+		return err
+	}
+	*into = *address
+	return nil
+}
+
+func pointAtField[T any](into **T, root reflect.Value, path ...string) error {
+	field := root
+	for _, name := range path {
+		field = field.FieldByName(name)
+		if !field.IsValid() {
+			return fmt.Errorf("this build's etcd server has no field %v", path)
+		}
+	}
+	if field.Type() != reflect.TypeFor[T]() {
+		return fmt.Errorf("field %v of this build's etcd server is a %s", path, field.Type())
+	}
+	*into = (*T)(unsafe.Pointer(field.UnsafeAddr())) //nolint:gosec // The type was checked above.
+	return nil
+}
+
+// isConnected reports whether raft's transport has a working connection to another member.
+func (in internals) isConnected(id cluster.ID) bool {
+	return !in.transport.ActiveSince(types.ID(id)).IsZero()
+}

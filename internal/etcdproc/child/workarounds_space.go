@@ -1,0 +1,22 @@
+package child
+
+import "go.etcd.io/etcd/server/v3/storage/schema"
+
+// releaseFreedPages makes the pages that a compaction has freed count as free.
+//
+// bbolt releases a page only two commits after the one that freed it, and etcd does not commit a transaction without
+// writes (batchTx.commit in storage/backend/batch_tx.go). A database that is full takes no writes. So it would seem
+// full for ever, and nobody would see that a defragmentation helps.
+func (m *member) releaseFreedPages() {
+	const commits = 3
+	m.useBackend(func() {
+		backend := m.server.Backend()
+		for range commits {
+			tx := backend.BatchTx()
+			tx.LockOutsideApply()
+			tx.UnsafeCreateBucket(schema.Meta) // The bucket exists, so this counts as a write and changes nothing.
+			tx.Unlock()
+			backend.ForceCommit()
+		}
+	})
+}
