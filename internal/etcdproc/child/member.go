@@ -2,6 +2,8 @@ package child
 
 import (
 	"context"
+	"errors"
+	"expvar"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -43,7 +45,10 @@ func newMember(server *etcdserver.EtcdServer, reporter *reporter, gate *requestG
 	if err != nil {
 		return nil, err
 	}
-	raftStatus := internals.raft.Status
+	raftStatus, err := publishedRaftStatus()
+	if err != nil {
+		return nil, err
+	}
 	return &member{
 		server:     server,
 		internals:  internals,
@@ -51,6 +56,22 @@ func newMember(server *etcdserver.EtcdServer, reporter *reporter, gate *requestG
 		reporter:   reporter,
 		router:     newRouter(server.Cluster(), internals.transport),
 		gate:       gate,
+	}, nil
+}
+
+// publishedRaftStatus returns raft's own Status method, which etcd publishes as an expvar (etcdserver/raft.go). It is
+// that of the server last started in this process, and a child starts only one.
+func publishedRaftStatus() (func() raft.Status, error) {
+	read, published := expvar.Get("raft.status").(expvar.Func)
+	if !published {
+		return nil, errors.New("this build's etcd server does not publish raft.status")
+	}
+	if _, isStatus := read().(raft.Status); !isStatus {
+		return nil, errors.New("this build's etcd server publishes raft.status in an unknown form")
+	}
+	return func() raft.Status {
+		status, _ := read().(raft.Status) // The type was checked above.
+		return status
 	}, nil
 }
 

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	etcderrors "go.etcd.io/etcd/server/v3/etcdserver/errors"
+
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 )
 
@@ -42,13 +44,23 @@ func (m *member) moveLeader(ctx context.Context, to cluster.ID) error {
 	self := uint64(m.id())
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	m.raft.TransferLeadership(ctx, self, uint64(to))
+	refused := make(chan error, 1)
+	go func() {
+		// Its only other failure is the end of ctx, which the loop below sees for itself.
+		if err := m.server.MoveLeader(ctx, self, uint64(to)); errors.Is(err, etcderrors.ErrBadLeaderTransferee) {
+			refused <- err
+		}
+	}()
 	for {
 		if !m.isConnected(to) {
 			return fmt.Errorf("hand leadership to %s: %w", to, errDisconnected)
 		}
-		if !sleep(ctx, 2*time.Millisecond) {
+		select {
+		case err := <-refused:
+			return fmt.Errorf("hand leadership to %s: %w", to, err)
+		case <-ctx.Done():
 			return fmt.Errorf("hand leadership to %s: %w", to, ctx.Err())
+		case <-time.After(2 * time.Millisecond):
 		}
 		if m.hasLeaderOtherThan(self) {
 			return nil
