@@ -56,6 +56,7 @@ func TestValuesThatEtcdDiesOnAreRefused(t *testing.T) {
 }
 
 func TestWhatHarmsARunningEtcdIsNamed(t *testing.T) {
+	defer CheckArgs(nil) // raft-read-timeout sets a global variable, and this puts it back.
 	_, key, _ := ed25519.GenerateKey(rand.Reader)
 	keyDER, _ := x509.MarshalPKCS8PrivateKey(key)
 	issuer := &x509.Certificate{KeyUsage: x509.KeyUsageCRLSign, SubjectKeyId: []byte{1}}

@@ -3,10 +3,13 @@ package child
 import (
 	"context"
 	"io"
+	"strings"
 	"testing"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 )
 
 func TestAClientsDefragmentationIsReported(t *testing.T) {
@@ -32,4 +35,36 @@ func TestAClientsDefragmentationIsReported(t *testing.T) {
 		want(true)
 	})
 	want(false)
+}
+
+// The list of calls comes from etcd, so that a new one cannot go unnoticed.
+func TestClientsMayOnlyListTheMembers(t *testing.T) {
+	guard := clientGuard{reporter: newReporter(io.Discard)}
+	for _, method := range pb.Cluster_ServiceDesc.Methods {
+		reached := false
+		info := &grpc.UnaryServerInfo{FullMethod: "/" + pb.Cluster_ServiceDesc.ServiceName + "/" + method.MethodName}
+		_, err := guard.unary(t.Context(), nil, info, func(context.Context, any) (any, error) {
+			reached = true
+			return struct{}{}, nil
+		})
+		if reached != (method.MethodName == "MemberList") {
+			t.Errorf("%s: reached is %t", method.MethodName, reached)
+		}
+		advised := status.Code(err) == codes.FailedPrecondition && strings.Contains(err.Error(), "`supervisor ")
+		if !reached && !advised {
+			t.Errorf("%s: the refusal is %v", method.MethodName, err)
+		}
+	}
+	if inside := guard.gate.inside.Load(); inside != 0 {
+		t.Errorf("%d requests never left the gate", inside)
+	}
+}
+
+func TestARequestThatEndsAtTheClosedGateNeverReachesEtcd(t *testing.T) {
+	var guard clientGuard
+	guard.gate.close()
+	info := &grpc.UnaryServerInfo{FullMethod: pb.KV_Put_FullMethodName}
+	if _, err := guard.unary(within(t, 0), nil, info, nil); status.Code(err) != codes.DeadlineExceeded {
+		t.Errorf("got %v", err)
+	}
 }

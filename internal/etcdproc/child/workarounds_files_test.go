@@ -43,3 +43,21 @@ func TestOnlyEtcdsOwnLeftoversAreRemoved(t *testing.T) {
 		}
 	}
 }
+
+func TestEtcdKeepsTheCopyOfAnInterruptedDefragmentation(t *testing.T) {
+	before := startSoleVoter(t)
+	before.server.HardStop()
+	spec := before.spec
+	leftover := filepath.Join(etcddir.ToSnapDir(spec.Dir.Etcd()), "db.tmp.123")
+	must(t, os.WriteFile(leftover, []byte("data"), 0o600))
+
+	spec.Found = false
+	spec.PeerListen = unusedAddress()
+	spec.ClientListen = []string{unusedAddress()}
+	after := newServer(t, spec).start()
+	elect(t, after)
+	must(t, after.server.Defragment())
+	if _, err := os.Stat(leftover); err != nil {
+		t.Fatalf("etcd has deleted it (%v), so removeLeftovers is not needed", err)
+	}
+}

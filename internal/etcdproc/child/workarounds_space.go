@@ -4,8 +4,8 @@ import "go.etcd.io/etcd/server/v3/storage/schema"
 
 // releaseFreedPages makes the pages that a compaction has freed count as free.
 //
-// bbolt releases a page only two commits after the one that freed it, and etcd does not commit a transaction without
-// writes (batchTx.commit in storage/backend/batch_tx.go). A database that is full takes no writes. So it would seem
+// bbolt releases a page only two commits after the one that freed it, and etcd's timer commits only if there are
+// writes (backend.run in storage/backend/backend.go). A database that is full takes no writes. So it would seem
 // full for ever, and nobody would see that a defragmentation helps.
 func (m *member) releaseFreedPages() {
 	const commits = 3
