@@ -58,12 +58,9 @@ func (n *node) submit(ctx context.Context, command joinflow.Command) (api.Result
 		}
 		logging.Audit(n.log, string(command.Intent), command.Actor, n.flow.Self().Name, logging.Refused).
 			Msg(verdict.Refusal.Message)
-		return api.Result{}, refusal(verdict.Refusal)
+		return api.Result{}, api.NewRefusal(verdict.Refusal)
 	case <-ctx.Done():
 		return api.Result{}, problem.New(problem.NoQuorum, "the command is recorded, but no quorum has confirmed it yet").
 			Hintf("it completes by itself when quorum returns; to cancel a leave, run `supervisor rejoin`")
 	}
 }
-
-// refusal is a verdict that asking again at once would not change.
-func refusal(p *problem.Problem) *api.Failure { return api.NewRefusal(p) }
