@@ -106,7 +106,8 @@ func (r *Runner) DoChores(ctx context.Context) *problem.Problem {
 func (r *Runner) doNextChore(ctx context.Context, expired int64) (Step, error) {
 	endTurn, err := r.takeTurn(ctx)
 	if err != nil {
-		return StepRest, nil //nolint:nilerr // The node is stopping.
+		// The node is stopping.
+		return StepRest, nil
 	}
 	defer endTurn()
 	if len(r.promised()) > 0 {
@@ -115,7 +116,8 @@ func (r *Runner) doNextChore(ctx context.Context, expired int64) (Step, error) {
 	}
 	o, err := r.observeWithProbes(ctx)
 	if err != nil || !o.View.Leading() {
-		return StepRest, nil //nolint:nilerr // A lost quorum is reported as such, not as a failed chore.
+		// A lost quorum is reported as such, and not as a failed chore.
+		return StepRest, nil
 	}
 	o.Expired = expired
 

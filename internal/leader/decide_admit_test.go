@@ -11,7 +11,8 @@ import (
 
 func joinerAt(name string, id cluster.ID, ip string) wire.NodeStatus {
 	return wire.NodeStatus{
-		Name: name, NodeID: cluster.NodeID(name), Instance: cluster.Instance(name), Phase: cluster.PhaseJoining, ClusterID: 1, MemberID: id,
+		Name: name, NodeID: cluster.NodeID(name), Instance: cluster.Instance(name), Phase: cluster.PhaseJoining,
+		ClusterID: 1, MemberID: id,
 		Endpoints: cluster.Endpoints{SupervisorURL: cluster.URL(ip, 9345), PeerURL: cluster.URL(ip, 9347)},
 	}
 }
@@ -31,8 +32,10 @@ func TestWhoHoldsAnAddressAfterASwap(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			holder := joinerAt("c", 3, tt.at)
 			holder.Phase = tt.phase
-			o := Observation{Probes: &Probes{Members: map[cluster.ID]wire.ProbeResult{3: {PingReply: wire.PingReply{Node: holder}}}}}
-			o.View.ClusterID, o.View.Members = 1, cluster.Members{joinerAt("b", 2, first).Member(), joinerAt("c", 3, second).Member()}
+			reply := wire.ProbeResult{PingReply: wire.PingReply{Node: holder}}
+			o := Observation{Probes: &Probes{Members: map[cluster.ID]wire.ProbeResult{3: reply}}}
+			o.View.ClusterID = 1
+			o.View.Members = cluster.Members{joinerAt("b", 2, first).Member(), joinerAt("c", 3, second).Member()}
 			replaced, refusal := conflicts(wire.Request{From: joinerAt("b", 2, second)}, o)
 			if len(replaced) != tt.replaced || (refusal == nil) != (tt.replaced > 0) {
 				t.Fatalf("replaces %v, and refuses with %v", replaced, refusal)
@@ -51,7 +54,8 @@ func TestAMemberOnRaftKeepsItsEntry(t *testing.T) {
 	if _, refusal := conflicts(wire.Request{From: stranger}, o); refusal == nil || refusal.Reason != problem.CatchingUp {
 		t.Errorf("another node at its old address gets %v", refusal)
 	}
-	if _, refusal := conflicts(wire.Request{From: joinerAt("c", 4, second)}, o); refusal == nil || refusal.Reason != problem.CatchingUp {
+	moved := joinerAt("c", 4, second)
+	if _, refusal := conflicts(wire.Request{From: moved}, o); refusal == nil || refusal.Reason != problem.CatchingUp {
 		t.Errorf("its own disk at another address gets %v", refusal)
 	}
 	if replaced, refusal := conflicts(wire.Request{From: wiped}, o); len(replaced) != 1 {
