@@ -220,6 +220,7 @@ func (e etcdWithStore) SetAlarm(_ context.Context, alarm cluster.Alarm, on bool)
 	return e.commit(func() {
 		e.w.tell(e.m, "sets the alarm %s of member %s: %t", alarm.Kind, alarm.Member, on)
 		e.s.setAlarm(alarm, on)
+		e.s.excuseDamagedSoleVoter()
 		if on {
 			e.s.checkRaised(alarm)
 		} else {

@@ -301,6 +301,14 @@ func (s *store) checkCompaction(revision int64) {
 	}
 }
 
+// excuseDamagedSoleVoter ends a schedule in which the operator has removed every sound voter. The damaged member is
+// then the majority, and no hash can show that it is the odd one.
+func (s *store) excuseDamagedSoleVoter() {
+	if s.damagedVoter() != nil && len(s.group.now().members.Voters()) == 1 {
+		s.w.undecidable("the only voter left has damaged data")
+	}
+}
+
 func (s *store) checkRaised(alarm cluster.Alarm) {
 	damaged := s.damagedVoter()
 	switch {
@@ -326,8 +334,7 @@ func (s *store) checkCleared(by *process, alarm cluster.Alarm) {
 		return
 	}
 	s.w.reached[reachedSound] = true
-	// A sole voter has nobody to differ from.
-	if s.damagedVoter() != nil && len(s.group.now().members.Voters()) > 1 {
+	if s.damagedVoter() != nil {
 		s.w.broken("the last CORRUPT alarm is cleared while a voter's data differs")
 	}
 }
