@@ -45,7 +45,7 @@ func (p *process) Status() cluster.EtcdStatus {
 }
 
 func (w *world) followersOf(leader *etcd) []cluster.ID {
-	var ids []cluster.ID
+	ids := make([]cluster.ID, 0, len(w.machines))
 	for _, m := range w.machines {
 		if e := m.etcd(); e != nil && e != leader && e.follows == leader {
 			ids = append(ids, e.data.memberID)

@@ -90,8 +90,13 @@ func (s *state) after(change cluster.Change) *state {
 // visibleRecords returns the records that the child looks up: those of present and
 // removed members, and that of the member which it is asked about.
 func (s *state) visibleRecords(about cluster.ID) []cluster.MemberRecord {
-	return slices.DeleteFunc(slices.Clone(s.records), func(record cluster.MemberRecord) bool {
+	hidden := func(record cluster.MemberRecord) bool {
 		id := record.MemberID
 		return id != about && !s.members.Has(id) && !slices.Contains(s.spent, id)
-	})
+	}
+	// Every look at etcd's status comes here, so the usual case must not copy.
+	if !slices.ContainsFunc(s.records, hidden) {
+		return slices.Clip(s.records)
+	}
+	return slices.DeleteFunc(slices.Clone(s.records), hidden)
 }

@@ -152,7 +152,7 @@ func (w *world) linked(a, b *etcd) bool {
 // around returns the running etcds of the given members that e can talk to. That
 // includes e itself, if it is one of the members.
 func (w *world) around(e *etcd, members cluster.Members) []*etcd {
-	var reached []*etcd
+	reached := make([]*etcd, 0, len(members))
 	for _, m := range w.machines {
 		other := m.etcd()
 		if other != nil && members.Has(other.data.memberID) && w.linked(e, other) {
