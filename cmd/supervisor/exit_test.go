@@ -46,6 +46,8 @@ func TestAWrongCommandLineSaysWhatToType(t *testing.T) {
 		"status now":                    `takes only flags, but was given "now"`,
 		"status --output yaml":          "must be text or json",
 		"wait --voter 3":                "the nearest is --voters",
+		"wait --timeout 5":              "takes a duration with a unit",
+		"wait --voters three":           "takes a whole number",
 		"wait --colour":                 "unknown flag: --colour\n",
 		"wait --timeout -1s":            "cannot be negative",
 		"snapshot save --out=":          "--out is empty",

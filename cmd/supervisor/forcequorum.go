@@ -9,7 +9,7 @@ import (
 func (a *app) forceQuorumCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "force-quorum",
-		Short: "Rebuild the cluster from this node, after most voters are lost for good",
+		Short: "Rebuild the cluster from this node, after quorum is lost for good",
 		Long: `Rebuild the cluster from this node's data, after half or more of its voters are lost
 for good. If they can be started again, do that instead: this command can lose the
 latest writes. It refuses to run while the cluster has quorum.

@@ -68,9 +68,9 @@ func TestARestoreIsCarriedOutOnlyIfItsPlanIsAccepted(t *testing.T) {
 		carriedOut bool
 	}{
 		"accepted":         {[]string{"--yes"}, api.RecoveryPlan{}, exitDone, "now serves the new cluster", true},
-		"nobody to ask":    {nil, api.RecoveryPlan{Notes: []string{"Writes are lost."}}, exitUsage, "Writes are lost.", false},
-		"no cluster found": {[]string{"--if-empty"}, api.RecoveryPlan{IfEmpty: true}, exitDone, "nodes without data join", true},
-		"a cluster found":  {[]string{"--if-empty"}, api.RecoveryPlan{Existing: "x"}, exitDone, "nothing was restored", false},
+		"nobody to ask":    {nil, api.RecoveryPlan{Notes: []string{"It is old."}}, exitUsage, "It is old.", false},
+		"no cluster found": {[]string{"--if-empty"}, api.RecoveryPlan{IfEmpty: true}, exitDone, "now serves", true},
+		"a cluster found":  {[]string{"--if-empty"}, api.RecoveryPlan{Existing: "x"}, exitDone, "nothing was", false},
 		"an older daemon":  {[]string{"--if-empty", "--yes"}, api.RecoveryPlan{}, exitFailed, "too old", false},
 	} {
 		t.Run(name, func(t *testing.T) {

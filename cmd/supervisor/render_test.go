@@ -116,13 +116,16 @@ func TestAShellReadsExportedValuesAsTheyWere(t *testing.T) {
 // of an answer may be hostile.
 func TestNoAnswerCanSendCommandsToTheTerminal(t *testing.T) {
 	const hostile = "x\x1b[2J\r\u009b\u202e"
-	problems := []problem.Problem{{Reason: hostile, Severity: hostile, Message: hostile, Cause: "c" + hostile, Hint: hostile}}
+	problems := []problem.Problem{
+		{Reason: hostile, Severity: hostile, Message: hostile, Cause: "c" + hostile, Hint: hostile},
+	}
 	members := []api.MemberInfo{{Name: hostile, PeerURLs: []string{hostile}, Version: hostile}}
 	node := api.NodeInfo{Name: hostile, Phase: hostile}
 
 	c, printed := testConsole(t)
 	c.printStatus(api.Info{Node: node, Leader: hostile, Members: members, Problems: problems})
-	c.printNotServing(&api.Failure{Node: &node, LastKnown: &api.LastKnown{Members: members}, Problems: problems}, fromDaemon)
+	failure := &api.Failure{Node: &node, LastKnown: &api.LastKnown{Members: members}, Problems: problems}
+	c.printNotServing(failure, fromDaemon)
 	c.printError(hostile, problems[0])
 	c.showProgress(api.Progress{Doing: hostile})
 	if err := showMessage(&app{console: c}, api.Result{}, hostile); err != nil {

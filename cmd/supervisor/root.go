@@ -66,7 +66,7 @@ func (a *app) rootCommand() *cobra.Command {
 	root.SilenceUsage = true
 	root.SetOut(a.console.out)
 	root.SetErr(a.console.errOut)
-	root.SetFlagErrorFunc(suggestFlag)
+	root.SetFlagErrorFunc(explainFlagError)
 	wrapped := fmt.Sprintf(".FlagUsagesWrapped %d", helpWidth)
 	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages", wrapped))
 
@@ -103,8 +103,21 @@ func refuseMissingCommand(cmd *cobra.Command, args []string) error {
 	return usageErrorf("unknown command %q", args[0])
 }
 
-// suggestFlag adds the flag that was probably meant to the error for an unknown one.
-func suggestFlag(cmd *cobra.Command, err error) error {
+// expectedValues describes the types of flags for which Go's own error would not help.
+var expectedValues = map[string]string{
+	"duration": "a duration with a unit, such as 30s, 10m or 24h",
+	"int":      "a whole number",
+	"bool":     "true or false",
+}
+
+// explainFlagError says what a flag takes, or which flag was probably meant.
+func explainFlagError(cmd *cobra.Command, err error) error {
+	if invalid, isInvalid := errors.AsType[*pflag.InvalidValueError](err); isInvalid {
+		flag := invalid.GetFlag()
+		if expected, known := expectedValues[flag.Value.Type()]; known {
+			return fmt.Errorf("--%s takes %s, but was given %q", flag.Name, expected, invalid.GetValue())
+		}
+	}
 	unknown, isUnknown := errors.AsType[*pflag.NotExistError](err)
 	if !isUnknown {
 		return err

@@ -23,9 +23,9 @@ itself, as the setting snapshot-schedule says.
 	return cmd
 }
 
-const sideFileHelp = `Beside a snapshot FILE lies its side file, FILE` + snapshot.KeysSuffix + `. That holds the cluster's
-certificate authorities (CAs), encrypted with the token. Keep both files and the
-token: with them, the applications' certificates still work after a restore.`
+const sideFileHelp = `Each snapshot FILE has a side file beside it, FILE` + snapshot.KeysSuffix + `. That holds the
+cluster's certificate authorities (CAs), encrypted with the token. Keep both files and
+the token: with them, the applications' certificates still work after a restore.`
 
 // snapshotReader leaves out the daemon if a flag says where the snapshots are.
 func (a *app) snapshotReader(settings *config.Settings) apiclient.SnapshotReader {

@@ -23,7 +23,7 @@ type Etcd interface {
 // etcdHTTPFlag is the only flag with which etcd-arg may move some of etcd's client traffic.
 const etcdHTTPFlag = "listen-client-http-urls"
 
-const adviceForCertificates = "remove it, since the supervisor makes all certificates; more names for them go in tls-san"
+const adviceForCertificates = "remove it, as the supervisor makes all certificates; more names for them go in tls-san"
 
 // adviceForEtcd says what takes the place of one of etcd's own settings. For any other
 // name it returns "".
