@@ -34,3 +34,13 @@ func (m Member) Record(departure Departure) MemberRecord {
 		Departure:     departure,
 	}
 }
+
+// FindRecord returns the record of the member with this ID.
+func FindRecord(records []MemberRecord, id ID) (MemberRecord, bool) {
+	for _, record := range records {
+		if record.MemberID == id {
+			return record, true
+		}
+	}
+	return MemberRecord{}, false
+}

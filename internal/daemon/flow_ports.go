@@ -8,6 +8,7 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/clock"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdfile"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/joinflow"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
@@ -58,11 +59,11 @@ func (d *disk) Credentials() joinflow.Credentials {
 }
 
 func (d *disk) Inspect() (cluster.Data, error) {
-	data, err := etcdproc.Inspect(d.dir)
+	data, err := etcdfile.Inspect(d.dir)
 	return data, explain("read the etcd directory", err)
 }
 
-func (d *disk) StoredMembers() cluster.Members { return etcdproc.StoredMembers(d.dir) }
+func (d *disk) StoredMembers() cluster.Members { return storedMembers(d.dir) }
 
 func (d *disk) CreateTrust() error { return explain("store the new CAs", d.keys.Create()) }
 

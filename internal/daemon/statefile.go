@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"context"
 	"crypto/rand"
 	"fmt"
 	"os"
@@ -8,7 +9,7 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdfile"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/joinflow"
 )
 
@@ -60,13 +61,13 @@ func (n *node) loadStateFile() (file joinflow.StateFile, stored bool, err error)
 // that failed to load.
 func (n *node) deriveStateFile(loadErr error) (joinflow.StateFile, error) {
 	dir := n.settings.DataDir
-	data, err := etcdproc.Inspect(dir)
+	data, err := etcdfile.Inspect(dir)
 	if err != nil {
 		return joinflow.StateFile{}, err
 	}
 	traces := joinflow.Traces{Used: dir.WasUsed(), Data: data}
 	if data.MemberID != 0 {
-		traces.Members = etcdproc.StoredMembers(dir)
+		traces.Members = storedMembers(dir)
 	}
 	file := joinflow.Derive(cluster.NodeID(rand.Text()), configuredName(n.settings), traces)
 	if err := cluster.CheckName(file.Name); err != nil {
@@ -78,6 +79,13 @@ func (n *node) deriveStateFile(loadErr error) (joinflow.StateFile, error) {
 			Msg("state.json is missing or damaged; derived it again from the rest of the data directory")
 	}
 	return file, nil
+}
+
+// storedMembers returns the member list in etcd's database, or none if that cannot be read. The
+// list only helps the node to find its peers, and etcd's start reports what is wrong with the file.
+func storedMembers(dir datadir.Dir) cluster.Members {
+	members, _ := etcdfile.Members(context.Background(), dir)
+	return members
 }
 
 // configuredName is the name of a node that has stored none.

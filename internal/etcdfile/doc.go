@@ -22,6 +22,7 @@
 //
 //   - [Check] verifies a database or a snapshot.
 //   - [Examine] looks for damage in a stopped member's WAL and database.
+//   - [Members] reads a stopped member's member list.
 //   - [End] finds where a member's log ends.
 //   - [Replay] and [Measure] apply a member's whole log to a copy of its database.
 //   - [Build] turns a database into the data directory of a new cluster.
@@ -29,12 +30,12 @@
 // Everything else runs in the process that calls it:
 //
 //   - [Segments] and [OpenWAL] read the WAL one record at a time. That takes little
-//     memory, and the supervisor itself uses them to learn whose data it has.
+//     memory, so the supervisor itself calls [Inspect] to learn whose data it has.
 //   - [CheckLog] may open the database, so it can panic. The child process that runs
 //     etcd calls it before each start, and the helper calls it too. The supervisor
 //     itself must not.
 //   - [FindLock] and [FindRival] look at the locks on the files, for that child.
-//   - [RecordKey], [ParseRecord] and [StoredRecord] only encode and decode bytes.
+//   - [RecordKey], [ParseRecord], [StoredRecord] and [MembersOf] only convert values.
 //
 // # References to etcd's source
 //

@@ -27,6 +27,7 @@ const Command = "etcd-files"
 type job struct {
 	Check   string      `json:"check,omitempty"`
 	Examine datadir.Dir `json:"examine,omitempty"`
+	Members datadir.Dir `json:"members,omitempty"`
 	End     *endJob     `json:"end,omitempty"`
 	Replay  *replayJob  `json:"replay,omitempty"`
 	Build   *Seed       `json:"build,omitempty"`
@@ -34,8 +35,9 @@ type job struct {
 
 // taskCount counts the fields that are set.
 func (j job) taskCount() int {
+	fields := []bool{j.Check != "", j.Examine != "", j.Members != "", j.End != nil, j.Replay != nil, j.Build != nil}
 	count := 0
-	for _, isSet := range []bool{j.Check != "", j.Examine != "", j.End != nil, j.Replay != nil, j.Build != nil} {
+	for _, isSet := range fields {
 		if isSet {
 			count++
 		}
@@ -77,6 +79,8 @@ func Main() (exitCode int) {
 		return sendReply(noValue{}, errors.New("a job must have exactly one task"))
 	case asked.Examine != "":
 		return sendReply(noValue{}, examine(asked.Examine))
+	case asked.Members != "":
+		return sendReply(readMembers(asked.Members))
 	case asked.End != nil:
 		return sendReply(asked.End.run())
 	case asked.Replay != nil:

@@ -1,5 +1,5 @@
 // Package etcdproc is the supervisor's side of etcd. It starts, watches, calls and stops the child process in which
-// etcd runs (see package child), and it reads etcd's directory while no child runs.
+// etcd runs (see package child). Package etcdfile reads etcd's files.
 //
 // It guarantees that:
 //

@@ -14,6 +14,8 @@ import (
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdfile"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // Prepare gives an admitted node an empty WAL under its IDs, atomically. etcd then starts as on any restart, and the
@@ -25,7 +27,7 @@ import (
 //   - It waits seven seconds for each silent member, so that joiners stall each other.
 //   - It leaves no moment at which to note in the state file that the member ID is in use.
 func Prepare(dir datadir.Dir, clusterID, memberID cluster.ID) error {
-	data, err := Inspect(dir)
+	data, err := etcdfile.Inspect(dir)
 	if err != nil || data.Present {
 		return errors.Join(err, fmt.Errorf("%s is not empty", datadir.Readable(dir.Etcd())))
 	}
@@ -62,4 +64,13 @@ func createEmptyWAL(staging string, clusterID, memberID cluster.ID) error {
 		return err
 	}
 	return log.Close()
+}
+
+// checkRoom keeps a new WAL off a disk that has no room for it. etcd allocates two segments in full at once.
+func checkRoom(dir datadir.Dir) error {
+	needed := 2 * uint64(wal.SegmentSizeBytes) //nolint:gosec // A positive constant.
+	if free, err := dir.FreeBytes(); err == nil && free < needed {
+		return problem.OfFullDisk(fmt.Sprintf("%d MB are free in %s", free/1e6, dir))
+	}
+	return nil
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdfile"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/snapshot"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
@@ -134,7 +133,7 @@ func (s *Staging) Build(
 	if err := datadir.SyncTree(s.root()); err != nil {
 		return cluster.Data{}, err
 	}
-	return etcdproc.Inspect(s.asDataDir())
+	return etcdfile.Inspect(s.asDataDir())
 }
 
 // Install moves what was built into place. The join loop calls it once the old data is set

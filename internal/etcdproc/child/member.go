@@ -12,6 +12,7 @@ import (
 	"go.etcd.io/raft/v3"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdfile"
 )
 
 // member is a started etcd server and what the child keeps about it.
@@ -78,7 +79,9 @@ func publishedRaftStatus() (func() raft.Status, error) {
 func (m *member) id() cluster.ID { return cluster.ID(m.server.MemberID()) }
 
 // members returns etcd's member list as this member has applied it, without what the records add.
-func (m *member) members() cluster.Members { return MembersOf(m.server.Cluster().Members(), nil) }
+func (m *member) members() cluster.Members {
+	return etcdfile.MembersOf(m.server.Cluster().Members(), nil)
+}
 
 // isReady reports whether etcd has begun to serve clients. Once true, it stays true.
 func (m *member) isReady() bool { return isClosed(m.server.ReadyNotify()) }

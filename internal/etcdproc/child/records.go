@@ -49,7 +49,7 @@ func (m *member) readRemoved() {
 // withRecordOf adds the record of an ID that etcd never listed. There is one if a
 // node has left before it was admitted.
 func (m *member) withRecordOf(id cluster.ID, records []cluster.MemberRecord) []cluster.MemberRecord {
-	if _, found := findRecord(records, id); found || id == 0 {
+	if _, found := cluster.FindRecord(records, id); found || id == 0 {
 		return records
 	}
 	var extra []cluster.MemberRecord
@@ -136,33 +136,4 @@ func get(store mvcc.KV, key []byte, options mvcc.RangeOptions) *mvccpb.KeyValue 
 		return nil
 	}
 	return found.KVs[0]
-}
-
-// MembersOf joins etcd's members, which are ordered by ID, with their records.
-func MembersOf(listed []*membership.Member, records []cluster.MemberRecord) cluster.Members {
-	var members cluster.Members
-	for _, entry := range listed {
-		joined := cluster.Member{ID: cluster.ID(entry.ID), Name: entry.Name, Learner: entry.IsLearner}
-		if len(entry.PeerURLs) > 0 {
-			joined.PeerURL = entry.PeerURLs[0]
-		}
-		if len(entry.ClientURLs) > 0 {
-			joined.ClientURL = entry.ClientURLs[0]
-		}
-		if record, found := findRecord(records, joined.ID); found {
-			joined.NodeID = record.NodeID
-			joined.SupervisorURL = record.SupervisorURL
-		}
-		members = append(members, joined)
-	}
-	return members
-}
-
-func findRecord(records []cluster.MemberRecord, id cluster.ID) (cluster.MemberRecord, bool) {
-	for _, record := range records {
-		if record.MemberID == id {
-			return record, true
-		}
-	}
-	return cluster.MemberRecord{}, false
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdfile"
 )
 
 const (
@@ -148,7 +149,7 @@ func (m *member) sample(also func(*cluster.EtcdStatus)) cluster.EtcdStatus {
 	// Whatever may block is read before the reporter is locked.
 	listed := m.server.Cluster().Members()
 	records := m.records(listed)
-	members := MembersOf(listed, records)
+	members := etcdfile.MembersOf(listed, records)
 	gauges := m.gauges()
 	alarms := m.alarms()
 	term := m.raftStatus().GetTerm()

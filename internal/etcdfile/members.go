@@ -1,45 +1,41 @@
-package etcdproc
+package etcdfile
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"maps"
-	"runtime/debug"
 	"slices"
-	"time"
 
 	"go.etcd.io/bbolt"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/membership"
-	etcddir "go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.etcd.io/etcd/server/v3/storage/schema"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdfile"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc/child"
 )
 
-// StoredMembers reads the member list out of a stopped etcd's database, for a node that has lost its state file. It
-// returns nothing if the database is unreadable.
-func StoredMembers(dir datadir.Dir) cluster.Members {
-	// bbolt meets a damaged file with a panic or a memory fault, and neither may end the supervisor.
-	panicOnFault := debug.SetPanicOnFault(true)
-	defer debug.SetPanicOnFault(panicOnFault)
-	defer func() { _ = recover() }()
+// Members reads the member list out of a stopped etcd's database, in a helper process.
+func Members(ctx context.Context, dir datadir.Dir) (cluster.Members, error) {
+	return runInHelper[cluster.Members](ctx, job{Members: dir})
+}
 
-	options := &bbolt.Options{ReadOnly: true, Timeout: 2 * time.Second}
-	db, err := bbolt.Open(etcddir.ToBackendFileName(dir.Etcd()), 0o600, options)
+func readMembers(dir datadir.Dir) (cluster.Members, error) {
+	db, err := openToRead(databasePath(dir))
 	if err != nil {
-		return nil
+		return nil, err
 	}
 	defer func() { _ = db.Close() }()
 	var members cluster.Members
-	_ = db.View(func(tx *bbolt.Tx) error {
+	err = db.View(func(tx *bbolt.Tx) error {
+		if tx.Bucket(schema.Members.Name()) == nil || tx.Bucket(schema.Key.Name()) == nil {
+			return Damage("it is not one of etcd's databases")
+		}
 		listed := readListed(tx)
-		members = child.MembersOf(listed, readRecords(tx, listed))
+		members = MembersOf(listed, readRecords(tx, listed))
 		return nil
 	})
-	return members
+	return members, err
 }
 
 // readListed returns etcd's members, ordered by ID.
@@ -60,7 +56,7 @@ func readRecords(tx *bbolt.Tx, listed []*membership.Member) []cluster.MemberReco
 	latest := map[cluster.ID]cluster.MemberRecord{}
 	// Keys are stored by revision, so the latest record comes last.
 	_ = tx.Bucket(schema.Key.Name()).ForEach(func(_, value []byte) error {
-		record, isRecord := etcdfile.StoredRecord(value)
+		record, isRecord := StoredRecord(value)
 		isItsMember := func(entry *membership.Member) bool { return cluster.ID(entry.ID) == record.MemberID }
 		if isRecord && slices.ContainsFunc(listed, isItsMember) {
 			latest[record.MemberID] = record
@@ -68,4 +64,24 @@ func readRecords(tx *bbolt.Tx, listed []*membership.Member) []cluster.MemberReco
 		return nil
 	})
 	return slices.Collect(maps.Values(latest))
+}
+
+// MembersOf joins etcd's members, which are ordered by ID, with their records.
+func MembersOf(listed []*membership.Member, records []cluster.MemberRecord) cluster.Members {
+	var members cluster.Members
+	for _, entry := range listed {
+		joined := cluster.Member{ID: cluster.ID(entry.ID), Name: entry.Name, Learner: entry.IsLearner}
+		if len(entry.PeerURLs) > 0 {
+			joined.PeerURL = entry.PeerURLs[0]
+		}
+		if len(entry.ClientURLs) > 0 {
+			joined.ClientURL = entry.ClientURLs[0]
+		}
+		if record, found := cluster.FindRecord(records, joined.ID); found {
+			joined.NodeID = record.NodeID
+			joined.SupervisorURL = record.SupervisorURL
+		}
+		members = append(members, joined)
+	}
+	return members
 }

@@ -1,4 +1,4 @@
-package etcdproc
+package etcdfile
 
 import (
 	"errors"
@@ -8,15 +8,12 @@ import (
 	"path/filepath"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-	etcddir "go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdfile"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 )
 
 // growthStep is by how much a database's file may be longer than the database.
@@ -31,7 +28,7 @@ func Inspect(dir datadir.Dir) (cluster.Data, error) {
 	if err != nil {
 		return data, err
 	}
-	if database, err := os.Stat(etcddir.ToBackendFileName(dir.Etcd())); err == nil {
+	if database, err := os.Stat(databasePath(dir)); err == nil {
 		// bbolt grows its file in steps, and the quota counts only the part in use.
 		data.DBSize = max(0, database.Size()-growthStep)
 	}
@@ -57,17 +54,17 @@ func holdsAFile(folder string) (found bool, err error) {
 // inspectWAL adds to data whose log it is, and whether it may hold a committed entry. In doubt it says that it may,
 // because only data without one can be given up.
 func inspectWAL(dir datadir.Dir, data *cluster.Data) error {
-	segments, err := etcdfile.Segments(dir)
+	segments, err := Segments(dir)
 	if err != nil || len(segments) == 0 {
 		return err
 	}
-	first, err := etcdfile.OpenWAL(segments[0])
+	first, err := OpenWAL(segments[0])
 	if err != nil {
 		return err
 	}
 	defer first.Close()
-	err = etcdfile.DamageFromReader(readHead(first, data))
-	if err != nil && !etcdfile.IsDamage(err) {
+	err = DamageFromReader(readHead(first, data))
+	if err != nil && !IsDamage(err) {
 		return err
 	}
 	unreadable := err != nil
@@ -81,7 +78,7 @@ func inspectWAL(dir datadir.Dir, data *cluster.Data) error {
 }
 
 // readHead reads a WAL segment up to the first sign of a committed entry.
-func readHead(segment *etcdfile.WAL, data *cluster.Data) error {
+func readHead(segment *WAL, data *cluster.Data) error {
 	for record, err := range segment.Records() {
 		if err != nil {
 			return err
@@ -107,15 +104,6 @@ func readHead(segment *etcdfile.WAL, data *cluster.Data) error {
 	}
 	if data.MemberID == 0 {
 		return errors.New("it does not say which member it belongs to")
-	}
-	return nil
-}
-
-// checkRoom keeps a new WAL off a disk that has no room for it. etcd allocates two segments in full at once.
-func checkRoom(dir datadir.Dir) error {
-	needed := 2 * uint64(wal.SegmentSizeBytes) //nolint:gosec // A positive constant.
-	if free, err := dir.FreeBytes(); err == nil && free < needed {
-		return problem.OfFullDisk(fmt.Sprintf("%d MB are free in %s", free/1e6, dir))
 	}
 	return nil
 }
