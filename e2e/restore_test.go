@@ -251,7 +251,7 @@ func TestBadSnapshotsChangeNothing(t *testing.T) {
 		"there is no file":        {filepath.Join(s.root, "absent")},
 		"is not a file":           {s.root},
 		"the file is empty":       {variant("empty", "", "")},
-		"no size that one can":    {variant("cut", text[:len(text)-100], "")},
+		"cannot have a size of":   {variant("cut", text[:len(text)-100], "")},
 		"--skip-hash-check":       {variant("raw", body, "")},
 		"checksum does not match": {variant("flipped", text[:9000]+"?"+text[9001:], side)},
 		"pass etcd's checks":      {variant("gutted", gutted+string(sum[:]), "")},

@@ -62,7 +62,7 @@ func TestRunbook(t *testing.T) {
 	}
 	nodes := s.formEqual(3, 20)
 	a, b, c := nodes[0], nodes[1], nodes[2]
-	do(a, "Take a snapshot", "\r\x1b[Ksaving: ", "(100%)", "is sound")
+	do(a, "Take a snapshot", "\r\x1b[Ksaving: ", "(100%)", "is valid")
 	a.put("/data/lost")
 	do(b, "Restore a snapshot", "[y/N]", "3 of 3 voters")
 	wantKeys(20, nodes...)

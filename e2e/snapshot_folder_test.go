@@ -19,9 +19,9 @@ func TestSnapshotsWaitForTheirDisk(t *testing.T) {
 	s.must(os.Symlink(volume, link))
 	a := s.alone("--snapshot-schedule", "@every 1s", "--snapshot-dir", filepath.Join(link, "etcd"))
 
-	a.waitProblem(problem.SnapshotFailed, "its disk is not there", "is a link to "+volume)
-	s.want(a.cli("snapshot", "save"), 1, "its disk is not there")
-	s.want(a.cli("snapshot", "list"), 1, "its disk is not there")
+	a.waitProblem(problem.SnapshotFailed, "disk is not available", "is a link to "+volume)
+	s.want(a.cli("snapshot", "save"), 1, "disk is not available")
+	s.want(a.cli("snapshot", "list"), 1, "disk is not available")
 
 	s.must(os.Mkdir(volume, 0o700))
 	a.waitInfo("no problem", func(info api.Info) bool { return len(info.Problems) == 0 })

@@ -99,7 +99,7 @@ func TestScheduledSnapshots(t *testing.T) {
 	good := slices.DeleteFunc(must(filepath.Glob(folder+"/*.db")), func(path string) bool { return path == neighbour })
 	a.wipe().start().waitVoter().waitPruned(folder)
 	for _, path := range good {
-		s.want(a.cli("snapshot", "verify", path), 0, "is sound", "the token opens its side file")
+		s.want(a.cli("snapshot", "verify", path), 0, "is valid", "the token opens its side file")
 	}
 	s.read(neighbour)
 

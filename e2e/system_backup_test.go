@@ -143,7 +143,7 @@ func TestSystemS3(t *testing.T) {
 	whole := 0
 	for _, e := range decode[snapshot.Listing](s, s.want(direct(a, "snapshot", "list", "--s3-bucket", "backups", "--s3-folder", "etcd", "--output", "json"), 0).stdout).Snapshots {
 		if e.Node == "a" && e.ClusterID.String() == id && strings.HasPrefix(e.Location, snapshot.S3Scheme) {
-			s.want(direct(a, "snapshot", "verify", e.Location), 0, "is sound")
+			s.want(direct(a, "snapshot", "verify", e.Location), 0, "is valid")
 			whole++
 		}
 	}

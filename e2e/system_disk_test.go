@@ -125,16 +125,16 @@ func TestSystemHungSnapshotFolder(t *testing.T) {
 	a.waitLog("saved a scheduled snapshot")
 
 	end := s.silence(folder)
-	a.waitProblem(problem.SnapshotFailed, folder, "stood still")
-	s.want(a.cli("snapshot", "save"), 1, "stood still")
-	s.want(a.cli("snapshot", "list"), 1, "stood still")
+	a.waitProblem(problem.SnapshotFailed, folder, "made no progress")
+	s.want(a.cli("snapshot", "save"), 1, "made no progress")
+	s.want(a.cli("snapshot", "list"), 1, "made no progress")
 	wantKeys(10, a.fill(10))
 	end()
 	a.waitInfo("no problem", func(info api.Info) bool { return len(info.Problems) == 0 })
 
 	// It stops and starts in spite of the folder.
 	s.silence(folder)
-	a.waitProblem(problem.SnapshotFailed, "stood still")
+	a.waitProblem(problem.SnapshotFailed, "made no progress")
 	wantKeys(10, a.stop().start().waitVoter())
 }
 

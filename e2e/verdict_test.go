@@ -132,7 +132,7 @@ func TestAllNodesWiped(t *testing.T) {
 	for _, n := range nodes {
 		n.wipe().startWith(token)
 	}
-	b.waitFailure(problem.WaitingForServers, "no node that this one knows of is a member", "snapshot restore")
+	b.waitFailure(problem.WaitingForServers, "none of the nodes that this one knows is a member", "snapshot restore")
 	if said := s.want(b.cli("snapshot", "restore", snapshot, "--yes"), 0).stderr; strings.Contains(said, "No answer") {
 		t.Errorf("it takes an empty node for a silent one: %s", said)
 	}

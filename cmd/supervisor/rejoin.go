@@ -28,7 +28,7 @@ the node is a voter.
 The node's old data is not deleted. It is moved to set-aside/ in the data directory.
 
 With --force it works on any node, even if no quorum confirms that the cluster can
-do without it. A write that only this node holds is then lost to the cluster.`,
+work without it. A write that only this node holds is then lost to the cluster.`,
 		Example: `  supervisor rejoin
   supervisor rejoin --force --yes`,
 		Args: noArguments,

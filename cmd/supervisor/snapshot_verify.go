@@ -61,6 +61,6 @@ func (a *app) verifySnapshot(ctx context.Context, location string, given sourceF
 	if err != nil {
 		return err
 	}
-	message := fmt.Sprintf("%s is sound (%s); %s", location, describeContents(verified), sideFileRemarks[check])
+	message := fmt.Sprintf("%s is valid (%s); %s", location, describeContents(verified), sideFileRemarks[check])
 	return showMessage(a, verified, message)
 }

@@ -108,7 +108,7 @@ func adviceForK3s(name string) string {
 	case "etcd-s3-proxy":
 		return "set HTTPS_PROXY in the service's environment"
 	case "etcd-s3-timeout":
-		return "remove it: a transfer may take any time, and ends only when it has stood still for a minute"
+		return "remove it: a transfer may take any time, and ends only when it has made no progress for a minute"
 	case "etcd-snapshot-compress":
 		return "remove it: snapshots are saved uncompressed, and compressed ones can be restored"
 	case "etcd-snapshot-name", "etcd-snapshot-reconcile-interval":

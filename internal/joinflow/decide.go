@@ -75,6 +75,6 @@ func newSetAside(o Observation, by initiator, cause string) SetAside {
 // strayData reports data in a stage that should have none. It may be the only copy of
 // something, so the node waits for a person.
 func strayData() *problem.Problem {
-	return problem.New(problem.DataDamaged, "the etcd directory holds data that state.json does not account for").
-		Hintf("if it is of no value, `supervisor rejoin --force` sets it aside")
+	return problem.New(problem.DataDamaged, "the etcd directory holds data that state.json does not know about").
+		Hintf("if you do not need that data, `supervisor rejoin --force` sets it aside")
 }

@@ -119,7 +119,7 @@ func whyNoMemberAnswers(s State, o Observation) *problem.Problem {
 			Hintf(askThere)
 	case nobodyHasACluster(o):
 		return problem.New(problem.WaitingForServers,
-			"%s; no node that this one knows of is a member, or about to found a cluster", waiting.Message).
+			"%s; none of the nodes that this one knows is a member or is about to found a cluster", waiting.Message).
 			Hintf("point server at a member, if one is left. %s", problem.RestoreAdvice)
 	case waiting != nil:
 		return waiting.Hintf(askThere)
@@ -129,7 +129,7 @@ func whyNoMemberAnswers(s State, o Observation) *problem.Problem {
 			Hintf("start the supervisor there, or check the server setting and the firewall; this node keeps trying")
 	}
 	return problem.New(problem.ReachedSelf, "%s leads back to this node", o.Handshakes[0].URL).
-		Hintf("behind a load balancer this passes by itself; " +
+		Hintf("behind a load balancer this goes away by itself; " +
 			"otherwise point server at another node, or found a cluster with cluster-init")
 }
 
@@ -209,7 +209,7 @@ func nowhereToAsk(s State, o Observation) *problem.Problem {
 	}
 	return problem.New(problem.ClusterExists,
 		"this node's token or data directory belongs to an existing cluster, so it will not found one; "+
-			"it waits for a member to call").
+			"it waits for a member to contact it").
 		Hintf("set server to a member's URL and restart; a new cluster needs a bare token and an empty data directory. %s",
 			problem.RestoreAdvice)
 }
@@ -231,7 +231,8 @@ func vanishedData(o Observation) *problem.Problem {
 func claimedWithoutToken(o Observation) *problem.Problem {
 	claim := o.Peers.Claims[0]
 	return problem.New(problem.ClusterExists,
-		"cluster %s lists this node's address (%s called), so it will not found another, and it lacks that cluster's token",
+		"cluster %s lists this node's address (%s said so), so this node will not found another cluster; "+
+			"it cannot join, because it does not have that cluster's token",
 		claim.ClusterID, claim.From).
 		Hintf("set token to the output of `supervisor token show` on a member, and restart")
 }

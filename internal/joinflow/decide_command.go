@@ -81,7 +81,7 @@ func refusedForGood(o Observation) bool {
 }
 
 func callOff(s State, refusal *problem.Problem) Decision {
-	event := "`" + s.Order.Intent.typed() + "` is called off, and this node stays as it is: " + refusal.Message
+	event := "`" + s.Order.Intent.typed() + "` is cancelled, and this node stays as it is: " + refusal.Message
 	d := save(s.withOrder(Order{}), event)
 	d.Verdict = &Verdict{Refusal: refusal}
 	return d
@@ -94,12 +94,12 @@ func pendingProblem(s State, obstacle *problem.Problem) *problem.Problem {
 		return nil
 	}
 	pending := problem.New(problem.CommandPending,
-		"`%s` was run on this node, and takes effect as soon as the cluster can do without it", s.Order.Intent.typed())
+		"`%s` was run on this node, and takes effect as soon as the cluster can work without it", s.Order.Intent.typed())
 	if obstacle != nil {
 		pending = pending.Because(obstacle.Message)
 	}
 	if s.Order.Intent.leaves() {
-		return pending.Hintf("bring back the members that are missing; `supervisor rejoin` calls it off")
+		return pending.Hintf("bring back the members that are missing; `supervisor rejoin` cancels the command")
 	}
 	return pending.Hintf("bring back the members that are missing")
 }

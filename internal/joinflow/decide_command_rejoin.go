@@ -24,10 +24,10 @@ func takeRejoin(s State, o Observation) Decision {
 		place.MemberID = noMemberID
 		return rejoin(s, o, place, aside)
 	case s.Order.Intent.leaves():
-		return save(s.withOrder(Order{}), "called off leaving").done("this node no longer tries to leave")
+		return save(s.withOrder(Order{}), "cancelled the command to leave").done("this node no longer tries to leave")
 	case !force && !hasDamage(s, o):
 		return unchanged("this node is in phase " + string(s.Stage.Phase()) +
-			" and has not been removed; --force would rebuild it all the same")
+			" and has not been removed; --force would rebuild it anyway")
 	case toOtherCluster:
 		// The old keys and the old members are of no use there.
 		aside.Trust = true
@@ -54,8 +54,8 @@ func rebuild(s State, o Observation, aside SetAside) Decision {
 		// Even with --force the leader is asked first, when there is one to ask.
 		return save(s.withOrder(o.Command.order()), "")
 	case !o.Command.Force:
-		return refuse(problem.New(problem.NoQuorum, "no quorum confirms that the cluster stands without this node's data").
-			Hintf("bring up the other members; `supervisor rejoin --force` sets the data aside without their word"))
+		return refuse(problem.New(problem.NoQuorum, "no quorum confirms that the cluster works without this node's data").
+			Hintf("bring up the other members; `supervisor rejoin --force` sets the data aside without asking them"))
 	}
 	onItsWayIn := phase == cluster.PhaseJoining || phase == cluster.PhaseLearner
 	if onItsWayIn && o.etcdStopped() && !o.Data.Present {

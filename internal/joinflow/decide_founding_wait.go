@@ -72,7 +72,8 @@ func keepListening(o Observation, listened time.Duration) (_ Decision, waiting b
 	}
 	if oldestCaller > overtime {
 		why := problem.New(problem.WaitingForServers,
-			"a caller has not said yet who it is, and may be a member of an existing cluster; the founding waits for it").
+			"a caller has not said yet who it is, and may be a member of an existing cluster; "+
+				"this node waits for it before it founds one").
 			Hintf("this takes a few seconds at most")
 		return idleFor(min(oldestCaller, lookAgainAfter), why), true
 	}

@@ -127,7 +127,7 @@ func (m Member) damageProblem(s State, o Observation) *problem.Problem {
 			Hintf("check the disk; the node rebuilds again after the hour, or at once with `supervisor rejoin`")
 	}
 	return problem.New(problem.DataDamaged,
-		"etcd's data on this node is lost or damaged, and no quorum has confirmed that the cluster stands without it").
+		"etcd's data on this node is lost or damaged, and no quorum has confirmed that the cluster works without it").
 		Because(evidence).
 		Hintf("bring up the other members; this node then sets its data aside and joins again. " +
 			"Until then nothing is touched. If they are gone, `supervisor snapshot restore` rebuilds the cluster: " +

@@ -49,7 +49,7 @@ func smallQuota(quota, size int64, roomier wire.ProbeResult) *problem.Problem {
 	}
 	why := problem.New(problem.SettingsDiffer,
 		"this node's quota-backend-bytes of %d is too small for the cluster's database; "+
-			"it stays out, as it would stop the writes of all", quota).
+			"it stays out, because it would stop writes on all members", quota).
 		AsCritical().
 		Because(fmt.Sprintf("the database takes %d bytes", size)).
 		Hintf("set `etcd-arg: quota-backend-bytes=%d`, as on %s, and restart this node", theirs, roomier.Node.Name)

@@ -69,7 +69,7 @@ func rejoinAfterEviction(s State, o Observation, place Place) Decision {
 		}
 	}
 	next := withNewMemberID(s, o, place, newSetAside(o, automatic, cause))
-	return save(next, event+"; a quorum stands without it, so it joins again under a new member ID")
+	return save(next, event+"; the cluster has a quorum without it, so it joins again under a new member ID")
 }
 
 // withNewMemberID returns the state of a node that sets its data aside, and joins the

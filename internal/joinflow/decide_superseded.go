@@ -28,7 +28,8 @@ func noticeReplacement(s State, o Observation) (_ Decision, found bool) {
 		return Decision{}, false
 	}
 	place.History = history
-	d := save(s.become(Superseded{Place: place, Was: s.Stage.Phase()}), replacedBy(history)+"; it serves no more")
+	superseded := Superseded{Place: place, Was: s.Stage.Phase()}
+	d := save(s.become(superseded), replacedBy(history)+"; this node no longer serves clients")
 	d.Problem = waitingForSuccessor(history)
 	return d, true
 }
@@ -61,7 +62,7 @@ func (u Superseded) decide(s State, o Observation) Decision {
 		return waitOrRefuse(o, waitingForSuccessor(successor.History))
 	}
 	return save(u.follow(s, o, successor),
-		"the operator has accepted the loss of all that this node holds, so it joins the successor")
+		"the operator has accepted the loss of all data on this node, so it joins the successor")
 }
 
 // waitOrRefuse gives a plain `rejoin`, which never risks data, the reason for the wait.
@@ -166,7 +167,7 @@ func waitingForSuccessor(history cluster.History) *problem.Problem {
 func unacceptedWrites(history cluster.History, held, accepted cluster.Position) *problem.Problem {
 	return problem.New(problem.Superseded,
 		"%s, but this node holds writes whose loss nobody has accepted: "+
-			"it is at revision %d (term %d), and they were given up to revision %d (term %d)",
+			"it is at revision %d (term %d), and the loss was accepted only up to revision %d (term %d)",
 		replacedBy(history), held.Revision, held.Term, accepted.Revision, accepted.Term).
 		Hintf(forceHint)
 }

@@ -88,7 +88,7 @@ func readFailure(err error) *problem.Problem {
 	if explained, ok := errors.AsType[*problem.Problem](err); ok {
 		return explained
 	}
-	return problem.New(problem.EtcdFailed, "this node's data could not be read to its end, so it may well be sound").
+	return problem.New(problem.EtcdFailed, "this node's data could not be read to its end; it may still be undamaged").
 		Because(err.Error()).
 		Hintf("fix what the cause names, and try again; a helper process that was killed usually lacked memory")
 }

@@ -249,7 +249,7 @@ func TestPlanForce(t *testing.T) {
 				s.Log = nil
 				s.LogReadError = errors.New("signal: killed")
 			},
-			want: outcome{refusal: problem.EtcdFailed, says: "may well be sound"},
+			want: outcome{refusal: problem.EtcdFailed, says: "may still be undamaged"},
 		},
 		"an explained read error is passed on": {
 			change: func(s *Situation) {

@@ -16,7 +16,7 @@ import (
 // describeSnapshot says what an operator must know of a snapshot before it is restored.
 // quota is this node's, or zero for none.
 func describeSnapshot(source snapshot.Source, verified snapshot.Verified, quota int64, now time.Time) []string {
-	contents := fmt.Sprintf("The snapshot is sound, with %d keys at revision %d.", verified.Keys, verified.Revision)
+	contents := fmt.Sprintf("The snapshot is valid, with %d keys at revision %d.", verified.Keys, verified.Revision)
 	notes := []string{
 		contents + " " + describeAge(source, verified, now),
 		describeLeases(verified.Leases, source.DropLeases),

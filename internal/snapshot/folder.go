@@ -60,7 +60,9 @@ func checkDisk(folder string) error {
 	if absent == nil {
 		return nil
 	}
-	return problem.New(problem.SnapshotFailed, "its disk is not there").Because(absent.Message).Hintf("%s", absent.Hint)
+	return problem.New(problem.SnapshotFailed, "the folder's disk is not available").
+		Because(absent.Message).
+		Hintf("%s", absent.Hint)
 }
 
 // ListFolder returns the snapshots in a folder, oldest first. A folder that does not exist has

@@ -103,7 +103,7 @@ func resetOnProgress(timer *time.Timer, timeout time.Duration, report Report) Re
 }
 
 func folderStalled(timeout time.Duration) *problem.Problem {
-	return problem.New(problem.SnapshotFailed, "the work in that folder has stood still for more than %s", timeout).
+	return problem.New(problem.SnapshotFailed, "work in that folder has made no progress for more than %s", timeout).
 		Hintf("check the disk or the file server that holds snapshot-dir. " +
 			"Snapshots continue by themselves once it answers")
 }

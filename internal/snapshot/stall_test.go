@@ -26,7 +26,7 @@ func TestAStuckJobIsLeftBehind(t *testing.T) {
 		for range 2 {
 			_, err := runWatched(t.Context(), &s, folderTimeout, nil, stuck)
 			synctest.Wait()
-			if !strings.Contains(fmt.Sprint(err), "stood still") || started != 1 || jobCtx.Err() == nil {
+			if !strings.Contains(fmt.Sprint(err), "made no progress") || started != 1 || jobCtx.Err() == nil {
 				t.Fatalf("got %v after %d jobs, whose context has %v", err, started, jobCtx.Err())
 			}
 		}

@@ -120,7 +120,8 @@ func checkSize(size int64, allowNoChecksum bool) error {
 		return invalidSnapshot("it has no checksum at its end, so it is truncated, or is a copy of a member's own database").
 			Hintf("if it is a copy of member/snap/db, add --skip-hash-check")
 	case checksumSize != 0 && checksumSize != sha256.Size:
-		return invalidSnapshot("%d bytes is no size that one can have, so it is truncated or is another kind of file", size)
+		return invalidSnapshot(
+			"a snapshot cannot have a size of %d bytes, so the file is truncated or is another kind of file", size)
 	}
 	return nil
 }
