@@ -92,7 +92,7 @@ func TestCertificatesRenewUnderLoad(t *testing.T) {
 	pair := s.form(2, 0, "--node-cert-lifetime", shortLife.String())
 	stranded, off := pair[0], pair[1].stop()
 	began, stopLoad := time.Now(), s.load(nodes...)
-	// An application that connects anew each time, with the files as they are.
+	// An application that connects again each time, with the files as they are.
 	stopReading := s.repeat(200*time.Millisecond, func(ctx context.Context) error {
 		for _, n := range nodes {
 			files := tlsutil.ClientFiles(n.Dir)

@@ -39,7 +39,7 @@ func (n *node) recordAfter(offset int64) (start int64) {
 func TestLostOrDamagedData(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
-		harm   func(*node)
+		damage func(*node)
 		copies int
 	}{
 		"empty directory": {func(n *node) { n.wipe() }, 0},
@@ -55,7 +55,7 @@ func TestLostOrDamagedData(t *testing.T) {
 			a.fill(300)
 			wantKeys(300, victim)
 			id := victim.stop().record().MemberID
-			c.harm(victim)
+			c.damage(victim)
 			s.waitFormed(a, b, victim.start())
 			victim.wantNew(id, c.copies)
 			wantKeys(300, victim)
@@ -143,7 +143,7 @@ func TestOwnFilesAreDerivedAgain(t *testing.T) {
 		func(path string) error { return os.Truncate(path, 0) },
 		func(path string) error { return os.Truncate(path, must(os.Stat(path)).Size()/2) },
 	}
-	// Each file meets each harm, many at a time, with one copy of the CAs spared.
+	// Each file meets each damage, many at a time, with one copy of the CAs spared.
 	for _, spared := range []string{"authority.json", "authority.copy.json"} {
 		for round := range harms {
 			for i, path := range files {

@@ -33,9 +33,9 @@ func level(nodes ...*node) {
 	}
 }
 
-// strand loses a leader's followers, and leaves writes in its log that no quorum
+// loseFollowers stops a leader's followers, and leaves writes in its log that no quorum
 // has seen. It is the log of a follower whose lost leader had acknowledged them.
-func strand(nodes []*node, keys ...string) (leader *node, lost []*node) {
+func loseFollowers(nodes []*node, keys ...string) (leader *node, lost []*node) {
 	leader, lost = leaderOf(nodes...)
 	leader.Helper()
 	level(nodes...)
@@ -68,7 +68,7 @@ func TestCoreForceQuorum(t *testing.T) {
 	s.want(nodes[0].cli("force-quorum", "--yes"), 1, "has not lost its quorum")
 	lease := must(nodes[0].etcd().Grant(s.briefly(), 3600))
 	must(nodes[0].etcd().Put(s.briefly(), "/leased", "x", clientv3.WithLease(lease.ID)))
-	survivor, lost := strand(nodes, "/data/tail")
+	survivor, lost := loseFollowers(nodes, "/data/tail")
 	old := survivor.record().ClusterID
 	s.want(survivor.cli("force-quorum"), 2, "No answer from", cluster.HostPort(lost[0].URL())+": connection refused", "add --yes")
 
@@ -98,7 +98,7 @@ func TestLostNodesReturnTogetherAndTakeWrites(t *testing.T) {
 	s := newSite(t)
 	nodes := s.formEqual(3, 20)
 	// The survivor's tail reaches a higher revision than the others will.
-	survivor, lost := strand(nodes, "/tail/1", "/tail/2")
+	survivor, lost := loseFollowers(nodes, "/tail/1", "/tail/2")
 	r := survivor.forceQuorum()
 	survivor.stop()
 	startAll(lost...)
@@ -173,7 +173,7 @@ func TestForceQuorumReplaysUnderAuth(t *testing.T) {
 	s := newSite(t)
 	nodes := s.formEqual(2, 5)
 	nodes[0].enableAuth()
-	survivor, _ := strand(nodes, "/data/tail")
+	survivor, _ := loseFollowers(nodes, "/data/tail")
 	survivor.forceQuorum()
 	wantKeys(6, survivor)
 	if !must(survivor.etcd().AuthStatus(s.briefly())).Enabled {

@@ -121,16 +121,16 @@ func TestSystemChaos(t *testing.T) {
 			order = append([]*node{leader}, followers...)
 		}
 		faults := []string{kinds[round%len(kinds)], kinds[random.IntN(len(kinds))]}[:1+random.IntN(2)]
-		var mends []func()
+		var repairs []func()
 		for i, kind := range faults {
 			counts[kind]++
-			mends = append(mends, l.harm(kind, order[i], order[2:]))
+			repairs = append(repairs, l.inject(kind, order[i], order[2:]))
 		}
 		// How long a fault lasts is part of the fault, not a wait for anything.
 		time.Sleep(time.Duration(random.IntN(4000)) * time.Millisecond)
-		l.mend()
-		for _, mend := range mends {
-			mend()
+		l.repair()
+		for _, repair := range repairs {
+			repair()
 		}
 		l.waitFormed(nodes...)
 	}
@@ -141,8 +141,8 @@ func TestSystemChaos(t *testing.T) {
 	w.check(l.site, nodes)
 }
 
-// harm injects one fault, and returns what an operator or systemd would do next.
-func (l *lan) harm(kind string, victim *node, spared []*node) (mend func()) {
+// inject causes one fault, and returns what an operator or systemd would do next.
+func (l *lan) inject(kind string, victim *node, spared []*node) (repair func()) {
 	switch kind {
 	case "kill":
 		victim.Kill()

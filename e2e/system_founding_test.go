@@ -110,7 +110,7 @@ func TestSystemFoundingWaitCountsFromAgreement(t *testing.T) {
 	}
 	// This is logged only once founding-wait has passed.
 	first[0].waitLog(`"reason":"WaitingForServers"`, "no answer in time")
-	l.mend()
+	l.repair()
 	for _, n := range first {
 		n.waitFailure(problem.NoQuorum)
 		if got := n.record().ClusterID; got != id {

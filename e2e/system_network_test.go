@@ -36,7 +36,7 @@ func TestSystemOneWayFirewalls(t *testing.T) {
 	l.filter(a)
 	c.waitFailure(problem.PeerUnreachable, "cannot reach c at "+cluster.HostPort(c.URL()))
 	a.waitListed("a", "b")
-	l.mend()
+	l.repair()
 	l.waitFormed(a, b, c)
 }
 
@@ -60,7 +60,7 @@ func TestSystemPartition(t *testing.T) {
 	l.waitFormed(rest...)
 	leader.wantSame(id)
 
-	l.mend()
+	l.repair()
 	l.waitFormed(append(rest, leader)...)
 	leader.wantNew(id, 1)
 	wantKeys(200, leader)
@@ -81,7 +81,7 @@ func TestSystemIsolatedCloneNeverStarts(t *testing.T) {
 		t.Fatal("the copy runs etcd")
 	}
 	// It reaches the others now, but still not its original.
-	l.mend()
+	l.repair()
 	l.partition([]*node{clone}, []*node{c})
 	clone.waitFailure(problem.Cloned, c.URL())
 	l.waitFormed(nodes...)
@@ -254,7 +254,7 @@ func TestSystemRestoreBesideMembersThatCannotBeTold(t *testing.T) {
 	a.start().waitFailure(problem.NoQuorum)
 	l.want(a.cli("snapshot", "restore", snapshot, "--yes"), 0, "No answer from b (")
 	a.waitProblem(problem.Superseded, "c ("+c.IP, "has not been told")
-	l.mend()
+	l.repair()
 	startAll(b, c)
 	a.waitInfo("no word of members not told", func(info api.Info) bool {
 		return !slices.ContainsFunc(info.Problems, func(p problem.Problem) bool { return strings.Contains(p.Message, "not been told") })

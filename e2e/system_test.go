@@ -140,7 +140,7 @@ func (s *site) background(program string, args ...string) {
 	})
 }
 
-func (l *lan) mend() {
+func (l *lan) repair() {
 	for n := range l.hosts {
 		l.filter(n)
 	}

@@ -16,7 +16,7 @@ func (n *node) newFlow(file joinflow.StateFile, stored bool, o options) *joinflo
 			ClusterInit: n.settings.ClusterInit, Servers: n.settings.Servers, InitialServers: n.settings.InitialServers,
 			FoundingWait: n.settings.FoundingWait, Quota: n.shared.QuotaBackendBytes, LostCluster: o.lostCluster,
 		},
-		Card: wire.NodeStatus{
+		Identity: wire.NodeStatus{
 			Instance: cluster.Instance(rand.Text()), Endpoints: n.network.Endpoints,
 			Versions: Versions(o.version), Settings: commonSettings(n.settings, n.shared),
 		},

@@ -98,12 +98,12 @@ func (d *disk) Install(folder string) error {
 func (d *disk) Measure(ctx context.Context) (cluster.Position, error) {
 	d.measuring.Store(true)
 	defer d.measuring.Store(false)
-	workshop, err := recovery.NewStaging(d.dir)
+	staging, err := recovery.NewStaging(d.dir)
 	if err != nil {
 		return cluster.Position{}, err
 	}
-	defer workshop.Discard()
-	return workshop.Measure(ctx)
+	defer staging.Discard()
+	return staging.Measure(ctx)
 }
 
 // flowEtcd is the join loop's view of the child.
@@ -112,7 +112,7 @@ type flowEtcd struct {
 	node *node
 }
 
-// Start first mends the files that etcd will read, which may have expired or
+// Start first renews the certificates that etcd will read, which may have expired or
 // been damaged while the node was off.
 func (e flowEtcd) Start(found bool) error {
 	// A member whose files are still valid starts without this write.

@@ -67,6 +67,7 @@ const (
 )
 
 // newSetAside names a folder by the time, the initiator and one word for the cause.
+// Package datadir knows its own folders by this form, and prunes no others.
 func newSetAside(o Observation, by initiator, cause string) SetAside {
 	when := o.Now.UTC().Format("20060102T150405.000Z")
 	return SetAside{Name: when + "-" + string(by) + "-" + cause}

@@ -87,16 +87,16 @@ func callOff(s State, refusal *problem.Problem) Decision {
 	return d
 }
 
-// pendingProblem reports an order that waits. obstacle is why the leader has not carried
+// pendingProblem reports an order that waits. whyPending is why the leader has not carried
 // it out, if that is known.
-func pendingProblem(s State, obstacle *problem.Problem) *problem.Problem {
+func pendingProblem(s State, whyPending *problem.Problem) *problem.Problem {
 	if !s.waitsForLeader() {
 		return nil
 	}
 	pending := problem.New(problem.CommandPending,
 		"`%s` was run on this node, and takes effect as soon as the cluster can work without it", s.Order.Intent.typed())
-	if obstacle != nil {
-		pending = pending.Because(obstacle.Message)
+	if whyPending != nil {
+		pending = pending.Because(whyPending.Message)
 	}
 	if s.Order.Intent.leaves() {
 		return pending.Hintf("bring back the members that are missing; `supervisor rejoin` cancels the command")

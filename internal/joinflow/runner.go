@@ -24,10 +24,10 @@ type Config struct {
 	// Held starts the runner as if after Hold, so that it only serves recoveries.
 	Held bool
 
-	// These are fixed for the life of the Runner. Of Card, only the instance, the
+	// These are fixed for the life of the Runner. Of Identity, only the instance, the
 	// endpoints, the versions and the settings are used.
 	Settings Settings
-	Card     wire.NodeStatus
+	Identity wire.NodeStatus
 	NodeIP   netip.Addr
 
 	Disk  Disk
@@ -58,8 +58,8 @@ type Runner struct {
 	agreement     Agreement
 	// problem is what the node waits for.
 	problem *problem.Problem
-	// obstacle is why the leader last did not carry out the saved order.
-	obstacle *problem.Problem
+	// whyPending is why the leader last did not carry out the saved order.
+	whyPending *problem.Problem
 	// quorumAt is when etcd was last seen to have a quorum.
 	quorumAt time.Time
 
@@ -82,7 +82,7 @@ type lastStep struct {
 
 // New returns a Runner that has not done anything yet.
 func New(cfg Config) *Runner {
-	here := address{peerURL: cfg.Card.PeerURL, nodeIP: cfg.NodeIP}
+	here := address{peerURL: cfg.Identity.PeerURL, nodeIP: cfg.NodeIP}
 	file := cfg.File.withAddress(here)
 	sameAddress := file.PeerURL == cfg.File.PeerURL && file.NodeIP == cfg.File.NodeIP
 
@@ -221,7 +221,7 @@ func (r *Runner) save(next State, event string, o Observation) error {
 		r.position = nil
 	}
 	if next.Order.Intent != previous.Order.Intent {
-		r.obstacle = nil
+		r.whyPending = nil
 	}
 	if event != "" {
 		actor := previous.Order.Actor

@@ -47,7 +47,7 @@ func (r *Runner) askLeader(ctx context.Context, op wire.Op) {
 	answer := r.cfg.Peers.Ask(ctx, request)
 	r.last.answer = &answer
 	if op == wire.OpLeave || op == wire.OpRetire {
-		r.obstacle = answer.Problem
+		r.whyPending = answer.Problem
 	}
 }
 

@@ -53,7 +53,7 @@ func (r *Runner) describe(members cluster.Members) wire.LocalNode {
 		VoterSince: member.VoterSince,
 		Cloned:     is[Cloned](r.state.Stage),
 		Problem:    r.problem,
-		Pending:    pendingProblem(r.state, r.obstacle),
+		Pending:    pendingProblem(r.state, r.whyPending),
 	}
 	// An unchanged list is not saved again, though every quorum confirms it.
 	if r.quorumAt.After(self.ObservedAt) {
@@ -65,7 +65,7 @@ func (r *Runner) describe(members cluster.Members) wire.LocalNode {
 // nodeStatus is what other nodes are told of this one.
 func (r *Runner) nodeStatus() wire.NodeStatus {
 	stage := r.state.Stage
-	status := r.cfg.Card
+	status := r.cfg.Identity
 	status.NodeID = r.state.NodeID
 	status.Name = r.state.Name
 	status.Phase = stage.Phase()

@@ -65,7 +65,9 @@ func keepUnknown(next, previous, known json.RawMessage) json.RawMessage {
 }
 
 func keepUnknownInList(next, previous, known json.RawMessage) json.RawMessage {
-	nextItems, previousItems, knownItems := itemsOf(next), itemsOf(previous), itemsOf(known)
+	nextItems := itemsOf(next)
+	previousItems := itemsOf(previous)
+	knownItems := itemsOf(known)
 	if len(previousItems) != len(knownItems) {
 		return next
 	}

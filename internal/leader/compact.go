@@ -85,15 +85,15 @@ func (r *Runner) waitOutDefragmentation(ctx context.Context, report func(api.Pro
 			return o, err
 		}
 
-		obstacle := beingDefragmented(busy.Name)
+		defragmenting := beingDefragmented(busy.Name)
 		if busy.Name != announced {
-			report(api.Progress{Doing: "waiting while " + obstacle.Message})
+			report(api.Progress{Doing: "waiting while " + defragmenting.Message})
 			announced = busy.Name
 		}
 		select {
 		case <-time.After(pollInterval):
 		case <-ctx.Done():
-			return Observation{}, obstacle
+			return Observation{}, defragmenting
 		}
 	}
 }

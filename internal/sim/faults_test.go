@@ -23,7 +23,7 @@ var ordinaryFaults = []fault{
 	// The network.
 	{"a machine changes sides in a partition", 10, scene.always, scene.changeSide},
 	{"two machines cannot reach each other", 8, scene.twoMachines, scene.cutLink},
-	{"all partitions and full disks end", 8, scene.always, scene.mendNetworkAndDisks},
+	{"all partitions and full disks end", 8, scene.always, scene.repairNetworkAndDisks},
 	{"a machine gets a new address", 5, scene.hasClusterAndNoCopy, scene.move},
 	{"all machines get new addresses", 3, scene.hasClusterAndNoCopy, scene.moveAll},
 	{"two machines swap addresses", 8, scene.canSwap, scene.swapAddresses},

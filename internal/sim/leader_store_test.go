@@ -158,7 +158,7 @@ func (s *store) disturb() {
 		{"crash", 4, scene.always, scene.crash},
 		{"a disk is wiped", 4, scene.canLoseDisk, scene.wipe},
 		{"a machine changes sides in a partition", 1, scene.always, scene.changeSide},
-		{"all partitions and full disks end", 4, scene.always, scene.mendNetworkAndDisks},
+		{"all partitions and full disks end", 4, scene.always, scene.repairNetworkAndDisks},
 		{"member remove", 6, scene.canRemove, scene.removeMember},
 		{"etcd's own compactor runs", 8, scene.hasQuorum, func(scene) { s.compacted = s.revision }},
 		{"a member's data differs", 1, s.canDamage, s.damage},

@@ -70,7 +70,7 @@ func (p *process) newFlow() *joinflow.Runner {
 		Stored:   p.m.disk.stateFile != nil,
 		Settings: p.settings,
 		NodeIP:   p.m.ip,
-		Card:     wire.NodeStatus{Instance: instance, Endpoints: p.endpoints},
+		Identity: wire.NodeStatus{Instance: instance, Endpoints: p.endpoints},
 		Disk:     p,
 		Etcd:     p,
 		Peers:    p,

@@ -136,7 +136,7 @@ func (s scene) cutLink() {
 	s.w.tell(s.victim, "cannot reach %s", s.other.name)
 }
 
-func (s scene) mendNetworkAndDisks() {
+func (s scene) repairNetworkAndDisks() {
 	s.w.tell(s.victim, "all partitions and full disks end")
 	for _, m := range s.w.machines {
 		m.reconnect()

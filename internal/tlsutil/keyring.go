@@ -41,7 +41,7 @@ type Keyring struct {
 	redacted
 	cfg KeyringConfig
 	// throwAway is the certificate that the API shows until the node has the CAs. It is
-	// made anew for each Keyring, and never stored.
+	// made for each Keyring, and never stored.
 	throwAway hidden[*tls.Certificate]
 	current   atomic.Pointer[credentials]
 	// writing is held for every change of the files.
