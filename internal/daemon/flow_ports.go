@@ -63,7 +63,11 @@ func (d *disk) Inspect() (cluster.Data, error) {
 	return data, explain("read the etcd directory", err)
 }
 
-func (d *disk) StoredMembers() cluster.Members { return storedMembers(d.dir) }
+// StoredMembers is only one of several lists that the join loop tries, so it may be left out.
+func (d *disk) StoredMembers() cluster.Members {
+	members, _ := etcdfile.Members(context.Background(), d.dir)
+	return members
+}
 
 func (d *disk) CreateTrust() error { return explain("store the new CAs", d.keys.Create()) }
 

@@ -134,7 +134,7 @@ func build(ctx context.Context, o options, lock *datadir.Lock) (*node, error) {
 	if err := n.settings.DataDir.CheckLayout(); err != nil {
 		return nil, &config.Error{Where: "data-dir", Err: err}
 	}
-	file, stored, err := n.loadStateFile()
+	file, stored, err := n.loadStateFile(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -28,11 +28,11 @@ func ReadStateFile(dir datadir.Dir) (joinflow.StateFile, error) {
 
 // loadStateFile returns the state to start from, and whether it is on disk just like that. It
 // writes nothing, since only the join loop does.
-func (n *node) loadStateFile() (file joinflow.StateFile, stored bool, err error) {
+func (n *node) loadStateFile(ctx context.Context) (file joinflow.StateFile, stored bool, err error) {
 	file, err = ReadStateFile(n.settings.DataDir)
 	stored = err == nil
 	if !stored && joinflow.MayDerive(err) {
-		file, err = n.deriveStateFile(err)
+		file, err = n.deriveStateFile(ctx, err)
 	}
 	if err != nil {
 		return file, false, err
@@ -59,7 +59,7 @@ func (n *node) loadStateFile() (file joinflow.StateFile, stored bool, err error)
 
 // deriveStateFile makes a state file from the rest of the data directory, in place of the one
 // that failed to load.
-func (n *node) deriveStateFile(loadErr error) (joinflow.StateFile, error) {
+func (n *node) deriveStateFile(ctx context.Context, loadErr error) (joinflow.StateFile, error) {
 	dir := n.settings.DataDir
 	data, err := etcdfile.Inspect(dir)
 	if err != nil {
@@ -67,7 +67,12 @@ func (n *node) deriveStateFile(loadErr error) (joinflow.StateFile, error) {
 	}
 	traces := joinflow.Traces{Used: dir.WasUsed(), Data: data}
 	if data.MemberID != 0 {
-		traces.Members = storedMembers(dir)
+		// Only this list says at which address the disk used to run. Without it, a copy of
+		// the disk would pass for the original. So a list that could not be read stops the start.
+		traces.Members, err = etcdfile.Members(ctx, dir)
+		if err != nil {
+			return joinflow.StateFile{}, fmt.Errorf("%w, and etcd's member list cannot be read: %w", loadErr, err)
+		}
 	}
 	file := joinflow.Derive(cluster.NodeID(rand.Text()), configuredName(n.settings), traces)
 	if err := cluster.CheckName(file.Name); err != nil {
@@ -79,13 +84,6 @@ func (n *node) deriveStateFile(loadErr error) (joinflow.StateFile, error) {
 			Msg("state.json is missing or damaged; derived it again from the rest of the data directory")
 	}
 	return file, nil
-}
-
-// storedMembers returns the member list in etcd's database, or none if that cannot be read. The
-// list only helps the node to find its peers, and etcd's start reports what is wrong with the file.
-func storedMembers(dir datadir.Dir) cluster.Members {
-	members, _ := etcdfile.Members(context.Background(), dir)
-	return members
 }
 
 // configuredName is the name of a node that has stored none.

@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
+	"io/fs"
 	"maps"
+	"os"
 	"slices"
 
 	"go.etcd.io/bbolt"
@@ -16,8 +19,16 @@ import (
 )
 
 // Members reads the member list out of a stopped etcd's database, in a helper process.
+// A database that is missing or damaged has none. After an error it may well have one.
 func Members(ctx context.Context, dir datadir.Dir) (cluster.Members, error) {
-	return runInHelper[cluster.Members](ctx, job{Members: dir})
+	if _, err := os.Stat(databasePath(dir)); errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	members, err := runInHelper[cluster.Members](ctx, job{Members: dir})
+	if IsDamage(err) {
+		return nil, nil
+	}
+	return members, err
 }
 
 func readMembers(dir datadir.Dir) (cluster.Members, error) {

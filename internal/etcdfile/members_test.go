@@ -1,6 +1,7 @@
 package etcdfile
 
 import (
+	"context"
 	"os"
 	"slices"
 	"testing"
@@ -39,14 +40,29 @@ func TestMembersComeWithTheirLatestRecords(t *testing.T) {
 	}
 }
 
-func TestMembersOfADamagedDatabaseAreAnErrorAndNoCrash(t *testing.T) {
+func TestADamagedOrMissingDatabaseHasNoMembers(t *testing.T) {
 	f := newFiles(t)
 	f.put("members", "a1", `{"id":161,"name":"a"}`)
 	// The first two pages say where everything is. They stay, so that the file still opens.
 	headers := int64(2 * os.Getpagesize())
 	overwrite(f.database, headers, int(must(os.Stat(f.database)).Size()-headers))
 
-	if members, err := Members(t.Context(), f.dir); err == nil {
-		t.Errorf("got %+v", members)
+	if members, err := Members(t.Context(), f.dir); members != nil || err != nil {
+		t.Errorf("damaged: got %+v, %v", members, err)
+	}
+
+	must(0, os.Remove(f.database))
+	if members, err := Members(t.Context(), f.dir); members != nil || err != nil {
+		t.Errorf("missing: got %+v, %v", members, err)
+	}
+}
+
+func TestAHelperThatDoesNotFinishIsNoEmptyMemberList(t *testing.T) {
+	f := newFiles(t)
+	f.put("members", "a1", `{"id":161,"name":"a"}`)
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := Members(ended, f.dir); err == nil {
+		t.Error("no error")
 	}
 }
