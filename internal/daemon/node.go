@@ -23,7 +23,6 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/leader"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/machine"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/peer"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/recovery"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/snapshot"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/testhook"
@@ -91,21 +90,12 @@ type node struct {
 	hasServed bool
 }
 
-// absentDiskError means that the data directory's disk is not mounted yet.
-type absentDiskError struct{ why *problem.Problem }
-
-func (e absentDiskError) Error() string { return e.why.Error() }
-func (e absentDiskError) Unwrap() error { return e.why }
-
 // open takes the data directory, and builds a node that has not started anything. The caller
 // releases the node's lock.
 func open(ctx context.Context, o options) (*node, error) {
 	dir := o.settings.DataDir
 	if err := dir.BecomeOwner(); err != nil {
 		return nil, err
-	}
-	if absent := datadir.Absent(string(dir)); absent != nil {
-		return nil, absentDiskError{absent}
 	}
 	lock, err := dir.Lock()
 	if err != nil {

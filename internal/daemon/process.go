@@ -8,6 +8,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/config"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/datadir"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/machine"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
@@ -112,7 +113,7 @@ func (p *process) lostDisk() *problem.Problem {
 // At the first start it waits only for a disk. Anything else is better told to whoever has
 // just started the service.
 func waitsOut(startErr error, hasRunNode bool) bool {
-	_, diskIsAbsent := errors.AsType[absentDiskError](startErr)
+	_, diskIsAbsent := errors.AsType[datadir.AbsentError](startErr)
 	return hasRunNode || diskIsAbsent
 }
 

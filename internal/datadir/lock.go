@@ -32,11 +32,18 @@ type Lock struct {
 	flock   *flock.Flock
 }
 
+// AbsentError means that the data directory's disk is not mounted yet.
+type AbsentError struct{ Why *problem.Problem }
+
+func (e AbsentError) Error() string { return e.Why.Error() }
+
+func (e AbsentError) Unwrap() error { return e.Why }
+
 // Lock takes the directory, and creates it if need be. It fails with ErrLocked if another
-// process has it, and with a problem if its disk is absent.
+// process has it, and with an AbsentError if its disk is absent.
 func (d Dir) Lock() (*Lock, error) {
 	if absent := Absent(string(d)); absent != nil {
-		return nil, absent
+		return nil, AbsentError{Why: absent}
 	}
 	created := !exists(string(d))
 	if err := MakeDir(string(d)); err != nil {
