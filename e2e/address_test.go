@@ -18,7 +18,8 @@ func (s *site) waitAddresses(nodes ...*node) {
 	for _, n := range nodes {
 		nodes[0].waitInfo(n.Name+" at "+n.PeerURL(), func(info api.Info) bool {
 			return slices.ContainsFunc(info.Members, func(m api.MemberInfo) bool {
-				return m.Name == n.Name && m.PeerURLs[0] == n.PeerURL() && m.SupervisorURL == n.URL() && slices.Equal(m.ClientURLs, []string{n.ClientURL()})
+				return m.Name == n.Name && m.PeerURLs[0] == n.PeerURL() && m.SupervisorURL == n.URL() &&
+					slices.Equal(m.ClientURLs, []string{n.ClientURL()})
 			})
 		})
 	}
@@ -50,14 +51,23 @@ func TestMostOrAllMembersMove(t *testing.T) {
 	for name, move := range map[string]func(a, b, c *node){
 		"two of three": func(_, b, c *node) { b.IP, c.IP = freshIP(), freshIP() },
 		"all, with initial-servers": func(a, b, c *node) {
-			a.IP, b.IP, c.IP = freshIP(), freshIP(), freshIP()
+			a.IP = freshIP()
+			b.IP = freshIP()
+			c.IP = freshIP()
 			listEachOther([]*node{a, b, c})
 		},
 		"all, with server": func(a, b, c *node) {
-			a.IP, b.IP, c.IP = freshIP(), freshIP(), freshIP()
+			a.IP = freshIP()
+			b.IP = freshIP()
+			c.IP = freshIP()
 			b.Args, c.Args = []string{"--server", a.URL()}, []string{"--server", a.URL()}
 		},
-		"each to another's address": func(a, b, c *node) { a.Port, b.Port, c.Port = b.Port, c.Port, a.Port },
+		"each to another's address": func(a, b, c *node) {
+			portOfA := a.Port
+			a.Port = b.Port
+			b.Port = c.Port
+			c.Port = portOfA
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)
@@ -77,7 +87,8 @@ func TestMovedMemberWaitsForAMajority(t *testing.T) {
 	stopAll(a, b, c)
 	id := c.record().MemberID
 	c.IP = freshIP()
-	if c.start().waitFailure(problem.NoQuorum, "has moved"); c.ChildPID() != 0 {
+	c.start().waitFailure(problem.NoQuorum, "has moved")
+	if c.ChildPID() != 0 {
 		t.Fatal("a disk that may be a copy runs etcd")
 	}
 	b.start()
@@ -107,7 +118,8 @@ func TestClone(t *testing.T) {
 			original.start()
 			s.waitAddresses(nodes...)
 			original.wantSame(id)
-			if clone.waitFailure(problem.Cloned); clone.ChildPID() != 0 || fingerprint(clone.Dir.Etcd()) != data {
+			clone.waitFailure(problem.Cloned)
+			if clone.ChildPID() != 0 || fingerprint(clone.Dir.Etcd()) != data {
 				t.Fatal("the copy ran etcd")
 			}
 
@@ -128,7 +140,8 @@ func TestCloneBehindTheSameAdvertisedAddress(t *testing.T) {
 	clone.IP, clone.Port = freshIP(), c.Port
 	s.copyDir(string(c.stop().Dir), string(clone.Dir))
 	s.waitFormed(a, b, c.start())
-	if clone.start().waitFailure(problem.Cloned); clone.ChildPID() != 0 {
+	clone.start().waitFailure(problem.Cloned)
+	if clone.ChildPID() != 0 {
 		t.Fatal("the copy runs etcd")
 	}
 
@@ -179,20 +192,27 @@ func TestIPv6AndDNSNames(t *testing.T) {
 	s := newSite(t)
 	// These addresses are shared with other runs, so the ports are this run's own.
 	base := 22000 + int(must(net.ResolveIPAddr("ip", s.ip)).IP.To4()[1])*10
-	a, b, c := s.founder(), s.add("b", "--advertise-address", "localhost"), s.add("c")
-	a.Port, b.IP, b.Port = base, "127.0.0.1", base+3
+	a := s.founder()
+	b := s.add("b", "--advertise-address", "localhost")
+	c := s.add("c")
+	a.Port = base
+	b.IP = "127.0.0.1"
+	b.Port = base + 3
 	if l, err := net.Listen("tcp", "[::1]:0"); err == nil {
 		a.IP = "::1"
 		s.must(l.Close())
 	} else {
 		t.Log("this machine has no IPv6 loopback; the system suite covers IPv6")
 	}
-	b.Args, c.Args = append(b.Args, "--server", cluster.HostPort(a.URL())), []string{"--server", cluster.URL("localhost", b.Port) + "/"}
+	b.Args = append(b.Args, "--server", cluster.HostPort(a.URL()))
+	c.Args = []string{"--server", cluster.URL("localhost", b.Port) + "/"}
 	startAll(a, b, c)
 	s.waitFormed(a, b, c)
 	wantKeys(0, a, b, c)
 	c.waitInfo("b's DNS name", func(info api.Info) bool {
-		return slices.ContainsFunc(info.Members, func(m api.MemberInfo) bool { return m.PeerURLs[0] == cluster.URL("localhost", b.Port+2) })
+		return slices.ContainsFunc(info.Members, func(m api.MemberInfo) bool {
+			return m.PeerURLs[0] == cluster.URL("localhost", b.Port+2)
+		})
 	})
 }
 
@@ -210,7 +230,8 @@ func TestAdmissionChecks(t *testing.T) {
 	b.stop().startWith(testhook.EnvClock+"=-3h").waitFailure(problem.ClockSkew, "not valid by the other's clock")
 
 	nowhere := freshIP()
-	b.stop().startWith("ETCD_SUPERVISOR_ADVERTISE_ADDRESS="+nowhere).waitFailure(problem.PeerUnreachable, "a cannot reach b at "+nowhere, "connection refused")
+	b.stop().startWith("ETCD_SUPERVISOR_ADVERTISE_ADDRESS=" + nowhere)
+	b.waitFailure(problem.PeerUnreachable, "a cannot reach b at "+nowhere, "connection refused")
 	a.waitListed("a")
 	s.waitFormed(a, b.stop().start())
 }

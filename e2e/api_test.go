@@ -35,7 +35,8 @@ func TestInfoAndCredentials(t *testing.T) {
 	a := s.form(1, 0)[0]
 	ca := s.read(a.Dir.TLS("ca.crt"))
 	full := fmt.Sprintf("K10%x::server:%s", sha256.Sum256([]byte(ca)), secret)
-	if got := s.read(a.Dir.Token()); got != full+"\n" || a.get("/cacerts", nil).body != ca || a.get("/ping", nil).body != "pong" {
+	got := s.read(a.Dir.Token())
+	if got != full+"\n" || a.get("/cacerts", nil).body != ca || a.get("/ping", nil).body != "pong" {
 		t.Fatalf("the token file is %q, or /cacerts or /ping is wrong", got)
 	}
 	bearer := func(token string) func(*http.Request, *tls.Config) {
@@ -52,7 +53,9 @@ func TestInfoAndCredentials(t *testing.T) {
 	}{
 		"none": {nil, 401}, "secret": {basic(secret), 200}, "full token": {basic(full), 200},
 		"bearer secret": {bearer(secret), 200}, "bearer full token": {bearer(full), 200},
-		"wrong": {basic("wrong"), 401}, "empty": {basic(""), 401}, "another pin": {basic("K10" + strings.Repeat("0", 64) + "::server:" + secret), 401},
+		"wrong":        {basic("wrong"), 401},
+		"empty":        {basic(""), 401},
+		"another pin":  {basic("K10" + strings.Repeat("0", 64) + "::server:" + secret), 401},
 		"another user": {func(r *http.Request, _ *tls.Config) { r.SetBasicAuth("node", secret) }, 401},
 		"application":  {s.withCert(a.Dir.TLS("client.crt"), a.Dir.TLS("client.key")), 403},
 		"member":       {s.withCert(peer.Cert, peer.Key), 200},
@@ -70,7 +73,8 @@ func TestInfoAndCredentials(t *testing.T) {
 			t.Errorf("the token alone opens %s: %+v", path, resp)
 		}
 	}
-	if failure := decode[api.Failure](s, a.get("/nothing", nil).body); failure.Reason != problem.NotFound || failure.Code != 404 {
+	failure := decode[api.Failure](s, a.get("/nothing", nil).body)
+	if failure.Reason != problem.NotFound || failure.Code != 404 {
 		t.Errorf("an unknown route: %+v", failure)
 	}
 
@@ -91,11 +95,14 @@ func TestFailureBodyWithEtcdFrozen(t *testing.T) {
 	resp := a.get("/db/info", basic(secret))
 	body := decode[map[string]any](s, resp.body)
 	failure := decode[api.Failure](s, resp.body)
-	if _, listed := body["members"]; listed || resp.code != 503 || resp.header.Get("Retry-After") == "" || failure.Status != "Failure" ||
-		failure.Node.Phase != cluster.PhaseVoter || failure.Problems[0].Since.IsZero() || failure.LastKnown.ObservedAt.IsZero() || len(failure.LastKnown.Members) != 1 {
+	_, listed := body["members"]
+	if listed || resp.code != 503 || resp.header.Get("Retry-After") == "" || failure.Status != "Failure" ||
+		failure.Node.Phase != cluster.PhaseVoter || failure.Problems[0].Since.IsZero() ||
+		failure.LastKnown.ObservedAt.IsZero() || len(failure.LastKnown.Members) != 1 {
 		t.Fatalf("%+v", resp)
 	}
-	if ready, live := a.get("/readyz", nil), a.get("/livez", nil); ready.code != 503 || live.code != 200 || strings.Contains(ready.body, s.ip) {
+	ready, live := a.get("/readyz", nil), a.get("/livez", nil)
+	if ready.code != 503 || live.code != 200 || strings.Contains(ready.body, s.ip) {
 		t.Fatalf("%+v %+v", ready, live)
 	}
 	a.signalChild(syscall.SIGCONT)
@@ -105,7 +112,9 @@ func TestFailureBodyWithEtcdFrozen(t *testing.T) {
 func TestCommands(t *testing.T) {
 	s := newSite(t)
 	nodes := s.define(3)
-	a, b, c := nodes[0], nodes[1], nodes[2]
+	a := nodes[0]
+	b := nodes[1]
+	c := nodes[2]
 	// Deeper than a unix socket's path may be, and awkward for a shell.
 	a.Dir = datadir.Dir(filepath.Join(s.root, strings.Repeat("deep ", 30)+"it's"))
 	s.want(a.cli("status"), 1, "not running")
@@ -123,10 +132,12 @@ func TestCommands(t *testing.T) {
 	info := decode[api.Info](s, s.want(a.cli("status", "--output", "json"), 0).stdout)
 	s.want(b.cli("member", "list"), 0, info.Members[0].HexID.String(), info.Members[2].HexID.String())
 
-	exported := s.want(s.execute(exec.Command("sh", "-c", `eval "$("$0" env --data-dir "$1")" && printf '%s\n' "$ETCDCTL_CERT" "$ETCDCTL_KEY" "$ETCDCTL_CACERT" "$ETCDCTL_ENDPOINTS"`,
-		binary, string(a.Dir))), 0, a.ClientURL())
+	const printEnv = `eval "$("$0" env --data-dir "$1")" && ` +
+		`printf '%s\n' "$ETCDCTL_CERT" "$ETCDCTL_KEY" "$ETCDCTL_CACERT" "$ETCDCTL_ENDPOINTS"`
+	exported := s.want(s.execute(exec.Command("sh", "-c", printEnv, binary, string(a.Dir))), 0, a.ClientURL())
 	v := strings.Split(exported.stdout, "\n")
-	_, err := s.etcdWith(tlsutil.Files{Cert: v[0], Key: v[1], CA: v[2]}, strings.Split(v[3], ",")...).Put(s.briefly(), "k", "v")
+	exportedFiles := tlsutil.Files{Cert: v[0], Key: v[1], CA: v[2]}
+	_, err := s.etcdWith(exportedFiles, strings.Split(v[3], ",")...).Put(s.briefly(), "k", "v")
 	s.must(err)
 
 	c.Kill()
@@ -167,7 +178,8 @@ func TestTellsSystemd(t *testing.T) {
 		t.Helper()
 		for buf := make([]byte, 4096); ; {
 			n, _, err := conn.ReadFrom(buf)
-			if s.must(err); containsAll(string(buf[:n]), parts...) == nil {
+			s.must(err)
+			if containsAll(string(buf[:n]), parts...) == nil {
 				return
 			}
 		}
@@ -204,9 +216,11 @@ func TestDev(t *testing.T) {
 	config := &tls.Config{RootCAs: x509.NewCertPool()}
 	config.RootCAs.AppendCertsFromPEM([]byte(s.read(curl[3])))
 	url := strings.Replace(curl[6], "https://", "https://"+curl[5]+"@", 1)
-	resp := must((&http.Client{Transport: &http.Transport{TLSClientConfig: config}}).Get(url)) //nolint:bodyclose // It is, below.
+	client := &http.Client{Transport: &http.Transport{TLSClientConfig: config}}
+	resp := must(client.Get(url)) //nolint:bodyclose // The next line closes it.
 	defer resp.Body.Close()
-	if info := decode[api.Info](s, string(must(io.ReadAll(resp.Body)))); len(info.Members) != 3 || info.FailureTolerance != 1 {
+	info := decode[api.Info](s, string(must(io.ReadAll(resp.Body))))
+	if len(info.Members) != 3 || info.FailureTolerance != 1 {
 		t.Fatalf("%+v", info)
 	}
 	s.want(s.supervisor("dev", "--port", port), 1, "address already in use", "--port")

@@ -39,7 +39,8 @@ func (s *site) repeat(pause time.Duration, do func(context.Context) error) (stop
 	return func() {
 		s.Helper()
 		stopped.Store(true)
-		if done.Wait(); err != nil || calls == 0 {
+		done.Wait()
+		if err != nil || calls == 0 {
 			s.Errorf("call %d failed: %v", calls, err)
 		}
 	}
@@ -73,7 +74,8 @@ func (s *site) leaf(files tlsutil.Files) *x509.Certificate {
 // waitRenewals waits until the node's certificates were issued after a time.
 func (n *node) waitRenewals(after time.Time, lifetime time.Duration) {
 	n.Helper()
-	for _, files := range []tlsutil.Files{tlsutil.ServingFiles(n.Dir), tlsutil.PeerFiles(n.Dir), tlsutil.ClientFiles(n.Dir)} {
+	leaves := []tlsutil.Files{tlsutil.ServingFiles(n.Dir), tlsutil.PeerFiles(n.Dir), tlsutil.ClientFiles(n.Dir)}
+	for _, files := range leaves {
 		n.eventually("a renewal", func() error {
 			if !n.leaf(files).NotAfter.After(after.Add(lifetime)) {
 				return errors.New(files.Cert + " is older")
@@ -104,7 +106,8 @@ func TestCertificatesRenewUnderLoad(t *testing.T) {
 			config.RootCAs.AppendCertsFromPEM(must(os.ReadFile(files.CA)))
 			client := must(clientv3.New(clientv3.Config{Endpoints: []string{n.ClientURL()}, TLS: config}))
 			_, err = client.Get(ctx, "/load/a")
-			if err = errors.Join(err, client.Close()); err != nil {
+			err = errors.Join(err, client.Close())
+			if err != nil {
 				return err
 			}
 		}
@@ -138,10 +141,19 @@ func TestClusterSwitchedOffPastExpiryStarts(t *testing.T) {
 	for _, n := range nodes {
 		authority := must(tlsutil.LoadAuthority(n.Dir))
 		for files, ca := range map[tlsutil.Files]*tlsutil.CA{
-			tlsutil.ServingFiles(n.Dir): authority.Serving, tlsutil.PeerFiles(n.Dir): authority.Peer, tlsutil.ClientFiles(n.Dir): authority.Serving,
+			tlsutil.ServingFiles(n.Dir): authority.Serving,
+			tlsutil.PeerFiles(n.Dir):    authority.Peer,
+			tlsutil.ClientFiles(n.Dir):  authority.Serving,
 		} {
 			old := s.leaf(files)
-			leaf := tlsutil.Leaf{CertFile: files.Cert, KeyFile: files.Key, Name: old.Subject.CommonName, Role: tlsutil.RoleOf(old), Hosts: old.DNSNames, Lifetime: 8760 * time.Hour}
+			leaf := tlsutil.Leaf{
+				CertFile: files.Cert,
+				KeyFile:  files.Key,
+				Name:     old.Subject.CommonName,
+				Role:     tlsutil.RoleOf(old),
+				Hosts:    old.DNSNames,
+				Lifetime: 8760 * time.Hour,
+			}
 			for _, ip := range old.IPAddresses {
 				leaf.Hosts = append(leaf.Hosts, ip.String())
 			}
@@ -169,7 +181,8 @@ func TestCertificateExpiring(t *testing.T) {
 		t.Fatal("the problems are", info.Problems)
 	}
 	s.want(a.cli("status"), 0, "retired expires")
-	s.want(s.execute(a.command([]string{later}, append(strings.Fields(renew), filepath.Join(s.root, "certs"))...)), 0, "wrote")
+	renewArgs := append(strings.Fields(renew), filepath.Join(s.root, "certs"))
+	s.want(s.execute(a.command([]string{later}, renewArgs...)), 0, "wrote")
 	s.want(a.cli("cert", "forget", "retired", "--output", "json"), 0, `"changed": true`)
 	s.want(a.cli("cert", "forget", "retired", "--output", "json"), 0, `"changed": false`)
 	a.waitInfo("no problem", func(info api.Info) bool { return len(info.Problems) == 0 })
@@ -209,7 +222,8 @@ func TestUnsetClock(t *testing.T) {
 	before := fingerprint(b.stop().Dir.PKI("")) + fingerprint(b.Dir.TLS(""))
 	env := unset()
 	b.startWith(env).waitFailure(problem.ClockSkew, "has not been set")
-	s.want(s.execute(b.command([]string{env}, "cert", "issue", "app", "--role", "client", "--out", s.root)), 1, "has not been set")
+	issue := b.command([]string{env}, "cert", "issue", "app", "--role", "client", "--out", s.root)
+	s.want(s.execute(issue), 1, "has not been set")
 	if fingerprint(b.Dir.PKI(""))+fingerprint(b.Dir.TLS("")) != before || b.ChildPID() != 0 {
 		t.Fatal("a member issued certificates, or started etcd")
 	}

@@ -68,7 +68,8 @@ func TestKilledSupervisorLeavesNoOrphan(t *testing.T) {
 
 func TestChildGetsNoSecretAndNoProxy(t *testing.T) {
 	s := newSite(t)
-	a := s.founder("--token", secret).startWith("HTTPS_PROXY=http://"+s.ip+":29001", "all_proxy=http://"+s.ip+":29001").waitVoter()
+	proxies := []string{"HTTPS_PROXY=http://" + s.ip + ":29001", "all_proxy=http://" + s.ip + ":29001"}
+	a := s.founder("--token", secret).startWith(proxies...).waitVoter()
 	given := s.read(fmt.Sprintf("/proc/%d/environ", a.ChildPID())) + s.read(fmt.Sprintf("/proc/%d/cmdline", a.ChildPID()))
 	if strings.Contains(given, secret) || strings.Contains(given, ":29001") {
 		t.Fatalf("the child has %q", given)

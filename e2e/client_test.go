@@ -44,7 +44,10 @@ func (n *node) request(method, path, body string, prepare func(*http.Request, *t
 	if prepare != nil {
 		prepare(req, config)
 	}
-	client := http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}}
+	client := http.Client{
+		Timeout:   10 * time.Second,
+		Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true},
+	}
 	resp, err := client.Do(req)
 	if err != nil {
 		return response{}, err
@@ -82,7 +85,8 @@ func (n *node) info() (api.Info, error) {
 func (n *node) waitInfo(what string, check func(api.Info) bool) (info api.Info) {
 	n.Helper()
 	n.eventually(what+" on "+n.Name, func() (err error) {
-		if info, err = n.info(); err == nil && !check(info) {
+		info, err = n.info()
+		if err == nil && !check(info) {
 			return fmt.Errorf("it says %+v", info)
 		}
 		return err
@@ -99,7 +103,9 @@ func (n *node) waitVoter() *node {
 // waitListed waits until the node lists just these names, given in order.
 func (n *node) waitListed(names ...string) api.Info {
 	n.Helper()
-	return n.waitInfo(fmt.Sprint("the members ", names), func(info api.Info) bool { return slices.Equal(namesOf(info.Members), names) })
+	return n.waitInfo(fmt.Sprint("the members ", names), func(info api.Info) bool {
+		return slices.Equal(namesOf(info.Members), names)
+	})
 }
 
 func namesOf(members []api.MemberInfo) (names []string) {
@@ -117,7 +123,8 @@ func (n *node) waitFailure(reason problem.Reason, parts ...string) api.Failure {
 	n.eventually(fmt.Sprintf("%s to report %s", n.Name, reason), func() error {
 		_, err := n.info()
 		var failed bool
-		if failure, failed = errors.AsType[*api.Failure](err); !failed || failure.Reason != reason {
+		failure, failed = errors.AsType[*api.Failure](err)
+		if !failed || failure.Reason != reason {
 			return errors.Join(errors.New("it does not"), err)
 		}
 		p := failure.Problems[0]
@@ -160,7 +167,9 @@ type result struct {
 func (s *site) execute(cmd *exec.Cmd) result {
 	s.Helper()
 	var stdout, stderr bytes.Buffer
-	cmd.Stdout, cmd.Stderr, cmd.Env = &stdout, &stderr, append(devcluster.Environ(), cmd.Env...)
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
+	cmd.Env = append(devcluster.Environ(), cmd.Env...)
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		s.Fatal(err)
 	}

@@ -21,7 +21,11 @@ func (n *node) issue(name string, role tlsutil.Role, args ...string) tlsutil.Fil
 	n.Helper()
 	out := filepath.Join(n.root, "certs")
 	n.want(n.cli(append([]string{"cert", "issue", name, "--role", string(role), "--out", out}, args...)...), 0)
-	return tlsutil.Files{Cert: filepath.Join(out, name+".crt"), Key: filepath.Join(out, name+".key"), CA: filepath.Join(out, "ca.crt")}
+	return tlsutil.Files{
+		Cert: filepath.Join(out, name+".crt"),
+		Key:  filepath.Join(out, name+".key"),
+		CA:   filepath.Join(out, "ca.crt"),
+	}
 }
 
 // opens reports whether a certificate gets an answer from one of etcd's ports.
@@ -45,14 +49,16 @@ func TestRoles(t *testing.T) {
 		with := s.withCert(files.Cert, files.Key)
 		got := fmt.Sprintf("etcd %v, raft %v, read %d %d, administer %d, join %d", b.opens(1, with), b.opens(2, with),
 			b.get("/db/info", with).code, b.get("/metrics", with).code,
-			must(b.request(http.MethodDelete, "/v1/members/nobody", "", with)).code, must(b.request(http.MethodPost, "/v1/membership", "{}", with)).code)
+			must(b.request(http.MethodDelete, "/v1/members/nobody", "", with)).code,
+			must(b.request(http.MethodPost, "/v1/membership", "{}", with)).code)
 		if got != want {
 			t.Errorf("%s: got %s, want %s", role, got, want)
 		}
 		if unknown := s.leaf(files).UnhandledCriticalExtensions; len(unknown) > 0 {
 			t.Errorf("%s: rustls does not load a certificate with the critical extensions %v", role, unknown)
 		}
-		a.waitLog(`"audit":true`, `"action":"issue-certificate"`, `"actor":"local uid`, "app-"+string(role), `"outcome":"done"`)
+		a.waitLog(`"audit":true`, `"action":"issue-certificate"`, `"actor":"local uid`,
+			"app-"+string(role), `"outcome":"done"`)
 	}
 	if peer := tlsutil.PeerFiles(a.Dir); !b.opens(2, s.withCert(peer.Cert, peer.Key)) {
 		t.Error("a member's certificate does not open the peer port")
@@ -64,7 +70,8 @@ func TestRoles(t *testing.T) {
 	}
 	a.waitLog(`"action":"member-add"`, `"actor":"b"`, `"target":"b"`)
 
-	again := []string{"cert", "issue", "app-client", "--role", "client", "--out", filepath.Join(s.root, "certs"), "--output", "json"}
+	certs := filepath.Join(s.root, "certs")
+	again := []string{"cert", "issue", "app-client", "--role", "client", "--out", certs, "--output", "json"}
 	key := s.read(filepath.Join(s.root, "certs", "app-client.key"))
 	s.want(a.cli(again...), 0, `"changed": false`)
 	s.want(s.execute(a.command([]string{testhook.EnvClock + "=6000h"}, again...)), 0, `"changed": true`)
@@ -83,11 +90,13 @@ func TestMetrics(t *testing.T) {
 		t.Helper()
 		s.eventually("the metrics", func() error { return containsAll(a.get("/metrics", basic(secret)).body, parts...) })
 	}
-	scrape(`etcd_supervisor_phase{phase="voter"} 1`, "etcd_supervisor_failure_tolerance 1", "etcd_supervisor_etcd_restarts_total 0",
+	scrape(`etcd_supervisor_phase{phase="voter"} 1`, "etcd_supervisor_failure_tolerance 1",
+		"etcd_supervisor_etcd_restarts_total 0",
 		`etcd_supervisor_certificate_expiry_timestamp_seconds{kind="node",name="peer"}`, "etcd_server_has_leader 1")
 	a.signalChild(syscall.SIGKILL)
 	c.stop()
-	scrape(`etcd_supervisor_problems{reason="MemberUnreachable",severity="warning"} 1`, "etcd_supervisor_failure_tolerance 0", "etcd_supervisor_etcd_restarts_total 1")
+	scrape(`etcd_supervisor_problems{reason="MemberUnreachable",severity="warning"} 1`,
+		"etcd_supervisor_failure_tolerance 0", "etcd_supervisor_etcd_restarts_total 1")
 	a.signalChild(syscall.SIGSTOP)
 	scrape(`etcd_supervisor_problems{reason="EtcdFailed",severity="critical"} 1`, "etcd_supervisor_ready 0")
 	if a.get("/metrics", nil).code != http.StatusUnauthorized {
@@ -127,7 +136,8 @@ func TestEverythingWorksAfterAuthEnable(t *testing.T) {
 	s := newSite(t)
 	a := s.form(1, 200)[0]
 	a.enableAuth()
-	if _, err := s.etcdWith(a.issue("stranger", tlsutil.RoleClient), a.ClientURL()).Get(s.briefly(), "k"); !strings.Contains(fmt.Sprint(err), "permission denied") {
+	stranger := s.etcdWith(a.issue("stranger", tlsutil.RoleClient), a.ClientURL())
+	if _, err := stranger.Get(s.briefly(), "k"); !strings.Contains(fmt.Sprint(err), "permission denied") {
 		t.Fatalf("auth is not on: %v", err)
 	}
 	b, c := s.joiner("b", a).start(), s.joiner("c", a).start()

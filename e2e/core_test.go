@@ -18,12 +18,17 @@ func TestCoreHiddenError(t *testing.T) {
 		a, b := nodes[0], nodes[1].stop()
 		c := s.joiner("c", a).start()
 
-		cause := []string{"1 of 2 voters reachable, 2 needed", "b (" + cluster.HostPort(b.PeerURL()) + ")", "connect: connection refused"}
+		cause := []string{
+			"1 of 2 voters reachable, 2 needed",
+			"b (" + cluster.HostPort(b.PeerURL()) + ")",
+			"connect: connection refused",
+		}
 		a.waitFailure(problem.NoQuorum, cause...)
 		failure := c.waitFailure(problem.NoQuorum, append(cause, a.URL())...)
 		for _, n := range []*node{a, c} {
 			n.waitLog(append(cause, "NoQuorum")...)
-			if resp := n.get("/db/info", basic(secret)); resp.code != http.StatusServiceUnavailable || containsAll(resp.body, cause...) != nil {
+			resp := n.get("/db/info", basic(secret))
+			if resp.code != http.StatusServiceUnavailable || containsAll(resp.body, cause...) != nil {
 				s.Fatalf("over HTTPS: %+v", resp)
 			}
 		}
@@ -83,7 +88,8 @@ func TestCoreFirstNodeDown(t *testing.T) {
 		// A member needs no token either.
 		b.Env, c.Env = nil, []string{"ETCD_SUPERVISOR_TOKEN_FILE=" + filepath.Join(s.root, "deleted")}
 
-		failure := b.start().waitFailure(problem.NoQuorum, "1 of 3 voters", "a ("+cluster.HostPort(a.PeerURL()), "c ("+cluster.HostPort(c.PeerURL()))
+		failure := b.start().waitFailure(problem.NoQuorum, "1 of 3 voters",
+			"a ("+cluster.HostPort(a.PeerURL()), "c ("+cluster.HostPort(c.PeerURL()))
 		if got := namesOf(failure.LastKnown.Members); fmt.Sprint(got) != "[a b c]" {
 			s.Fatalf("last known: %v", got)
 		}
@@ -103,7 +109,8 @@ func TestCoreInterruptedJoin(t *testing.T) {
 	withStores(t, func(s *site, keys int) {
 		members := s.form(1, keys)
 		a := members[0]
-		for i, point := range []string{"ask:admit:after#1", "start-etcd:before#1", "start-etcd:after#1", "ask:promote:before#1"} {
+		points := []string{"ask:admit:after#1", "start-etcd:before#1", "start-etcd:after#1", "ask:promote:before#1"}
+		for i, point := range points {
 			n := s.joiner(fmt.Sprint("j", i), a).startWith(testhook.EnvCrash + "=" + point)
 			n.waitExit()
 			id := n.record().MemberID
@@ -170,7 +177,11 @@ func TestCoreSingleDoor(t *testing.T) {
 	_, update := client.MemberUpdate(s.briefly(), id, urls)
 	_, promote := client.MemberPromote(s.briefly(), id)
 	for err, command := range map[error]string{
-		add: "supervisor server", learner: "supervisor server", remove: "supervisor member remove", update: "supervisor server", promote: "supervisor status",
+		add:     "supervisor server",
+		learner: "supervisor server",
+		remove:  "supervisor member remove",
+		update:  "supervisor server",
+		promote: "supervisor status",
 	} {
 		s.must(containsAll(fmt.Sprint(err), command))
 	}

@@ -92,7 +92,8 @@ func TestDamageWithoutQuorumTouchesNothing(t *testing.T) {
 	wal := fingerprint(c.walFile())
 	c.start().waitFailure(problem.DataDamaged, "no quorum", "the WAL is unreadable at byte")
 	s.want(c.cli("rejoin"), 1, "no quorum", "--force")
-	if c.wantSame(id); fingerprint(c.walFile()) != wal {
+	c.wantSame(id)
+	if fingerprint(c.walFile()) != wal {
 		t.Fatal("the WAL was touched")
 	}
 
@@ -153,7 +154,8 @@ func TestOwnFilesAreDerivedAgain(t *testing.T) {
 			}
 			wantKeys(10, a.start().waitVoter())
 			after := a.stop().record()
-			if a.wantSame(before.MemberID); after.NodeID != before.NodeID || s.read(a.Dir.Token()) != token {
+			a.wantSame(before.MemberID)
+			if after.NodeID != before.NodeID || s.read(a.Dir.Token()) != token {
 				t.Fatalf("the node ID or the token changed: %+v", after)
 			}
 		}
@@ -170,7 +172,8 @@ func TestLostCAsAreFetchedAndNeverMadeAgain(t *testing.T) {
 	}
 	a.start().waitFailure(problem.DataDamaged, "lost its cluster's CAs")
 	b.start()
-	if a.waitVoter().wantSame(id); s.read(a.Dir.TLS("ca.crt")) != ca {
+	a.waitVoter().wantSame(id)
+	if s.read(a.Dir.TLS("ca.crt")) != ca {
 		t.Fatal("a has another CA")
 	}
 }

@@ -67,7 +67,8 @@ func TestDataDirIsALinkToAVolumeThatIsLate(t *testing.T) {
 		})
 	}
 	s.want(a.cli("wait", "--timeout", "1ms"), 1, "DataDirUnavailable")
-	s.must(containsAll(a.get("/metrics", basic(secret)).body, `problems{reason="DataDirUnavailable",severity="critical"} 1`))
+	metrics := a.get("/metrics", basic(secret)).body
+	s.must(containsAll(metrics, `problems{reason="DataDirUnavailable",severity="critical"} 1`))
 	if ready, stranger := a.get("/readyz", nil), a.get("/db/info", nil); ready.code != 503 || stranger.code != 401 {
 		t.Errorf("/readyz is %d, and /db/info without credentials %d", ready.code, stranger.code)
 	}
@@ -84,7 +85,8 @@ func TestAPlainEtcdsDirectoryIsRefused(t *testing.T) {
 		s.must(os.MkdirAll(filepath.Join(string(a.Dir), member, "wal"), 0o755))
 		s.want(s.supervisor(a.ServerArgs()...), 78, member+" is the data of a plain etcd", "snapshot restore")
 		s.want(a.cli("config", "check", "--config", os.DevNull, "--cluster-init"), 78, "plain etcd")
-		if entries := must(os.ReadDir(string(a.Dir))); len(entries) != 1 || must(os.Stat(string(a.Dir))).Mode().Perm() == 0o700 {
+		entries := must(os.ReadDir(string(a.Dir)))
+		if len(entries) != 1 || must(os.Stat(string(a.Dir))).Mode().Perm() == 0o700 {
 			t.Errorf("the directory was changed, and holds %v", entries)
 		}
 	}
@@ -109,8 +111,16 @@ func TestPeoplesFilesOutlastAStartAndAPurge(t *testing.T) {
 	c := s.joiner("c", a, "--snapshot-dir", elsewhere).start()
 	s.waitFormed(a, b, c)
 	theirs := []string{
-		"backups/etcd/.download.partial", "backups/etcd/manual-other-1-20260101T000000.000Z.db", "backups/etcd/ssh", "backups/etcd/ssh.keys.age",
-		"backups/notes.db", "pki/own.key", "recovery/old/etcd.db", "recovery/runbook.txt", "set-aside/my-auto-copy/db", "tls/own.crt",
+		"backups/etcd/.download.partial",
+		"backups/etcd/manual-other-1-20260101T000000.000Z.db",
+		"backups/etcd/ssh",
+		"backups/etcd/ssh.keys.age",
+		"backups/notes.db",
+		"pki/own.key",
+		"recovery/old/etcd.db",
+		"recovery/runbook.txt",
+		"set-aside/my-auto-copy/db",
+		"tls/own.crt",
 	}
 	abandoned := filepath.Join("recovery", datadir.NewStagingName(), "received")
 	for _, name := range append(theirs, abandoned) {
@@ -124,7 +134,8 @@ func TestPeoplesFilesOutlastAStartAndAPurge(t *testing.T) {
 	s.want(b.cli("snapshot", "save"), 0)
 	s.want(b.cli("snapshot", "save", "--out", filepath.Join(string(b.Dir), "backups/etcd/named")), 0)
 	s.want(b.cli("leave", "--purge", "--yes"), 0, "deleted", "still holds backups, pki, recovery, set-aside, tls")
-	if left := slices.DeleteFunc(b.filesIn(), func(name string) bool { return name == "state.json" }); !slices.Equal(left, theirs) {
+	left := slices.DeleteFunc(b.filesIn(), func(name string) bool { return name == "state.json" })
+	if !slices.Equal(left, theirs) {
 		t.Errorf("the purge left %v, want %v", left, theirs)
 	}
 

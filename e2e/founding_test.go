@@ -153,7 +153,10 @@ func (s *site) balance(nodes ...*node) (url string) {
 
 func TestJoinThroughLoadBalancer(t *testing.T) {
 	s := newSite(t)
-	a, b, c, dead := s.founder(), s.add("b"), s.add("c"), s.add("dead")
+	a := s.founder()
+	b := s.add("b")
+	c := s.add("c")
+	dead := s.add("dead")
 	url := s.balance(b, dead, c, dead, a)
 	b.Args, c.Args = []string{"--server", url}, []string{"--server", url}
 	startAll(b, c, a)

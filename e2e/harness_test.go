@@ -69,7 +69,8 @@ func newSerialSite(t *testing.T) *site {
 			n.Kill()
 		}
 		for _, n := range s.nodes {
-			if log := n.log(); strings.Contains(log, "DATA RACE") || strings.Contains(log, secret) || strings.Contains(log, "PRIVATE KEY") {
+			log := n.log()
+			if strings.Contains(log, "DATA RACE") || strings.Contains(log, secret) || strings.Contains(log, "PRIVATE KEY") {
 				t.Errorf("the log of %s shows a data race or a secret", n.Name)
 			}
 			if n.countLog(pinnedName) > 0 {
@@ -341,13 +342,15 @@ func (n *node) wantSame(id cluster.ID) {
 func (n *node) wantNew(old cluster.ID, copies int) {
 	n.Helper()
 	if got := n.record().MemberID; got == old || len(n.setAside()) != copies {
-		n.Fatalf("%s is member %s and has set aside %v; want another ID than %s and %d copies", n.Name, got, n.setAside(), old, copies)
+		n.Fatalf("%s is member %s and has set aside %v; want another ID than %s and %d copies",
+			n.Name, got, n.setAside(), old, copies)
 	}
 }
 
 func (n *node) signalChild(s syscall.Signal) (pid int) {
 	n.Helper()
-	if pid = n.ChildPID(); pid == 0 {
+	pid = n.ChildPID()
+	if pid == 0 {
 		n.Fatalf("%s has no etcd process", n.Name)
 	}
 	n.must(syscall.Kill(pid, s))

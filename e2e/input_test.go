@@ -22,7 +22,11 @@ func TestWrongTokens(t *testing.T) {
 	wrongPin := "K10" + strings.Repeat("ab", 32) + "::server:" + secret
 
 	b := s.joiner("b", a)
-	for token, reason := range map[string]problem.Reason{"wrong": problem.TokenRejected, full + "x": problem.TokenRejected, wrongPin: problem.CAMismatch} {
+	for token, reason := range map[string]problem.Reason{
+		"wrong":    problem.TokenRejected,
+		full + "x": problem.TokenRejected,
+		wrongPin:   problem.CAMismatch,
+	} {
 		b.startWith("ETCD_SUPERVISOR_TOKEN="+token).waitFailure(reason, a.URL())
 		if _, err := os.Stat(b.stop().Dir.TLS("")); err == nil {
 			t.Fatal("a refused node has certificates")
@@ -51,7 +55,8 @@ func TestImpostorServerLearnsNothing(t *testing.T) {
 	url, headers := fakeServer(s, `{"card":{"phase":"voter","clusterID":"1"},"proof":"AAAA"}`)
 	b := s.add("b", "--server", url)
 
-	b.startWith("ETCD_SUPERVISOR_TOKEN=K10" + strings.Repeat("ab", 32) + "::server:" + secret).waitFailure(problem.CAMismatch)
+	wrongPin := "K10" + strings.Repeat("ab", 32) + "::server:" + secret
+	b.startWith("ETCD_SUPERVISOR_TOKEN=" + wrongPin).waitFailure(problem.CAMismatch)
 	if got := headers.Load(); got != nil {
 		t.Fatalf("a node with a full token sent %v to another CA's server", got)
 	}
@@ -62,7 +67,8 @@ func TestImpostorServerLearnsNothing(t *testing.T) {
 		t.Fatalf("it sent %q and is in phase %s", proof, b.record().Phase)
 	}
 	a := s.founder().start().waitVoter()
-	resp, err := a.request(http.MethodPost, "/v1/greet", "", func(r *http.Request, _ *tls.Config) { r.Header.Set("Authorization", proof) })
+	replayProof := func(r *http.Request, _ *tls.Config) { r.Header.Set("Authorization", proof) }
+	resp, err := a.request(http.MethodPost, "/v1/greet", "", replayProof)
 	if err != nil || resp.code != http.StatusUnauthorized {
 		t.Fatalf("a proof replayed on another connection got %+v, %v", resp, err)
 	}
@@ -114,7 +120,8 @@ func TestSecondDaemonIsRefused(t *testing.T) {
 	a := s.form(1, 0)[0]
 	state := fingerprint(a.Dir.State())
 	s.want(s.supervisor(append(a.ServerArgs(), "--port", "29000")...), 1, "another supervisor is running", string(a.Dir))
-	if a.waitVoter(); fingerprint(a.Dir.State()) != state {
+	a.waitVoter()
+	if fingerprint(a.Dir.State()) != state {
 		t.Fatal("the second daemon wrote state.json")
 	}
 }

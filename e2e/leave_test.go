@@ -70,7 +70,8 @@ func TestPurge(t *testing.T) {
 func TestForcedRemovalOfTheLeader(t *testing.T) {
 	s := newSite(t)
 	leader, rest := leaderOf(s.form(3, 0)...)
-	s.want(rest[0].cli("member", "remove", leader.record().MemberID.String(), "--force", "--yes"), 0, "removed "+leader.Name)
+	leaderID := leader.record().MemberID.String()
+	s.want(rest[0].cli("member", "remove", leaderID, "--force", "--yes"), 0, "removed "+leader.Name)
 	leader.waitFailure(problem.Removed)
 	s.waitFormed(rest...)
 }
@@ -90,7 +91,8 @@ func TestAbandonedLearner(t *testing.T) {
 	abandoned.start().waitVoter().wantNew(id, 1)
 	// It has kept in touch all along, and so was never evicted.
 	slow.wantSame(slowID)
-	if info := a.waitListed("a", "abandoned", "b", "slow"); !strings.Contains(a.cli("member", "list").stdout, slowID.String()) {
+	info := a.waitListed("a", "abandoned", "b", "slow")
+	if !strings.Contains(a.cli("member", "list").stdout, slowID.String()) {
 		t.Fatalf("%+v", info)
 	}
 }
@@ -138,7 +140,8 @@ func TestInterruptedCommandSaysThatItMayTakeEffect(t *testing.T) {
 // With k3s's timers, an election comes 5 to 10 s after the leader has died.
 func TestRemoveWaitsOutASlowElection(t *testing.T) {
 	s := newSite(t)
-	leader, followers := leaderOf(s.form(3, 0, "--etcd-arg", "heartbeat-interval=500", "--etcd-arg", "election-timeout=5000")...)
+	slowTimers := []string{"--etcd-arg", "heartbeat-interval=500", "--etcd-arg", "election-timeout=5000"}
+	leader, followers := leaderOf(s.form(3, 0, slowTimers...)...)
 	leader.Kill()
 	s.want(followers[0].cli("member", "remove", leader.Name, "--yes"), 0, "removed "+leader.Name)
 }

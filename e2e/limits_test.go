@@ -17,19 +17,26 @@ import (
 func TestRequestLimits(t *testing.T) {
 	s := newSite(t)
 	a := s.form(1, 0)[0]
-	if resp := must(a.request(http.MethodPost, "/claim", strings.Repeat(" ", httpapi.MaxBody+1), nil)); resp.code != 413 || !strings.Contains(resp.body, `"Status"`) {
+	largeBody := strings.Repeat(" ", httpapi.MaxBody+1)
+	resp := must(a.request(http.MethodPost, "/claim", largeBody, nil))
+	if resp.code != 413 || !strings.Contains(resp.body, `"Status"`) {
 		t.Errorf("a large body: %+v", resp)
 	}
 	large := func(r *http.Request, _ *tls.Config) { r.Header.Set("X", strings.Repeat("x", 2*httpapi.MaxHeaders)) }
 	if resp := a.get("/ping", large); resp.code != http.StatusRequestHeaderFieldsTooLarge {
 		t.Errorf("large headers: %+v", resp)
 	}
-	if resp := must(a.request(http.MethodPost, "/claim", `{"clusterID":"1","from":"https://x\u001b[2J:1"}`, nil)); resp.code != http.StatusBadRequest {
+	const claimWithEscape = `{"clusterID":"1","from":"https://x\u001b[2J:1"}`
+	if resp := must(a.request(http.MethodPost, "/claim", claimWithEscape, nil)); resp.code != http.StatusBadRequest {
 		t.Errorf("a claim with an escape sequence: %+v", resp)
 	}
 	var stalled []*tls.Conn
 	// Half of the headers, half of a body, and a whole request with none after it.
-	for _, text := range []string{"GET /ping HTTP/1.1\r\n", "POST /claim HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n{", "GET /ping HTTP/1.1\r\nHost: x\r\n\r\n"} {
+	for _, text := range []string{
+		"GET /ping HTTP/1.1\r\n",
+		"POST /claim HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n{",
+		"GET /ping HTTP/1.1\r\nHost: x\r\n\r\n",
+	} {
 		conn := must(tls.Dial("tcp", cluster.HostPort(a.URL()), &tls.Config{InsecureSkipVerify: true}))
 		defer conn.Close()
 		must(io.WriteString(conn, text))
@@ -81,7 +88,9 @@ func TestWrongTokensLockOutNoMember(t *testing.T) {
 			}
 		}
 	}()
-	s.eventually("a 429", func() error { return containsAll(a.get("/db/info", basic("guess")).body, "TooManyRequests", "429") })
+	s.eventually("a 429", func() error {
+		return containsAll(a.get("/db/info", basic("guess")).body, "TooManyRequests", "429")
+	})
 	s.waitFormed(a, b, c.start())
 	s.want(c.cli("leave", "--yes"), 0)
 }
@@ -96,12 +105,16 @@ func TestStrangersLearnNoNameOrAddress(t *testing.T) {
 	b.stop()
 	a.waitLog(`"reason":"NoQuorum"`)
 	for _, route := range []string{
-		"GET /ping", "GET /cacerts", "GET /livez", "GET /readyz", "GET /db/info", "GET /metrics", "GET /v1/survey", "GET /v1/x", "PUT /ping",
-		"POST /claim", "POST /v1/greet", "POST /v1/hello", "POST /v1/membership", "POST /v1/leave", "POST /v1/rejoin", "DELETE /v1/members/x",
+		"GET /ping", "GET /cacerts", "GET /livez", "GET /readyz",
+		"GET /db/info", "GET /metrics", "GET /v1/survey", "GET /v1/x", "PUT /ping",
+		"POST /claim", "POST /v1/greet", "POST /v1/hello",
+		"POST /v1/membership", "POST /v1/leave", "POST /v1/rejoin", "DELETE /v1/members/x",
 	} {
 		method, path, _ := strings.Cut(route, " ")
 		resp := must(a.request(method, path, "{}", nil))
-		if strings.Contains(resp.body, "tell-tale") || strings.Contains(resp.body, s.ip) || strings.HasPrefix(path, "/v1") && resp.code != 401 && resp.code != 404 {
+		leaks := strings.Contains(resp.body, "tell-tale") || strings.Contains(resp.body, s.ip)
+		unprotected := strings.HasPrefix(path, "/v1") && resp.code != 401 && resp.code != 404
+		if leaks || unprotected {
 			t.Errorf("%s: %+v", route, resp)
 		}
 	}

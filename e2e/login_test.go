@@ -72,7 +72,8 @@ func TestPasswordsThroughTheGateway(t *testing.T) {
 
 	files := a.issue("app", tlsutil.RoleClient, "--no-common-name")
 	app := a.gateway(1, files)
-	s.must(containsAll(app.post("/v3/kv/range", readKey, http.Header{"Authorization": {app.login("app")}}).body, "revision"))
+	loggedIn := http.Header{"Authorization": {app.login("app")}}
+	s.must(containsAll(app.post("/v3/kv/range", readKey, loggedIn).body, "revision"))
 	s.want(a.cli("cert", "list"), 0, "app")
 	a.waitLog(`"action":"issue-certificate"`, `"target":"app"`)
 
@@ -96,7 +97,8 @@ func TestOldLoginIsRefusedAfterARecovery(t *testing.T) {
 	a.restore(a.save())
 
 	for _, value := range []string{old, "Bearer " + old} {
-		s.must(containsAll(app.post("/v3/kv/range", readKey, http.Header{"Authorization": {value}}).body, "invalid auth token"))
+		oldLogin := http.Header{"Authorization": {value}}
+		s.must(containsAll(app.post("/v3/kv/range", readKey, oldLogin).body, "invalid auth token"))
 	}
 	ctx := metadata.AppendToOutgoingContext(s.briefly(), rpctypes.TokenFieldNameGRPC, old)
 	watch := must(pb.NewWatchClient(s.etcdWith(files, a.ClientURL()).ActiveConnection()).Watch(ctx))
@@ -104,7 +106,8 @@ func TestOldLoginIsRefusedAfterARecovery(t *testing.T) {
 	s.must(watch.Send(&pb.WatchRequest{RequestUnion: create}))
 	s.must(containsAll(must(watch.Recv()).GetCancelReason(), "invalid auth token"))
 
-	s.must(containsAll(app.post("/v3/kv/range", readKey, http.Header{"Authorization": {app.login("app")}}).body, "revision"))
+	newLogin := http.Header{"Authorization": {app.login("app")}}
+	s.must(containsAll(app.post("/v3/kv/range", readKey, newLogin).body, "revision"))
 }
 
 func TestHTTPOnAPortOfItsOwn(t *testing.T) {

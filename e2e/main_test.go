@@ -30,7 +30,8 @@ func TestMain(m *testing.M) {
 }
 
 func buildAndRun(m *testing.M) int {
-	if binary = os.Getenv(envBinary); binary != "" {
+	binary = os.Getenv(envBinary)
+	if binary != "" {
 		return run(m)
 	}
 	dir, err := os.MkdirTemp("", "supervisor-e2e-")

@@ -22,7 +22,8 @@ import (
 
 func (n *node) forceQuorum() api.Recovered {
 	n.Helper()
-	return decode[api.Recovered](n.site, n.want(n.cli("force-quorum", "--yes", "--output", "json"), 0, `"changed": true`).stdout)
+	forced := n.want(n.cli("force-quorum", "--yes", "--output", "json"), 0, `"changed": true`)
+	return decode[api.Recovered](n.site, forced.stdout)
 }
 
 // level waits until every node has all that is committed.
@@ -70,7 +71,8 @@ func TestCoreForceQuorum(t *testing.T) {
 	must(nodes[0].etcd().Put(s.briefly(), "/leased", "x", clientv3.WithLease(lease.ID)))
 	survivor, lost := loseFollowers(nodes, "/data/tail")
 	old := survivor.record().ClusterID
-	s.want(survivor.cli("force-quorum"), 2, "No answer from", cluster.HostPort(lost[0].URL())+": connection refused", "add --yes")
+	refused := cluster.HostPort(lost[0].URL()) + ": connection refused"
+	s.want(survivor.cli("force-quorum"), 2, "No answer from", refused, "add --yes")
 
 	r := survivor.forceQuorum()
 	if r.Replaces != old || r.ClusterID == old {
@@ -109,7 +111,8 @@ func TestLostNodesReturnTogetherAndTakeWrites(t *testing.T) {
 	survivor.start()
 	for i, n := range lost {
 		n.waitFailure(problem.Superseded, "writes whose loss nobody has accepted", "rejoin --force")
-		if n.wantSame(ids[i]); n.ChildPID() != 0 {
+		n.wantSame(ids[i])
+		if n.ChildPID() != 0 {
 			t.Errorf("%s still runs etcd", n.Name)
 		}
 	}
@@ -184,7 +187,9 @@ func TestForceQuorumReplaysUnderAuth(t *testing.T) {
 func TestTwoSuccessorsMeet(t *testing.T) {
 	s := newSite(t)
 	nodes := s.form(3, 20)
-	a, b, c := nodes[0], nodes[1], nodes[2]
+	a := nodes[0]
+	b := nodes[1]
+	c := nodes[2]
 	s.waitRecords(a, 3)
 	level(nodes...)
 	killAll(nodes...)
@@ -224,7 +229,14 @@ func (n *node) recoverOnce(old cluster.ID, path string) {
 }
 
 func TestSweepRestore(t *testing.T) {
-	required := []string{"receive:after#1", "build:after#1", "write:state.json:before#1", "write:state.json:after#1", "move:etcd:after#1", "move:etcd:after#2"}
+	required := []string{
+		"receive:after#1",
+		"build:after#1",
+		"write:state.json:before#1",
+		"write:state.json:after#1",
+		"move:etcd:after#1",
+		"move:etcd:after#2",
+	}
 	sweep(t, required, func(s *site, arm func(*node)) {
 		a := s.alone().fill(10)
 		s.waitRecords(a, 1)
@@ -253,7 +265,8 @@ func TestSweepForceQuorum(t *testing.T) {
 }
 
 func TestSweepFollower(t *testing.T) {
-	sweep(t, []string{"write:state.json:after#1", "write:state.json:after#2", "move:etcd:after#1"}, func(s *site, arm func(*node)) {
+	required := []string{"write:state.json:after#1", "write:state.json:after#2", "move:etcd:after#1"}
+	sweep(t, required, func(s *site, arm func(*node)) {
 		nodes := s.formEqual(2, 10)
 		a, b := nodes[0], nodes[1]
 		level(a, b)
@@ -273,9 +286,15 @@ func TestSweepFollower(t *testing.T) {
 func TestRestoreKilledBeforeTheFirstStart(t *testing.T) {
 	s := newSite(t)
 	path := s.alone().fill(10).save()
-	for _, point := range []string{"write:state.json:after#1", "write:authority.json:after#2", "move:etcd:before#1", "move:etcd:after#1"} {
+	for _, point := range []string{
+		"write:state.json:after#1",
+		"write:authority.json:after#2",
+		"move:etcd:before#1",
+		"move:etcd:after#1",
+	} {
 		n := s.add("bare", "--cluster-init")
-		s.want(s.execute(n.command([]string{testhook.EnvCrash + "=" + point}, "snapshot", "restore", path, "--yes", "--token", secret)), -1)
+		crash := []string{testhook.EnvCrash + "=" + point}
+		s.want(s.execute(n.command(crash, "snapshot", "restore", path, "--yes", "--token", secret)), -1)
 		wantKeys(10, n.start().waitVoter())
 		n.stop()
 	}

@@ -18,7 +18,11 @@ func TestJunkAmongTheRecordsDisturbsNothingAndStays(t *testing.T) {
 	a, b, c := s.form3(0)
 	s.waitRecords(a, 3)
 	client := a.etcd()
-	const prefix, batches, perBatch = cluster.RecordPrefix + "members/", 33, 128
+	const (
+		prefix   = cluster.RecordPrefix + "members/"
+		batches  = 33
+		perBatch = 128
+	)
 	for batch := range batches {
 		var puts []clientv3.Op
 		for i := range perBatch {

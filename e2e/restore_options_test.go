@@ -18,7 +18,8 @@ import (
 func (n *node) bootstrap(path string, args ...string) result {
 	n.Helper()
 	settings := n.ServerArgs()[1:]
-	return n.supervisor(slices.Concat([]string{"snapshot", "restore", path, "--if-empty", "--token", secret, "--output", "json"}, settings, args)...)
+	restore := []string{"snapshot", "restore", path, "--if-empty", "--token", secret, "--output", "json"}
+	return n.supervisor(slices.Concat(restore, settings, args)...)
 }
 
 func TestBootstrapScriptMayRunAgainAndEverywhere(t *testing.T) {
@@ -61,7 +62,8 @@ func TestRestoreTellsOfAgeLeasesAndQuota(t *testing.T) {
 	must(client.Put(s.briefly(), "/k/lock", "x", leased))
 	path := a.save()
 
-	s.want(a.cli("snapshot", "restore", path), 2, "it was taken", " ago, at 20", "1 lease.", "Pause clients", "--drop-leases")
+	s.want(a.cli("snapshot", "restore", path), 2,
+		"it was taken", " ago, at 20", "1 lease.", "Pause clients", "--drop-leases")
 	foreign := s.write(filepath.Join(s.root, "foreign.db"), s.read(path))
 	s.must(os.Chtimes(foreign, time.Time{}, time.Now().Add(-75*time.Hour)))
 	small := s.add("small")
@@ -72,11 +74,13 @@ func TestRestoreTellsOfAgeLeasesAndQuota(t *testing.T) {
 	s.must(containsAll(strings.Join(r.Notes, " "), "Leases are left out"))
 	client = a.etcd()
 	left := must(client.Get(s.briefly(), "/k/", clientv3.WithPrefix())).Kvs
-	if leases := must(client.Leases(s.briefly())).Leases; len(leases) > 0 || len(left) != 1 || string(left[0].Key) != "/k/freed" {
+	leases := must(client.Leases(s.briefly())).Leases
+	if len(leases) > 0 || len(left) != 1 || string(left[0].Key) != "/k/freed" {
 		t.Errorf("it has the leases %v and the keys %v", leases, left)
 	}
 	wantKeys(10, a)
-	if verified := decode[snapshot.Verified](s, s.want(a.cli("snapshot", "verify", path, "--output", "json"), 0).stdout); verified.Leases != 1 {
+	report := s.want(a.cli("snapshot", "verify", path, "--output", "json"), 0).stdout
+	if verified := decode[snapshot.Verified](s, report); verified.Leases != 1 {
 		t.Errorf("verify says %+v", verified)
 	}
 }

@@ -115,7 +115,9 @@ func TestCoreRestoreOnARunningCluster(t *testing.T) {
 func TestRestoreWithoutQuorumOnDamagedData(t *testing.T) {
 	s := newSite(t)
 	nodes := s.formEqual(3, 20)
-	a, b, c := nodes[0], nodes[1], nodes[2]
+	a := nodes[0]
+	b := nodes[1]
+	c := nodes[2]
 	path := s.zip(a.save())
 	a.put("/data/lost")
 	s.must(containsAll(string(must(b.etcd().Get(s.briefly(), "/data/lost")).Kvs[0].Key), "lost"))
@@ -134,7 +136,9 @@ func TestRestoreWithoutQuorumOnDamagedData(t *testing.T) {
 func TestRestoreOnEveryNodeIsRefused(t *testing.T) {
 	s := newSite(t)
 	nodes := s.formEqual(3, 20)
-	a, b, c := nodes[0], nodes[1], nodes[2]
+	a := nodes[0]
+	b := nodes[1]
+	c := nodes[2]
 	path := a.save()
 	a.put("/data/lost")
 	wantKeys(21, a)
@@ -146,7 +150,8 @@ func TestRestoreOnEveryNodeIsRefused(t *testing.T) {
 	}
 
 	before := fingerprint(string(b.Dir))
-	s.want(b.cli("snapshot", "restore", path, "--yes"), 1, "a already runs cluster "+r.ClusterID.String(), "on one node only")
+	s.want(b.cli("snapshot", "restore", path, "--yes"), 1,
+		"a already runs cluster "+r.ClusterID.String(), "on one node only")
 	s.want(b.cli("force-quorum", "--yes"), 1, "a already runs")
 	if fingerprint(string(b.Dir)) != before {
 		t.Error("a refusal changed the data directory")
@@ -160,7 +165,9 @@ func TestRestoreOnEveryNodeIsRefused(t *testing.T) {
 func TestRebuildOnBareMachines(t *testing.T) {
 	s := newSite(t)
 	old := s.alone().fill(20)
-	files, path, token := old.issue("app", tlsutil.RoleClient), old.save(), s.read(old.Dir.Token())
+	files := old.issue("app", tlsutil.RoleClient)
+	path := old.save()
+	token := s.read(old.Dir.Token())
 	served := old.put("/data/lost")
 	old.wipe()
 
@@ -170,7 +177,8 @@ func TestRebuildOnBareMachines(t *testing.T) {
 	startAll(nodes...)
 	s.waitSuccessor(r, nodes...)
 	wantKeys(20, nodes...)
-	if put := must(s.etcdWith(files, nodes[2].ClientURL()).Put(s.briefly(), "app", "works")); put.Header.Revision <= served || r.Replaces != 0 {
+	put := must(s.etcdWith(files, nodes[2].ClientURL()).Put(s.briefly(), "app", "works"))
+	if put.Header.Revision <= served || r.Replaces != 0 {
 		t.Errorf("restored %+v after revision %d", r, served)
 	}
 }
@@ -178,7 +186,9 @@ func TestRebuildOnBareMachines(t *testing.T) {
 func TestRestoreOntoAReimagedCluster(t *testing.T) {
 	s := newSite(t)
 	nodes := s.formEqual(3, 20)
-	a, b, c := nodes[0], nodes[1], nodes[2]
+	a := nodes[0]
+	b := nodes[1]
+	c := nodes[2]
 	files, path := a.issue("app", tlsutil.RoleClient), a.save()
 	killAll(nodes...)
 	startAll(a.wipe(), b.wipe(), c.wipe())
@@ -198,7 +208,10 @@ func TestRestoreOntoAReimagedCluster(t *testing.T) {
 func TestDrillsCannotTouchProduction(t *testing.T) {
 	s := newSite(t)
 	nodes := s.formEqual(4, 20)
-	a, b, left, dropped := nodes[0], nodes[1], nodes[2], nodes[3].stop()
+	a := nodes[0]
+	b := nodes[1]
+	left := nodes[2]
+	dropped := nodes[3].stop()
 	path, production := a.save(), a.record()
 	a.put("/data/kept")
 	s.want(left.cli("leave", "--yes"), 0)

@@ -36,9 +36,13 @@ func (n *node) typeIn(commands string) string {
 	screen := must(os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0))
 	defer screen.Close()
 	n.must(unix.IoctlSetPointerInt(int(screen.Fd()), unix.TIOCSPTLCK, 0))
-	terminal := must(os.OpenFile(fmt.Sprint("/dev/pts/", must(unix.IoctlGetInt(int(screen.Fd()), unix.TIOCGPTN))), os.O_RDWR|unix.O_NOCTTY, 0))
+	number := must(unix.IoctlGetInt(int(screen.Fd()), unix.TIOCGPTN))
+	terminal := must(os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0))
 	cmd := exec.CommandContext(n.Context(), "sh", "-ec", commands)
-	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = n.root, terminal, terminal, terminal
+	cmd.Dir = n.root
+	cmd.Stdin = terminal
+	cmd.Stdout = terminal
+	cmd.Stderr = terminal
 	cmd.Env = append(devcluster.Environ(), "PATH="+filepath.Dir(binary)+":"+os.Getenv("PATH"), "TERM=xterm",
 		"ETCD_SUPERVISOR_CONFIG="+os.DevNull, "ETCD_SUPERVISOR_DATA_DIR="+string(n.Dir), "ETCD_SUPERVISOR_TOKEN="+secret)
 	n.must(cmd.Start())
@@ -61,7 +65,9 @@ func TestRunbook(t *testing.T) {
 		delete(book, heading)
 	}
 	nodes := s.formEqual(3, 20)
-	a, b, c := nodes[0], nodes[1], nodes[2]
+	a := nodes[0]
+	b := nodes[1]
+	c := nodes[2]
 	do(a, "Take a snapshot", "\r\x1b[Ksaving: ", "(100%)", "is valid")
 	a.put("/data/lost")
 	do(b, "Restore a snapshot", "[y/N]", "3 of 3 voters")

@@ -52,7 +52,8 @@ func (n *node) save() string {
 
 func (n *node) snapshots(keep func(snapshot.Entry) bool) (names []string) {
 	n.Helper()
-	for _, e := range decode[snapshot.Listing](n.site, n.want(n.cli("snapshot", "list", "--output", "json"), 0).stdout).Snapshots {
+	listed := n.want(n.cli("snapshot", "list", "--output", "json"), 0)
+	for _, e := range decode[snapshot.Listing](n.site, listed.stdout).Snapshots {
 		if keep(e) {
 			names = append(names, e.Location)
 		}
@@ -63,7 +64,8 @@ func (n *node) snapshots(keep func(snapshot.Entry) bool) (names []string) {
 func (n *node) scheduled(clusterID cluster.ID, prefix string) []string {
 	n.Helper()
 	return n.snapshots(func(e snapshot.Entry) bool {
-		return e.Kind == snapshot.Scheduled && e.Node == n.Name && e.ClusterID == clusterID && strings.HasPrefix(e.Location, prefix)
+		return e.Kind == snapshot.Scheduled && e.Node == n.Name && e.ClusterID == clusterID &&
+			strings.HasPrefix(e.Location, prefix)
 	})
 }
 
@@ -87,11 +89,13 @@ func TestScheduledSnapshots(t *testing.T) {
 	s := newSite(t)
 	folder := filepath.Join(s.root, "shared")
 	a := s.alone("--snapshot-schedule", "@every 1s", "--snapshot-retention", "2", "--snapshot-dir", folder).fill(20)
-	manual := decode[snapshot.Saved](s, s.want(a.cli("snapshot", "save", "--output", "json"), 0, `"changed": true`).stdout).Location
+	saved := s.want(a.cli("snapshot", "save", "--output", "json"), 0, `"changed": true`)
+	manual := decode[snapshot.Saved](s, saved.stdout).Location
 	first := a.record().ClusterID
 	neighbour := s.write(filepath.Join(folder, "scheduled-b-"+first.String()+"-20260101T000000.000Z.db"), "another node's")
 	a.waitPruned(folder)
-	s.must(containsAll(a.get("/metrics", basic(secret)).body, "\netcd_supervisor_snapshot_age_seconds ", "\netcd_supervisor_snapshot_due_timestamp_seconds "))
+	s.must(containsAll(a.get("/metrics", basic(secret)).body,
+		"\netcd_supervisor_snapshot_age_seconds ", "\netcd_supervisor_snapshot_due_timestamp_seconds "))
 	s.must(containsAll(a.get("/v1/snapshots", basic(secret)).body, filepath.Base(manual)))
 
 	// Reimaged, the node founds an empty cluster, whose snapshots push out no others.
@@ -104,10 +108,15 @@ func TestScheduledSnapshots(t *testing.T) {
 	s.read(neighbour)
 
 	restored := etcdsnapshot.RestoreConfig{
-		SnapshotPath: manual, Name: "x", OutputDataDir: filepath.Join(s.root, "etcdutl"), PeerURLs: []string{a.PeerURL()}, InitialCluster: "x=" + a.PeerURL(),
+		SnapshotPath:   manual,
+		Name:           "x",
+		OutputDataDir:  filepath.Join(s.root, "etcdutl"),
+		PeerURLs:       []string{a.PeerURL()},
+		InitialCluster: "x=" + a.PeerURL(),
 	}
 	s.must(etcdsnapshot.NewV3(zap.NewNop()).Restore(restored))
-	if side := s.read(manual + snapshot.KeysSuffix); !strings.HasPrefix(side, "age-encryption.org/v1\n-> scrypt") || strings.Contains(side, secret) {
+	side := s.read(manual + snapshot.KeysSuffix)
+	if !strings.HasPrefix(side, "age-encryption.org/v1\n-> scrypt") || strings.Contains(side, secret) {
 		t.Error("the side file is not encrypted with age")
 	}
 }
@@ -126,7 +135,8 @@ func TestMissedSnapshotIsMadeUp(t *testing.T) {
 			return nil
 		})
 	}
-	if listed := s.want(a.stop().cli("snapshot", "list"), 0).stdout; strings.Count(listed, a.Dir.Snapshots(datadir.DefaultSnapshots)) != 2 {
+	listed := s.want(a.stop().cli("snapshot", "list"), 0).stdout
+	if strings.Count(listed, a.Dir.Snapshots(datadir.DefaultSnapshots)) != 2 {
 		t.Error("with the daemon down, the list is", listed)
 	}
 }
@@ -148,7 +158,12 @@ func TestFailingSnapshotsLeaveEtcdAlone(t *testing.T) {
 
 func TestSweepSnapshot(t *testing.T) {
 	t.Parallel()
-	for _, point := range []string{"write:snapshot-keys:before#2", "write:snapshot-keys:after#2", "move:snapshot:after#2", "prune:after#1"} {
+	for _, point := range []string{
+		"write:snapshot-keys:before#2",
+		"write:snapshot-keys:after#2",
+		"move:snapshot:after#2",
+		"prune:after#1",
+	} {
 		t.Run(point, func(t *testing.T) {
 			s := newSite(t)
 			a := s.defineEqual(1)[0]
@@ -164,7 +179,8 @@ func TestSweepSnapshot(t *testing.T) {
 			}
 			a.start()
 			s.eventually("the leftovers to go", func() error {
-				if files := must(os.ReadDir(folder)); len(files) != 2 || slices.Contains(left, filepath.Join(folder, files[0].Name())) {
+				files := must(os.ReadDir(folder))
+				if len(files) != 2 || slices.Contains(left, filepath.Join(folder, files[0].Name())) {
 					return errors.New(fmt.Sprint(files))
 				}
 				return nil

@@ -53,7 +53,8 @@ func TestSoakLargeDatabase(t *testing.T) {
 		began, cmd := time.Now(), a.command(nil, append(args, "--yes")...)
 		s.want(s.execute(cmd), 0)
 		peak := s.peakMemory(a.PID())
-		t.Logf("%v took %s; the supervisor's peak is %d MB", args[:min(2, len(args))], time.Since(began).Round(100*time.Millisecond), peak)
+		took := time.Since(began).Round(100 * time.Millisecond)
+		t.Logf("%v took %s; the supervisor's peak is %d MB", args[:min(2, len(args))], took, peak)
 		if peak >= 100 {
 			t.Error("that is too much")
 		}
@@ -82,10 +83,18 @@ func TestSoakStalledTransfers(t *testing.T) {
 
 	mute := must(net.Listen("tcp", net.JoinHostPort(s.ip, "20100")))
 	defer mute.Close()
-	credentials := []string{"AWS_ACCESS_KEY_ID=key", "AWS_SECRET_ACCESS_KEY=secret", "AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull}
-	s.want(s.execute(a.command(credentials, "snapshot", "verify", "s3://bucket/x.db", "--s3-endpoint", "http://"+mute.Addr().String())), 1, "cannot read s3:")
+	credentials := []string{
+		"AWS_ACCESS_KEY_ID=key",
+		"AWS_SECRET_ACCESS_KEY=secret",
+		"AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull,
+	}
+	endpoint := "http://" + mute.Addr().String()
+	verify := a.command(credentials, "snapshot", "verify", "s3://bucket/x.db", "--s3-endpoint", endpoint)
+	s.want(s.execute(verify), 1, "cannot read s3:")
 
-	s.eventually("the snapshot to be given up", func() error { return containsAll(a.cli("defrag").stdout, "defragmented every voter") })
+	s.eventually("the snapshot to be given up", func() error {
+		return containsAll(a.cli("defrag").stdout, "defragmented every voter")
+	})
 	if _, err := io.Copy(io.Discard, snapshot); err == nil {
 		t.Error("the reader was not told that its snapshot is cut short")
 	}

@@ -45,7 +45,8 @@ func times(count int) func(error) bool {
 func waitSmall(nodes []*node) {
 	nodes[0].Helper()
 	nodes[0].waitInfo("small databases", func(info api.Info) bool {
-		return len(info.Problems) == 0 && !slices.ContainsFunc(info.Members, func(m api.MemberInfo) bool { return m.DBSize == 0 || m.DBSize > 2e6 })
+		unknownOrLarge := func(m api.MemberInfo) bool { return m.DBSize == 0 || m.DBSize > 2e6 }
+		return len(info.Problems) == 0 && !slices.ContainsFunc(info.Members, unknownOrLarge)
 	})
 }
 
@@ -73,7 +74,8 @@ func wantLeaderLast(leader *node, followers []*node) {
 	leader.Helper()
 	log := leader.log()
 	before, _, handedOver := strings.Cut(log, "the leader is to be defragmented")
-	if !handedOver || strings.Count(before, "defragmented a member") < len(followers) || leader.countLog(`"defragment"`, `"target":"`+leader.Name+`"`) > 0 {
+	if !handedOver || strings.Count(before, "defragmented a member") < len(followers) ||
+		leader.countLog(`"defragment"`, `"target":"`+leader.Name+`"`) > 0 {
 		leader.Error("the leader did not go last, after handing over")
 	}
 }
@@ -90,7 +92,8 @@ func TestFragmentationIsMendedUnderLoad(t *testing.T) {
 	must(client.Delete(s.briefly(), "/big/", withPrefix))
 	last := leader.put("/late")
 	s.eventually("the history to be compacted", func() error {
-		if _, err := client.Get(s.briefly(), "/early", clientv3.WithRev(max(early, last-1))); !errors.Is(err, rpctypes.ErrCompacted) {
+		_, err := client.Get(s.briefly(), "/early", clientv3.WithRev(max(early, last-1)))
+		if !errors.Is(err, rpctypes.ErrCompacted) {
 			return fmt.Errorf("an old revision gives %w", err)
 		}
 		return nil
@@ -121,7 +124,8 @@ func TestDefragOnDemand(t *testing.T) {
 	leader.stuff(1, times(40))
 	must(leader.etcd().Compact(s.briefly(), leader.put("/now")))
 	stop := s.load(nodes...)
-	s.want(followers[0].cli("defrag"), 0, "(1 of 3)", "defragmenting "+leader.Name+" (3 of 3)", "BEFORE", "defragmented every voter")
+	s.want(followers[0].cli("defrag"), 0,
+		"(1 of 3)", "defragmenting "+leader.Name+" (3 of 3)", "BEFORE", "defragmented every voter")
 	wantLeaderLast(leader, followers)
 	// Each hand-over would cost some client its request.
 	for range 5 {
@@ -148,7 +152,9 @@ func TestFullDatabaseThatCannotShrink(t *testing.T) {
 	// The size changes at a commit. With a commit at each write, it cannot leap
 	// from below the warning to above the quota.
 	nodes := s.formEqual(3, 10, "--etcd-arg", smallQuota, "--etcd-arg", "backend-batch-limit=1")
-	a, b, c := nodes[0], nodes[1], nodes[2]
+	a := nodes[0]
+	b := nodes[1]
+	c := nodes[2]
 	early, client := a.put("/early"), a.etcd()
 	a.stuff(1000, func(err error) bool {
 		s.must(err)
@@ -160,7 +166,8 @@ func TestFullDatabaseThatCannotShrink(t *testing.T) {
 	// New keys, so that no compaction or defragmentation makes room for long.
 	next := 0
 	s.eventually("the alarm to stay", func() error {
-		packed := a.countLog("defragmented a member")+b.countLog("defragmented a member")+c.countLog("defragmented a member") >= 3
+		const done = "defragmented a member"
+		packed := a.countLog(done)+b.countLog(done)+c.countLog(done) >= 3
 		for err := error(nil); err == nil; next++ {
 			_, err = client.Put(s.briefly(), fmt.Sprint("/more/", next), strings.Repeat("x", 100_000))
 		}

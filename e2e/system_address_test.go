@@ -14,7 +14,8 @@ import (
 // lease gives a host another IPv4 address, as a DHCP client would.
 func (l *lan) lease(n *node, ip string) {
 	l.Helper()
-	l.sh("ip -n %[1]s -4 addr flush dev eth0; ip -n %[1]s addr add %[2]s/24 dev eth0; ip -n %[1]s route add default via %[3]s",
+	l.sh("ip -n %[1]s -4 addr flush dev eth0; ip -n %[1]s addr add %[2]s/24 dev eth0; "+
+		"ip -n %[1]s route add default via %[3]s",
 		l.hosts[n], ip, l.v4(1))
 }
 
@@ -47,7 +48,8 @@ func TestSystemOwnNameOnLoopback(t *testing.T) {
 	a := l.host("a", "--initial-servers", "a.test")
 	hosts := l.write(filepath.Join(l.root, "hosts"), "127.0.1.1 a.test\n")
 	// `ip netns exec` gives the node a mount namespace of its own.
-	a.Command = append(a.Command[:4:4], "sh", "-c", fmt.Sprintf(`mount --bind %s /etc/hosts && exec "$@"`, hosts), "sh", binary)
+	withOwnHosts := fmt.Sprintf(`mount --bind %s /etc/hosts && exec "$@"`, hosts)
+	a.Command = append(a.Command[:4:4], "sh", "-c", withOwnHosts, "sh", binary)
 	a.start().waitFailure(problem.WaitingForServers, "a.test:9345 leads to 127.0.1.1", "/etc/hosts")
 	l.write(hosts, a.IP+" a.test\n")
 	a.waitInfo("no problem", func(info api.Info) bool { return len(info.Problems) == 0 })
@@ -72,7 +74,8 @@ func TestSystemAnotherInterfaceIsNotFollowed(t *testing.T) {
 	startAll(a, b, c)
 	l.waitAddresses(a, b, c)
 	id := c.record().MemberID
-	l.sh(`ip -n %[1]s link add mgmt0 type veth peer name mgmt1; ip -n %[1]s link set mgmt1 up; ip -n %[1]s link set mgmt0 up
+	l.sh(`ip -n %[1]s link add mgmt0 type veth peer name mgmt1; `+
+		`ip -n %[1]s link set mgmt1 up; ip -n %[1]s link set mgmt0 up
 		ip -n %[1]s addr add 192.168.77.2/24 dev mgmt0; ip -n %[1]s route add default via 192.168.77.1 metric 900
 		ip -n %[1]s -4 addr flush dev eth0`, l.hosts[c])
 	c.waitFailure(problem.AddressLost, "fix eth0", "192.168.77.2 on mgmt0")

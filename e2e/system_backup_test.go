@@ -34,7 +34,10 @@ const s3Key, s3Secret = "test-access-key", "test-s3-secret-key"
 // background runs another program until the test ends, with its log among the nodes'.
 func (n *node) background(name string, args ...string) {
 	cmd := exec.Command(name, args...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = n.root, n.Log, n.Log, &syscall.SysProcAttr{Setpgid: true}
+	cmd.Dir = n.root
+	cmd.Stdout = n.Log
+	cmd.Stderr = n.Log
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	n.must(cmd.Start())
 	n.Cleanup(func() {
 		_ = cmd.Process.Kill()
@@ -53,14 +56,19 @@ type s3Server struct {
 func (s *site) startS3() *s3Server {
 	n := s.add("weed")
 	address := func(offset int) string { return net.JoinHostPort(n.IP, strconv.Itoa(n.Port+offset)) }
-	users := s.write(filepath.Join(s.root, "s3.json"), fmt.Sprintf(
-		`{"identities":[{"name":"test","credentials":[{"accessKey":%q,"secretKey":%q}],"actions":["Admin","Read","Write","List"]}]}`, s3Key, s3Secret))
-	args := []string{"server", "-s3", "-s3.config=" + users, "-s3.port.iceberg=0", "-ip=" + n.IP, "-dir=" + s.TempDir(), "-master.volumeSizeLimitMB=256", "-volume.max=32"}
+	const usersFormat = `{"identities":[{"name":"test","credentials":[{"accessKey":%q,"secretKey":%q}],` +
+		`"actions":["Admin","Read","Write","List"]}]}`
+	users := s.write(filepath.Join(s.root, "s3.json"), fmt.Sprintf(usersFormat, s3Key, s3Secret))
+	args := []string{
+		"server", "-s3", "-s3.config=" + users, "-s3.port.iceberg=0", "-ip=" + n.IP, "-dir=" + s.TempDir(),
+		"-master.volumeSizeLimitMB=256", "-volume.max=32",
+	}
 	for i, part := range []string{"master", "volume", "filer", "s3"} {
 		args = append(args, fmt.Sprintf("-%s.port=%d", part, n.Port+i), fmt.Sprintf("-%s.port.grpc=%d", part, n.Port+4+i))
 	}
 	n.background("weed", args...)
-	server := &s3Server{Client: must(minio.New(address(3), &minio.Options{Creds: credentials.NewStaticV4(s3Key, s3Secret, "")})), endpoint: "http://" + address(8)}
+	options := &minio.Options{Creds: credentials.NewStaticV4(s3Key, s3Secret, "")}
+	server := &s3Server{Client: must(minio.New(address(3), options)), endpoint: "http://" + address(8)}
 	s.eventually("the S3 server", func() error {
 		_ = server.MakeBucket(s.briefly(), "backups", minio.MakeBucketOptions{})
 		return server.put(s.briefly(), "unrelated")
@@ -103,7 +111,11 @@ func (s *s3Server) put(ctx context.Context, key string) error {
 }
 
 func s3Credentials(secret string) []string {
-	return []string{"AWS_ACCESS_KEY_ID=" + s3Key, "AWS_SECRET_ACCESS_KEY=" + secret, "AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull}
+	return []string{
+		"AWS_ACCESS_KEY_ID=" + s3Key,
+		"AWS_SECRET_ACCESS_KEY=" + secret,
+		"AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull,
+	}
 }
 
 func TestSystemS3(t *testing.T) {
@@ -115,7 +127,12 @@ func TestSystemS3(t *testing.T) {
 	id := a.record().ClusterID.String()
 
 	// More than a page of another node's, and some that only look like this node's.
-	foreign := []string{"etcd/notes.txt", "etcd/sub/scheduled-a-" + id + "-20260101T000000.000Z.db", "etcd-2/scheduled-a-" + id + "-20260101T000000.000Z.db", "etcd/scheduled-a-1-20260101T000000.000Z.db"}
+	foreign := []string{
+		"etcd/notes.txt",
+		"etcd/sub/scheduled-a-" + id + "-20260101T000000.000Z.db",
+		"etcd-2/scheduled-a-" + id + "-20260101T000000.000Z.db",
+		"etcd/scheduled-a-1-20260101T000000.000Z.db",
+	}
 	for i := range 1100 {
 		foreign = append(foreign, fmt.Sprintf("etcd/scheduled-A%04d-%s-20260101T000000.000Z.db", i, id))
 	}
@@ -138,10 +155,12 @@ func TestSystemS3(t *testing.T) {
 	wantKeys(20, a)
 	s.want(a.cli("snapshot", "list"), 1, "cannot list s3://backups/etcd", string(a.Dir))
 	direct := func(n *node, args ...string) result {
-		return s.execute(n.command(s3Credentials(s3Secret), append(args, "--s3-endpoint", server.EndpointURL().String(), "--token", secret)...))
+		args = append(args, "--s3-endpoint", server.EndpointURL().String(), "--token", secret)
+		return s.execute(n.command(s3Credentials(s3Secret), args...))
 	}
 	whole := 0
-	for _, e := range decode[snapshot.Listing](s, s.want(direct(a, "snapshot", "list", "--s3-bucket", "backups", "--s3-folder", "etcd", "--output", "json"), 0).stdout).Snapshots {
+	listing := direct(a, "snapshot", "list", "--s3-bucket", "backups", "--s3-folder", "etcd", "--output", "json")
+	for _, e := range decode[snapshot.Listing](s, s.want(listing, 0).stdout).Snapshots {
 		if e.Node == "a" && e.ClusterID.String() == id && strings.HasPrefix(e.Location, snapshot.S3Scheme) {
 			s.want(direct(a, "snapshot", "verify", e.Location), 0, "is valid")
 			whole++
@@ -153,7 +172,8 @@ func TestSystemS3(t *testing.T) {
 	server.budget.Store(1 << 60)
 	a.waitInfo("no problem", func(info api.Info) bool { return len(info.Problems) == 0 })
 	a.waitPruned(snapshot.S3Scheme)
-	s.want(a.cli("snapshot", "save", "--out", "s3://backups/elsewhere/named.db"), 0, "saved s3://backups/elsewhere/named.db")
+	s.want(a.cli("snapshot", "save", "--out", "s3://backups/elsewhere/named.db"), 0,
+		"saved s3://backups/elsewhere/named.db")
 
 	// Through the daemon, the command needs no credentials.
 	a.put("/data/lost")
@@ -174,7 +194,11 @@ func TestSystemS3(t *testing.T) {
 
 func TestSystemMoveFromPlainEtcd(t *testing.T) {
 	t.Parallel()
-	for version, program := range map[string]string{"3.4": "debs/usr/bin/etcd", "3.5": "etcd-3.5/etcd", "3.6": "etcd-3.6/etcd"} {
+	for version, program := range map[string]string{
+		"3.4": "debs/usr/bin/etcd",
+		"3.5": "etcd-3.5/etcd",
+		"3.6": "etcd-3.6/etcd",
+	} {
 		t.Run(version, func(t *testing.T) { moveFromPlainEtcd(newSite(t), version, program) })
 	}
 }
@@ -182,8 +206,12 @@ func TestSystemMoveFromPlainEtcd(t *testing.T) {
 func moveFromPlainEtcd(s *site, version, program string) {
 	old := s.add("etcd")
 	plain := func(url string) string { return strings.Replace(url, "https", "http", 1) }
-	old.background(s.cached(program), "--data-dir", string(old.Dir), "--listen-client-urls", plain(old.ClientURL()), "--advertise-client-urls", plain(old.ClientURL()),
-		"--listen-peer-urls", plain(old.PeerURL()), "--initial-advertise-peer-urls", plain(old.PeerURL()), "--initial-cluster", "default="+plain(old.PeerURL()))
+	clientURL := plain(old.ClientURL())
+	peerURL := plain(old.PeerURL())
+	old.background(s.cached(program), "--data-dir", string(old.Dir),
+		"--listen-client-urls", clientURL, "--advertise-client-urls", clientURL,
+		"--listen-peer-urls", peerURL, "--initial-advertise-peer-urls", peerURL,
+		"--initial-cluster", "default="+peerURL)
 	client := must(clientv3.New(clientv3.Config{Endpoints: []string{plain(old.ClientURL())}, Logger: zap.NewNop()}))
 	defer client.Close()
 	s.eventually("plain etcd", func() error {
@@ -208,7 +236,8 @@ func moveFromPlainEtcd(s *site, version, program string) {
 		s.waitSuccessor(r, nodes...)
 		wantKeys(300, nodes...)
 		moved := nodes[2].etcd()
-		if len(must(moved.TimeToLive(s.briefly(), lease.ID, clientv3.WithAttachedKeys())).Keys) != 1 || len(must(moved.UserList(s.briefly())).Users) != 1 {
+		leasedKeys := must(moved.TimeToLive(s.briefly(), lease.ID, clientv3.WithAttachedKeys())).Keys
+		if len(leasedKeys) != 1 || len(must(moved.UserList(s.briefly())).Users) != 1 {
 			s.Error("a lease or a user was lost")
 		}
 		s.eventually("the storage version to follow", func() error {

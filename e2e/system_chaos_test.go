@@ -66,8 +66,10 @@ func (w *workload) run(ctx context.Context, id int, clients []*clientv3.Client) 
 	for i := 0; ctx.Err() == nil; i++ {
 		<-pace.C
 		// Registers are retired every so often, which keeps the check quick.
-		a := access{key: fmt.Sprint("/register/", time.Since(w.began)/(20*time.Second), "/", random.IntN(3)), write: random.IntN(2) == 0}
-		client, op := clients[random.IntN(len(clients))], porcupine.Operation{ClientId: id, Call: int64(time.Since(w.began))}
+		key := fmt.Sprint("/register/", time.Since(w.began)/(20*time.Second), "/", random.IntN(3))
+		a := access{key: key, write: random.IntN(2) == 0}
+		client := clients[random.IntN(len(clients))]
+		op := porcupine.Operation{ClientId: id, Call: int64(time.Since(w.began))}
 		call, cancel := context.WithTimeout(context.WithoutCancel(ctx), 400*time.Millisecond)
 		var err error
 		if a.write {
@@ -82,11 +84,15 @@ func (w *workload) run(ctx context.Context, id int, clients []*clientv3.Client) 
 		op.Input, op.Return = a, int64(time.Since(w.began))
 		w.mu.Lock()
 		if err == nil {
-			if w.history = append(w.history, op); a.write {
+			w.history = append(w.history, op)
+			if a.write {
 				w.acked = append(w.acked, a.value)
 			}
-		} else if op.Return = math.MaxInt64; a.write {
-			w.unsure = append(w.unsure, op)
+		} else {
+			op.Return = math.MaxInt64
+			if a.write {
+				w.unsure = append(w.unsure, op)
+			}
 		}
 		w.mu.Unlock()
 	}
@@ -195,7 +201,8 @@ func (w *workload) check(s *site, nodes []*node) {
 	}
 
 	// Of the unsure writes, the store itself says which happened.
-	history := slices.Concat(w.history, slices.DeleteFunc(w.unsure, func(op porcupine.Operation) bool { return !stored[op.Input.(access).value] }))
+	neverStored := func(op porcupine.Operation) bool { return !stored[op.Input.(access).value] }
+	history := slices.Concat(w.history, slices.DeleteFunc(w.unsure, neverStored))
 	if result := porcupine.CheckOperationsTimeout(registers(), history, 5*time.Minute); result != porcupine.Ok {
 		s.Fatalf("porcupine finds the history %s", result)
 	}

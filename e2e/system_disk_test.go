@@ -66,7 +66,9 @@ func TestSystemDiskGoesAndReturns(t *testing.T) {
 	s.waitFormed(a, b, c.start())
 
 	unmount()
-	s.eventually("status to say why", func() error { return containsAll(c.cli("status").stdout, "DataDirUnavailable", "no longer mounted") })
+	s.eventually("status to say why", func() error {
+		return containsAll(c.cli("status").stdout, "DataDirUnavailable", "no longer mounted")
+	})
 	a.waitProblem(problem.MemberUnreachable, "c (")
 	s.want(c.cli("snapshot", "restore", a.save(), "--yes", "--token", secret), 1, "no longer mounted")
 	if entries := must(os.ReadDir(string(c.Dir))); len(entries) > 0 {
@@ -147,7 +149,9 @@ func TestSystemDiskUncoversAnOlderCluster(t *testing.T) {
 	wantKeys(50, a.waitCluster(disk))
 
 	unmount()
-	s.eventually("status to say why", func() error { return containsAll(a.cli("status").stdout, "DataDirUnavailable", "no longer mounted") })
+	s.eventually("status to say why", func() error {
+		return containsAll(a.cli("status").stdout, "DataDirUnavailable", "no longer mounted")
+	})
 	s.mount(disk, string(a.Dir))
 	wantKeys(50, a.waitCluster(disk))
 }

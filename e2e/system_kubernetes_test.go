@@ -26,10 +26,19 @@ func (s *site) startAPIServer(nodes []*node) apiServer {
 		endpoints = append(endpoints, n.ClientURL())
 	}
 	k.background("kube-apiserver",
-		"--etcd-servers="+strings.Join(endpoints, ","), "--etcd-cafile="+files.CA, "--etcd-certfile="+files.Cert, "--etcd-keyfile="+files.Key,
-		"--bind-address="+k.IP, "--advertise-address="+k.IP, fmt.Sprint("--secure-port=", k.Port), "--endpoint-reconciler-type=none",
-		"--cert-dir="+filepath.Join(s.root, "kube"), "--token-auth-file="+s.write(filepath.Join(s.root, "users"), "kube,admin,1,system:masters\n"),
-		"--service-account-key-file="+files.Cert, "--service-account-signing-key-file="+files.Key, "--service-account-issuer=https://localhost",
+		"--etcd-servers="+strings.Join(endpoints, ","),
+		"--etcd-cafile="+files.CA,
+		"--etcd-certfile="+files.Cert,
+		"--etcd-keyfile="+files.Key,
+		"--bind-address="+k.IP,
+		"--advertise-address="+k.IP,
+		fmt.Sprint("--secure-port=", k.Port),
+		"--endpoint-reconciler-type=none",
+		"--cert-dir="+filepath.Join(s.root, "kube"),
+		"--token-auth-file="+s.write(filepath.Join(s.root, "users"), "kube,admin,1,system:masters\n"),
+		"--service-account-key-file="+files.Cert,
+		"--service-account-signing-key-file="+files.Key,
+		"--service-account-issuer=https://localhost",
 		"--service-cluster-ip-range=10.79.0.0/24")
 	// It serves before its start-up hooks are done, and exits if a request of
 	// theirs fails. /readyz waits for them.
@@ -77,7 +86,8 @@ func (k apiServer) waitCached(want ...string) {
 		}](k.site, body).Items {
 			got = append(got, item.Metadata.Name)
 		}
-		if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+		slices.Sort(got)
+		if !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 			return fmt.Errorf("it has %v", got)
 		}
 		return nil

@@ -77,7 +77,8 @@ func TestSystemIsolatedCloneNeverStarts(t *testing.T) {
 	c.start()
 	l.waitFormed(nodes...)
 	l.partition([]*node{clone}, nodes)
-	if clone.start().waitFailure(problem.NoQuorum, "has moved"); clone.ChildPID() != 0 {
+	clone.start().waitFailure(problem.NoQuorum, "has moved")
+	if clone.ChildPID() != 0 {
 		t.Fatal("the copy runs etcd")
 	}
 	// It reaches the others now, but still not its original.
@@ -89,18 +90,24 @@ func TestSystemIsolatedCloneNeverStarts(t *testing.T) {
 
 func TestSystemNAT(t *testing.T) {
 	l := newSite(t).newLAN()
-	a, b, router := l.host("a", "--cluster-init"), l.host("b"), l.host("router")
+	a := l.host("a", "--cluster-init")
+	b := l.host("b")
+	router := l.host("router")
 	b.Args = []string{"--server", a.IP}
 	c := l.add("c", "--server", a.IP, "--advertise-address", router.IP)
 	inside := l.hosts[router] + "-in"
-	c.Command, c.IP, c.Port = []string{"ip", "netns", "exec", inside, binary}, "10.78.0.2", 9345
+	c.Command = []string{"ip", "netns", "exec", inside, binary}
+	c.IP = "10.78.0.2"
+	c.Port = 9345
 	l.sh(`ip netns add %[2]s; ip -n %[1]s link add lan type veth peer name eth0 netns %[2]s
 		ip -n %[1]s addr add 10.78.0.1/24 dev lan; ip -n %[1]s link set lan up
-		ip -n %[2]s addr add 10.78.0.2/24 dev eth0; ip -n %[2]s link set eth0 up; ip -n %[2]s link set lo up; ip -n %[2]s route add default via 10.78.0.1
+		ip -n %[2]s addr add 10.78.0.2/24 dev eth0; ip -n %[2]s link set eth0 up; `+
+		`ip -n %[2]s link set lo up; ip -n %[2]s route add default via 10.78.0.1
 		ip netns exec %[1]s sh -c 'echo 1 > /proc/sys/net/ipv4/ip_forward'
 		ip netns exec %[1]s nft 'add table ip n; add chain ip n pre { type nat hook prerouting priority -100; }
 			add chain ip n post { type nat hook postrouting priority 100; }
-			add rule ip n pre iifname eth0 tcp dport 9345-9347 dnat to 10.78.0.2; add rule ip n post oifname eth0 masquerade'`, l.hosts[router], inside)
+			add rule ip n pre iifname eth0 tcp dport 9345-9347 dnat to 10.78.0.2; `+
+		`add rule ip n post oifname eth0 masquerade'`, l.hosts[router], inside)
 	startAll(a, b, c)
 	l.waitFormed(a, b, c)
 	// With b gone, the quorum needs the node behind the NAT.
@@ -128,7 +135,8 @@ func TestSystemProxyVariablesAreIgnored(t *testing.T) {
 		n.startWith("HTTPS_PROXY"+url, "https_proxy"+url, "HTTP_PROXY"+url, "ALL_PROXY"+url, "NO_PROXY=", "no_proxy=")
 	}
 	l.waitFormed(nodes...)
-	if wantKeys(0, nodes...); calls.Load() > 0 {
+	wantKeys(0, nodes...)
+	if calls.Load() > 0 {
 		t.Fatalf("the proxy got %d calls", calls.Load())
 	}
 }
@@ -156,11 +164,13 @@ func TestSystemAddressDetection(t *testing.T) {
 	l.sh("ip netns exec %s curl -fsS --noproxy '*' --cacert %s https://127.0.0.1:9345/ping", ns, a.Dir.TLS("ca.crt"))
 
 	// The stored address wins while the machine has it, and then the route's.
-	l.sh("ip -n %[1]s addr add %[2]s/32 dev eth0; ip -n %[1]s route replace default via %[3]s src %[2]s", ns, l.v4(99), l.v4(1))
+	l.sh("ip -n %[1]s addr add %[2]s/32 dev eth0; ip -n %[1]s route replace default via %[3]s src %[2]s",
+		ns, l.v4(99), l.v4(1))
 	l.waitAddresses(a.stop().start())
 	a.stop()
 	l.sh("ip -n %[1]s -4 addr flush dev eth0; ip -n %[1]s addr add %[2]s/24 dev eth0", ns, l.v4(99))
-	l.want(l.execute(exec.Command(a.Command[0], append(a.Command[1:], a.ServerArgs()...)...)), 1, "no default route", "node-ip")
+	server := exec.Command(a.Command[0], append(a.Command[1:], a.ServerArgs()...)...)
+	l.want(l.execute(server), 1, "no default route", "node-ip")
 	l.sh("ip -n %s route add default via %s", ns, l.v4(1))
 	a.IP = l.v4(99)
 	l.waitAddresses(a.start())
@@ -182,7 +192,9 @@ func smallDisk(n *node) (fill, free func()) {
 func TestSystemFullDisk(t *testing.T) {
 	s := newSite(t)
 	nodes := s.define(3)
-	a, b, c := nodes[0], nodes[1], nodes[2]
+	a := nodes[0]
+	b := nodes[1]
+	c := nodes[2]
 	fillA, freeA := smallDisk(a)
 	fill, free := smallDisk(c)
 	fillA()
@@ -195,7 +207,9 @@ func TestSystemFullDisk(t *testing.T) {
 	free()
 	s.waitFormed(a, b, c)
 
-	id, client, written := c.record().MemberID, a.etcd(), 0
+	id := c.record().MemberID
+	client := a.etcd()
+	written := 0
 	fill()
 	s.eventually("etcd to run out of space", func() error {
 		if _, err := client.Put(s.briefly(), fmt.Sprint("/data/", written), strings.Repeat("x", 200_000)); err == nil {
@@ -216,7 +230,8 @@ func TestSystemStockEtcdctl(t *testing.T) {
 	s := newSite(t)
 	a, _, c := s.form3(0)
 	etcdctl := func(args string) result {
-		return s.execute(exec.Command("sh", "-c", fmt.Sprintf(`eval "$(%s env --data-dir %s)" && etcdctl %s`, binary, a.Dir, args)))
+		script := fmt.Sprintf(`eval "$(%s env --data-dir %s)" && etcdctl %s`, binary, a.Dir, args)
+		return s.execute(exec.Command("sh", "-c", script))
 	}
 	s.want(etcdctl("put greeting hello"), 0, "OK")
 	s.want(etcdctl("get greeting"), 0, "hello")
@@ -228,7 +243,9 @@ func TestSystemStockEtcdctl(t *testing.T) {
 func TestSystemRestoreBesideMembersThatCannotBeTold(t *testing.T) {
 	l := newSite(t).newLAN()
 	nodes := l.equals(3)
-	a, b, c := nodes[0], nodes[1], nodes[2]
+	a := nodes[0]
+	b := nodes[1]
+	c := nodes[2]
 	startAll(nodes...)
 	l.waitFormed(nodes...)
 	snapshot := filepath.Join(l.root, "etcd.db")
@@ -238,7 +255,8 @@ func TestSystemRestoreBesideMembersThatCannotBeTold(t *testing.T) {
 		l.filter(n, "tcp dport 9345 drop")
 	}
 	a.waitProblem(problem.MemberUnreachable, "b (")
-	l.want(a.cli("snapshot", "restore", snapshot, "--yes"), 1, "could not be told", "b ("+b.IP, "c ("+c.IP, "stop their service")
+	l.want(a.cli("snapshot", "restore", snapshot, "--yes"), 1,
+		"could not be told", "b ("+b.IP, "c ("+c.IP, "stop their service")
 
 	// Nor can it be done with the daemon down, where the others have the quorum.
 	a.stop()
@@ -257,14 +275,17 @@ func TestSystemRestoreBesideMembersThatCannotBeTold(t *testing.T) {
 	l.repair()
 	startAll(b, c)
 	a.waitInfo("no word of members not told", func(info api.Info) bool {
-		return !slices.ContainsFunc(info.Problems, func(p problem.Problem) bool { return strings.Contains(p.Message, "not been told") })
+		saysNotTold := func(p problem.Problem) bool { return strings.Contains(p.Message, "not been told") }
+		return !slices.ContainsFunc(info.Problems, saysNotTold)
 	})
 }
 
 func TestSystemRestoreOnAWipedNodeBesideItsCluster(t *testing.T) {
 	l := newSite(t).newLAN()
 	nodes := l.equals(3)
-	a, b, c := nodes[0], nodes[1], nodes[2]
+	a := nodes[0]
+	b := nodes[1]
+	c := nodes[2]
 	startAll(nodes...)
 	l.waitFormed(nodes...)
 	snapshot := filepath.Join(l.root, "etcd.db")

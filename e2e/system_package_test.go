@@ -49,13 +49,15 @@ func (s *site) newMachine() *machine {
 
 func (m *machine) boot() {
 	m.Helper()
-	m.nspawn = exec.Command("systemd-nspawn", "--boot", "--register=no", "--keep-unit", "--private-network", "--console=passive",
+	m.nspawn = exec.Command("systemd-nspawn",
+		"--boot", "--register=no", "--keep-unit", "--private-network", "--console=passive",
 		"--directory", m.rootfs, "--bind-ro", m.cached("dist")+":/dist")
 	m.nspawn.Stderr = m.Output()
 	m.must(m.nspawn.Start())
 	m.eventually("systemd to boot", func() error {
 		pid := m.nspawn.Process.Pid
-		if m.init = strings.TrimSpace(m.read(fmt.Sprintf("/proc/%d/task/%[1]d/children", pid))); m.init == "" || strings.Contains(m.init, " ") {
+		m.init = strings.TrimSpace(m.read(fmt.Sprintf("/proc/%d/task/%[1]d/children", pid)))
+		if m.init == "" || strings.Contains(m.init, " ") {
 			return errors.New("there is no init yet")
 		}
 		// Only the container's own init has this root; entering anything else would
@@ -79,7 +81,8 @@ func (m *machine) shutDown() {
 
 func (m *machine) try(script string) result {
 	m.Helper()
-	return m.execute(exec.Command("nsenter", "--target", m.init, "--all", "--root", "--wd=/proc/"+m.init+"/root", "/usr/bin/env", "-i", "PATH=/usr/sbin:/usr/bin", "sh", "-ec", script))
+	return m.execute(exec.Command("nsenter", "--target", m.init, "--all", "--root", "--wd=/proc/"+m.init+"/root",
+		"/usr/bin/env", "-i", "PATH=/usr/sbin:/usr/bin", "sh", "-ec", script))
 }
 
 func (m *machine) run(script string, parts ...string) string {
@@ -115,8 +118,10 @@ func TestSystemPackageUnderSystemd(t *testing.T) {
 	if state := m.property("ActiveState") + " " + m.property("UnitFileState"); state != "inactive disabled" {
 		t.Fatalf("after installing, the service is %s", state)
 	}
-	exposure := regexp.MustCompile(`exposure level for \S+ ([\d.]+)`).FindStringSubmatch(m.run("systemd-analyze security etcd-supervisor --no-pager"))
-	if t.Log(exposure[0]); must(strconv.ParseFloat(exposure[1], 64)) > 2 {
+	analysis := m.run("systemd-analyze security etcd-supervisor --no-pager")
+	exposure := regexp.MustCompile(`exposure level for \S+ ([\d.]+)`).FindStringSubmatch(analysis)
+	t.Log(exposure[0])
+	if must(strconv.ParseFloat(exposure[1], 64)) > 2 {
 		t.Error("the sandbox is too open")
 	}
 
@@ -127,27 +132,41 @@ func TestSystemPackageUnderSystemd(t *testing.T) {
 		t.Fatalf("exit status and restarts: %s", got)
 	}
 
+	const (
+		dropIn  = `[Service]\nLoadCredential=token:/etc/etcd-supervisor/token\nWatchdogSec=5\n`
+		appUnit = `[Unit]\nRequires=etcd-supervisor-ready.service\nAfter=etcd-supervisor-ready.service\n` +
+			`[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=supervisor status\n` +
+			`[Install]\nWantedBy=graphical.target\n`
+		joinerSettings = `node-name: a\nnode-ip: 127.0.0.1\ninitial-servers: [127.0.0.1, "127.0.0.1:9400"]\n`
+	)
 	// A joiner with nobody to join is started all the same, and says why it waits.
 	m.run(`umask 077; echo ` + secret + ` > /etc/etcd-supervisor/token; umask 022
 		mkdir /etc/systemd/system/etcd-supervisor.service.d
-		printf '[Service]\nLoadCredential=token:/etc/etcd-supervisor/token\nWatchdogSec=5\n' > /etc/systemd/system/etcd-supervisor.service.d/test.conf
-		printf '[Unit]\nRequires=etcd-supervisor-ready.service\nAfter=etcd-supervisor-ready.service\n[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=supervisor status\n[Install]\nWantedBy=graphical.target\n' > /etc/systemd/system/app.service
-		printf 'node-name: a\nnode-ip: 127.0.0.1\ninitial-servers: [127.0.0.1, "127.0.0.1:9400"]\n' >> /etc/etcd-supervisor/config.yaml
-		systemctl daemon-reload; systemctl enable --now etcd-supervisor; systemctl enable app; systemctl start --no-block app`)
+		printf '` + dropIn + `' > /etc/systemd/system/etcd-supervisor.service.d/test.conf
+		printf '` + appUnit + `' > /etc/systemd/system/app.service
+		printf '` + joinerSettings + `' >> /etc/etcd-supervisor/config.yaml
+		systemctl daemon-reload; systemctl enable --now etcd-supervisor; ` +
+		`systemctl enable app; systemctl start --no-block app`)
 	m.waitProperty("StatusText", "discovering: WaitingForServers")
 	m.eventually("a warning in the journal", func() error {
 		return containsAll(m.run("journalctl -u etcd-supervisor -p warning..warning -o cat"), "WaitingForServers")
 	})
 	m.want(m.try("systemctl is-active app"), 3)
-	m.run(`echo 'initial-servers: 127.0.0.1' > /etc/etcd-supervisor/config.yaml.d/alone.yaml; systemctl restart etcd-supervisor; systemctl start app`)
+	m.run(`echo 'initial-servers: 127.0.0.1' > /etc/etcd-supervisor/config.yaml.d/alone.yaml; ` +
+		`systemctl restart etcd-supervisor; systemctl start app`)
 	m.waitProperty("StatusText", "voter, one of 1")
 	m.run("supervisor token show", secret)
 	member := m.run("supervisor member list | cut -c1-24")
 
 	pid := m.property("MainPID")
-	m.run("grep -q \"^Uid:.$(id -u etcd-supervisor)\" /proc/" + pid + "/status; kill -9 $(cat /proc/" + pid + "/task/*/children)")
-	m.eventually("etcd's end in the journal", func() error { return containsAll(m.run("journalctl -u etcd-supervisor -o cat"), "signal: killed") })
-	if m.run("supervisor wait --timeout 1m"); m.property("MainPID") != pid {
+	checkUser := "grep -q \"^Uid:.$(id -u etcd-supervisor)\" /proc/" + pid + "/status"
+	killEtcd := "kill -9 $(cat /proc/" + pid + "/task/*/children)"
+	m.run(checkUser + "; " + killEtcd)
+	m.eventually("etcd's end in the journal", func() error {
+		return containsAll(m.run("journalctl -u etcd-supervisor -o cat"), "signal: killed")
+	})
+	m.run("supervisor wait --timeout 1m")
+	if m.property("MainPID") != pid {
 		t.Fatal("the supervisor ended with its child")
 	}
 	for _, signal := range []string{"-KILL", "-STOP"} {
@@ -157,7 +176,8 @@ func TestSystemPackageUnderSystemd(t *testing.T) {
 	}
 	m.run("journalctl -u etcd-supervisor -o cat", "Watchdog timeout")
 
-	m.want(m.try("setpriv --reuid nobody --regid nogroup --clear-groups supervisor status"), 1, "permission denied", "sudo")
+	asNobody := m.try("setpriv --reuid nobody --regid nogroup --clear-groups supervisor status")
+	m.want(asNobody, 1, "permission denied", "sudo")
 	m.run(`supervisor cert issue app --role client --out /var/lib/etcd-supervisor/apps
 		systemctl stop etcd-supervisor; rm /var/lib/etcd-supervisor/tls/client.crt
 		supervisor server & supervisor wait --timeout 1m; kill $!; wait $!; systemctl start etcd-supervisor`)
@@ -195,7 +215,15 @@ func TestSystemPackageContents(t *testing.T) {
 	dist := s.cached("dist")
 	for arch, names := range map[string][2]string{"amd64": {"x86_64", "x86-64"}, "arm64": {"aarch64", "aarch64"}} {
 		s.want(s.execute(exec.Command("file", dist+"/supervisor-0.0.1-linux-"+arch)), 0, "statically linked", names[1])
-		contents := []string{"/usr/bin/supervisor", "etcd-supervisor.service", "etcd-supervisor-ready.service", "config.yaml", "alerts.yaml", "bash-completion", "_supervisor"}
+		contents := []string{
+			"/usr/bin/supervisor",
+			"etcd-supervisor.service",
+			"etcd-supervisor-ready.service",
+			"config.yaml",
+			"alerts.yaml",
+			"bash-completion",
+			"_supervisor",
+		}
 		s.want(s.execute(exec.Command("dpkg", "-c", dist+"/etcd-supervisor_0.0.1_"+arch+".deb")), 0, contents...)
 		s.want(s.execute(exec.Command("rpm", "-qpl", dist+"/etcd-supervisor-0.0.1-1."+names[0]+".rpm")), 0, contents...)
 	}
@@ -203,7 +231,8 @@ func TestSystemPackageContents(t *testing.T) {
 
 func TestSystemGoInstallFromAClone(t *testing.T) {
 	s := newSite(t)
-	s.sh(`git clone -q "file://$(git rev-parse --show-toplevel)" %[1]s/clone; cd %[1]s/clone; GOBIN=%[1]s/bin go install ./cmd/supervisor; cd /; rm -rf %[1]s/clone`, s.root)
+	s.sh(`git clone -q "file://$(git rev-parse --show-toplevel)" %[1]s/clone; cd %[1]s/clone; `+
+		`GOBIN=%[1]s/bin go install ./cmd/supervisor; cd /; rm -rf %[1]s/clone`, s.root)
 	a := s.founder()
 	a.Command = []string{filepath.Join(s.root, "bin", "supervisor")}
 	// A release has no crash points.
@@ -218,7 +247,8 @@ func TestSystemAlertRules(t *testing.T) {
 	a.waitProblem("MemberUnreachable")
 	a.waitLog("MemberUnreachable")
 	text := a.get("/metrics", basic(secret)).body
-	s.must(containsAll(text, regexp.MustCompile(`etcd_supervisor_[a-z_]+`).FindAllString(s.read("../packaging/alerts.yaml"), -1)...))
+	usedByAlerts := regexp.MustCompile(`etcd_supervisor_[a-z_]+`).FindAllString(s.read("../packaging/alerts.yaml"), -1)
+	s.must(containsAll(text, usedByAlerts...))
 	// etcd's own series parse, but have faults of style; ours must have none.
 	lint := exec.Command("promtool", "check", "metrics")
 	lint.Stdin = strings.NewReader(text)

@@ -74,7 +74,8 @@ func (s *site) newPatroni(name string, files tlsutil.Files, nodes []*node) *patr
 	for _, n := range nodes {
 		hosts = append(hosts, strings.TrimPrefix(n.ClientURL(), "https://"))
 	}
-	s.write(p.settings(), fmt.Sprintf(patroniSettings, name, p.IP, p.Port, p.Port+1, strings.Join(hosts, ","), p.home, password, postgresBin()))
+	s.write(p.settings(), fmt.Sprintf(patroniSettings,
+		name, p.IP, p.Port, p.Port+1, strings.Join(hosts, ","), p.home, password, postgresBin()))
 	s.sh("cp %s %s %s %[4]s; chown -R %[5]d %[4]s", files.CA, files.Cert, files.Key, p.home, nobody)
 	return p
 }
@@ -112,7 +113,8 @@ func (p *patroni) waitRole(role string) {
 	p.Helper()
 	began := time.Now().Unix()
 	p.eventually(p.Name+" to be the "+role, func() error {
-		request := must(http.NewRequestWithContext(p.briefly(), http.MethodGet, fmt.Sprintf("http://%s:%d/%s", p.IP, p.Port, role), http.NoBody))
+		url := fmt.Sprintf("http://%s:%d/%s", p.IP, p.Port, role)
+		request := must(http.NewRequestWithContext(p.briefly(), http.MethodGet, url, http.NoBody))
 		resp, err := http.DefaultClient.Do(request)
 		if err != nil {
 			return err
@@ -165,7 +167,9 @@ func (d *shop) commit() {
 func TestSystemPatroni(t *testing.T) {
 	s := newSite(t)
 	nodes := s.formEqual(3, 200)
-	a, b, c := nodes[0], nodes[1], nodes[2]
+	a := nodes[0]
+	b := nodes[1]
+	c := nodes[2]
 	client := a.etcd()
 	must(client.RoleAdd(s.briefly(), "patroni"))
 	must(client.RoleGrantPermission(s.briefly(), "patroni", "/service/", clientv3.GetPrefixRangeEnd("/service/"),
@@ -203,7 +207,8 @@ func TestSystemPatroni(t *testing.T) {
 
 	// The snapshot has the lock of a primary that is a stale replica when it is restored.
 	snapshot := a.save()
-	s.want(s.execute(exec.Command("patronictl", "-c", first.settings(), "switchover", "--force", "--candidate", second.Name)), 0)
+	switchover := exec.Command("patronictl", "-c", first.settings(), "switchover", "--force", "--candidate", second.Name)
+	s.want(s.execute(switchover), 0)
 	db.primary, db.replica = second, first
 	db.wantWorking()
 	db.replica.shutDown()

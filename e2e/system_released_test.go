@@ -25,7 +25,8 @@ func (s *site) buildReleased() string {
 	s.Helper()
 	source, released := filepath.Join(s.root, "source"), filepath.Join(s.root, "released")
 	s.sh("mkdir %[1]s; git -C .. archive -o %[1]s.tar %[2]s; tar -xf %[1]s.tar -C %[1]s", source, releasedCommit)
-	build := exec.Command("go", "build", "-C", source, "-ldflags", "-X main.version="+releasedVersion, "-o", released, "./cmd/supervisor")
+	setVersion := "-X main.version=" + releasedVersion
+	build := exec.Command("go", "build", "-C", source, "-ldflags", setVersion, "-o", released, "./cmd/supervisor")
 	s.want(s.execute(build), 0)
 	return released
 }
@@ -35,7 +36,8 @@ func wantReleased(count int, nodes []*node) {
 	for _, n := range nodes {
 		n.Helper()
 		n.waitInfo(fmt.Sprint(count, " released members and no problem"), func(info api.Info) bool {
-			released := slices.DeleteFunc(slices.Clone(info.Members), func(m api.MemberInfo) bool { return m.Version != releasedVersion })
+			otherVersion := func(m api.MemberInfo) bool { return m.Version != releasedVersion }
+			released := slices.DeleteFunc(slices.Clone(info.Members), otherVersion)
 			return len(released) == count && len(info.Problems) == 0
 		})
 	}
@@ -81,7 +83,9 @@ func TestSystemMixedReleasesHealAndRecover(t *testing.T) {
 	s := newSite(t)
 	released := s.buildReleased()
 	nodes := s.formReleased(released)
-	a, b, c := nodes[0], nodes[1], nodes[2]
+	a := nodes[0]
+	b := nodes[1]
+	c := nodes[2]
 	releasedSnapshot := a.save()
 
 	// A new node is admitted by a released leader.
@@ -114,7 +118,8 @@ func TestSystemMonitorsWorkOnBothReleases(t *testing.T) {
 		}
 	}
 	out := filepath.Join(s.root, "old")
-	s.want(s.execute(exec.Command(released, "cert", "issue", "old", "--role", "monitor", "--out", out, "--data-dir", string(a.Dir))), 0)
+	issue := exec.Command(released, "cert", "issue", "old", "--role", "monitor", "--out", out, "--data-dir", string(a.Dir))
+	s.want(s.execute(issue), 0)
 	old := tlsutil.Files{Cert: filepath.Join(out, "old.crt"), Key: filepath.Join(out, "old.key")}
 
 	s.want(a.cli("compact", "--yes"), 1, "restart the service")
@@ -123,7 +128,8 @@ func TestSystemMonitorsWorkOnBothReleases(t *testing.T) {
 	wantReleased(2, nodes)
 	wantMonitor(old)
 	wantMonitor(a.issue("new", tlsutil.RoleMonitor))
-	s.want(a.cli("cert", "issue", "app", "--role", "client", "--no-common-name", "--out", out), 1, "an older release runs on")
+	s.want(a.cli("cert", "issue", "app", "--role", "client", "--no-common-name", "--out", out), 1,
+		"an older release runs on")
 
 	nodes[1].restartOn(binary)
 	nodes[2].restartOn(binary)

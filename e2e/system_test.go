@@ -32,7 +32,9 @@ func run(m *testing.M) int {
 		return m.Run()
 	}
 	cmd := exec.Command("/proc/self/exe", os.Args[1:]...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), envBinary+"="+binary, envIsolated+"=1"), os.Stdout, os.Stderr
+	cmd.Env = append(os.Environ(), envBinary+"="+binary, envIsolated+"=1")
+	cmd.Stdout = os.Stdout
+	cmd.Stderr = os.Stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWNS}
 	if err := cmd.Run(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -58,7 +60,8 @@ type lan struct {
 
 func (s *site) newLAN() *lan {
 	l := &lan{site: s, id: lastNetwork.Add(1), hosts: map[*node]string{}}
-	s.sh("ip link add br%[1]d type bridge; ip addr add %[2]s/24 dev br%[1]d; ip addr add %[3]s/64 dev br%[1]d nodad; ip link set br%[1]d up", l.id, l.v4(1), l.v6(1))
+	s.sh("ip link add br%[1]d type bridge; ip addr add %[2]s/24 dev br%[1]d; "+
+		"ip addr add %[3]s/64 dev br%[1]d nodad; ip link set br%[1]d up", l.id, l.v4(1), l.v6(1))
 	return l
 }
 
@@ -72,8 +75,12 @@ func (l *lan) host(name string, args ...string) *node {
 	ns := fmt.Sprintf("h%d-%d", l.id, number)
 	l.sh(`ip netns add %[1]s; ip link add %[1]s type veth peer name eth0 netns %[1]s; ip link set %[1]s master br%[2]d up
 		ip -n %[1]s link set lo up; ip -n %[1]s link set eth0 up; ip -n %[1]s addr add %[3]s/24 dev eth0
-		ip -n %[1]s addr add %[4]s/64 dev eth0 nodad; ip -n %[1]s route add default via %[5]s`, ns, l.id, l.v4(number), l.v6(number), l.v4(1))
-	l.hosts[n], n.Command, n.IP, n.Port = ns, []string{"ip", "netns", "exec", ns, binary}, l.v4(number), 9345
+		ip -n %[1]s addr add %[4]s/64 dev eth0 nodad; ip -n %[1]s route add default via %[5]s`,
+		ns, l.id, l.v4(number), l.v6(number), l.v4(1))
+	l.hosts[n] = ns
+	n.Command = []string{"ip", "netns", "exec", ns, binary}
+	n.IP = l.v4(number)
+	n.Port = 9345
 	return n
 }
 
@@ -89,7 +96,8 @@ func (l *lan) equals(count int, args ...string) []*node {
 // filter replaces a host's rules for incoming packets.
 func (l *lan) filter(n *node, rules ...string) {
 	l.Helper()
-	l.sh("ip netns exec %s nft 'flush ruleset; add table inet t; add chain inet t in { type filter hook input priority 0; }%s'",
+	l.sh("ip netns exec %s nft 'flush ruleset; add table inet t; "+
+		"add chain inet t in { type filter hook input priority 0; }%s'",
 		l.hosts[n], strings.Join(append([]string{""}, rules...), "; add rule inet t in "))
 }
 

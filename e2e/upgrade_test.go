@@ -77,7 +77,8 @@ func TestRollingRestartLosesNoWrite(t *testing.T) {
 	stopWriting()
 }
 
-var addFixture = flag.Bool("add-fixture", false, "store a data directory of the current format in testdata, unless there is one")
+var addFixture = flag.Bool("add-fixture", false,
+	"store a data directory of the current format in testdata, unless there is one")
 
 const fixtureKeys = 150
 
@@ -96,7 +97,9 @@ func TestEveryReleasedFormatOpens(t *testing.T) {
 			s.unpack(fixture, string(a.Dir))
 			stored, token := a.record(), s.read(a.Dir.Token())
 			a.Env = nil
-			if info := a.start().waitListed("a"); info.ClusterID != stored.ClusterID || a.record().MemberID != stored.MemberID || a.record().NodeID != stored.NodeID {
+			info := a.start().waitListed("a")
+			if info.ClusterID != stored.ClusterID || a.record().MemberID != stored.MemberID ||
+				a.record().NodeID != stored.NodeID {
 				t.Fatalf("%+v became %+v", stored, a.record())
 			}
 			if a.countLog("derived it again") > 0 || len(a.record().History) != 1 {

@@ -113,7 +113,8 @@ func TestSettingsThatAreOutOfDate(t *testing.T) {
 	s.want(a.cli("status"), 0, "TooFewVoters")
 
 	a.stop().Args = []string{"--initial-servers", a.URL()}
-	info := a.startWith("ETCD_SUPERVISOR_TOKEN=another-token-than-the-clusters").waitProblem(problem.SettingsDiffer, "token")
+	a.startWith("ETCD_SUPERVISOR_TOKEN=another-token-than-the-clusters")
+	info := a.waitProblem(problem.SettingsDiffer, "token")
 	if len(info.Problems) != 1 {
 		t.Errorf("after following the hints: %+v", info.Problems)
 	}
