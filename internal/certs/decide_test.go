@@ -32,7 +32,13 @@ func TestWarningFollowsTheLifetime(t *testing.T) {
 }
 
 func TestHintRenewsTheSameKindOfCertificate(t *testing.T) {
-	cert := tlsutil.Listed{Name: "app", Kind: tlsutil.KindIssued, Role: tlsutil.RoleClient, Lifetime: time.Hour, NoCommonName: true}
+	cert := tlsutil.Listed{
+		Name:         "app",
+		Kind:         tlsutil.KindIssued,
+		Role:         tlsutil.RoleClient,
+		Lifetime:     time.Hour,
+		NoCommonName: true,
+	}
 	const want = "cert issue app --role client --lifetime 1h0m0s --no-common-name --out"
 	if hint := expiryWarning(observe(cert), cert.NotAfter).Hint; !strings.Contains(hint, want) {
 		t.Errorf("the hint is %q", hint)

@@ -42,31 +42,48 @@ func TestEveryFaultIsFoundInOneRun(t *testing.T) {
 }
 
 func TestK3sNamesMeanTheSame(t *testing.T) {
+	const (
+		k3sSchedule = "etcd-snapshot-schedule-cron: 0 1 * * *\netcd-snapshot-retention: 9\netcd-snapshot-dir: /d"
+		ourSchedule = "snapshot-schedule: 0 1 * * *\nsnapshot-retention: 9\nsnapshot-dir: /d"
+		k3sBucket   = "etcd-s3: true\netcd-s3-bucket: abc\netcd-s3-folder: ./f/\netcd-s3-region: r"
+	)
 	for theirs, ours := range map[string]string{
-		"etcd-snapshot-schedule-cron: 0 1 * * *\netcd-snapshot-retention: 9\netcd-snapshot-dir: /d": "snapshot-schedule: 0 1 * * *\nsnapshot-retention: 9\nsnapshot-dir: /d",
-		"etcd-disable-snapshots: true":  "snapshot-schedule: off",
-		"etcd-disable-snapshots: false": "",
-		"etcd-s3: true\netcd-s3-bucket: abc\netcd-s3-folder: ./f/\netcd-s3-region: r": "s3-bucket: abc\ns3-folder: f\ns3-region: r",
-		"etcd-s3: false\netcd-s3-bucket: abc":                                         "",
-		"etcd-s3-endpoint: h:1\netcd-s3-insecure: true":                               "s3-endpoint: http://h:1",
-		"etcd-s3-endpoint-ca: c\netcd-s3-bucket-lookup-type: DNS":                     "s3-ca-file: c\ns3-bucket-lookup: dns",
+		k3sSchedule:                                               ourSchedule,
+		"etcd-disable-snapshots: true":                            "snapshot-schedule: off",
+		"etcd-disable-snapshots: false":                           "",
+		k3sBucket:                                                 "s3-bucket: abc\ns3-folder: f\ns3-region: r",
+		"etcd-s3: false\netcd-s3-bucket: abc":                     "",
+		"etcd-s3-endpoint: h:1\netcd-s3-insecure: true":           "s3-endpoint: http://h:1",
+		"etcd-s3-endpoint-ca: c\netcd-s3-bucket-lookup-type: DNS": "s3-ca-file: c\ns3-bucket-lookup: dns",
 	} {
 		got, want := mustLoad(t, nil, nil, "config.yaml", theirs), mustLoad(t, nil, nil, "config.yaml", ours)
 		if !reflect.DeepEqual(got.Snapshots, want.Snapshots) {
 			t.Errorf("%q gives %+v, want %+v", theirs, got.Snapshots, want.Snapshots)
 		}
 	}
-	s := mustLoad(t, []string{"--etcd-s3-bucket", "abc", "--etcd-snapshot-retention=7"}, nil, "config.yaml", "etcd-s3: false")
+	flags := []string{"--etcd-s3-bucket", "abc", "--etcd-snapshot-retention=7"}
+	s := mustLoad(t, flags, nil, "config.yaml", "etcd-s3: false")
 	if s3 := s.Snapshots.S3; s3.Bucket != "abc" || s3.Retention != 7 {
 		t.Errorf("the flags give %+v", s3)
 	}
 }
 
 func TestWhatHasNoEffectIsNamed(t *testing.T) {
-	s := mustLoad(t, nil,
-		[]string{"ETCD_QUOTA_BACKEND_BYTES=8", "ETCD_NAME=a", "K3S_TOKEN=hunter2", "ETCD_VERSION=3", "ETCDCTL_API=3", "ETCD_SERVICE_HOST=h"},
-		"config.yaml", "", "config.yaml.d/10.conf", "port: 1", "config.yaml.d/20.YAML", "port: 2", "config.yaml.d/30.yaml.bak", "port: 3")
-	want := []string{"etcd-arg: quota-backend-bytes=VALUE", "use node-name", "ETCD_SUPERVISOR_TOKEN", "10.conf is not read"}
+	env := []string{
+		"ETCD_QUOTA_BACKEND_BYTES=8", "ETCD_NAME=a", "K3S_TOKEN=hunter2",
+		"ETCD_VERSION=3", "ETCDCTL_API=3", "ETCD_SERVICE_HOST=h",
+	}
+	s := mustLoad(t, nil, env,
+		"config.yaml", "",
+		"config.yaml.d/10.conf", "port: 1",
+		"config.yaml.d/20.YAML", "port: 2",
+		"config.yaml.d/30.yaml.bak", "port: 3")
+	want := []string{
+		"etcd-arg: quota-backend-bytes=VALUE",
+		"use node-name",
+		"ETCD_SUPERVISOR_TOKEN",
+		"10.conf is not read",
+	}
 	if len(s.Ignored) != len(want) || s.Port != 2 {
 		t.Fatalf("the port is %d, and the warnings are %q", s.Port, s.Ignored)
 	}
@@ -81,7 +98,8 @@ func TestKubernetesServiceVariablesAreNoSettings(t *testing.T) {
 	var env []string
 	for _, variable := range []string{
 		"SERVICE_HOST=10.0.0.1", "SERVICE_PORT=9345", "SERVICE_PORT_API=9345", "PORT=tcp://10.0.0.1:9345",
-		"PORT_9345_TCP=tcp://10.0.0.1:9345", "PORT_9345_TCP_PROTO=tcp", "PORT_9345_TCP_PORT=9345", "PORT_9345_TCP_ADDR=10.0.0.1",
+		"PORT_9345_TCP=tcp://10.0.0.1:9345", "PORT_9345_TCP_PROTO=tcp",
+		"PORT_9345_TCP_PORT=9345", "PORT_9345_TCP_ADDR=10.0.0.1",
 		"CLIENT_PORT=tcp://10.0.0.2:2379", "CLIENT_SERVICE_HOST=10.0.0.2", "PEER_PORT=7",
 	} {
 		env = append(env, envPrefix+variable)

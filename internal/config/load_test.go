@@ -29,7 +29,8 @@ func prepare(t *testing.T, args []string, files ...string) *pflag.FlagSet {
 	dir := t.TempDir()
 	for file := range slices.Chunk(files, 2) {
 		path := filepath.Join(dir, file[0])
-		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(file[1]), 0o600)); err != nil {
+		err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(file[1]), 0o600))
+		if err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -55,12 +56,16 @@ func mustLoad(t *testing.T, args, env []string, files ...string) *Settings {
 func TestPrecedence(t *testing.T) {
 	s := mustLoad(t, []string{"--port", "1001", "--etcd-arg", "snapshot-count=5"},
 		[]string{"ETCD_SUPERVISOR_PORT=2001", "ETCD_SUPERVISOR_CLIENT_PORT=2002", "ETCD_SUPERVISOR_NODE_NAME="},
-		"config.yaml", "port: 3001\nclient-port: 3002\npeer-port: 3003\nnode-name: a\ntls-san: [x]\nserver: [x]\netcd-arg: max-wals=1\n",
+		"config.yaml", "port: 3001\nclient-port: 3002\npeer-port: 3003\nnode-name: a\n"+
+			"tls-san: [x]\nserver: [x]\netcd-arg: max-wals=1\n",
 		"config.yaml.d/20.yaml", "peer-port: 5003\ntls-san+: z\n",
 		"config.yaml.d/10.yaml", "peer-port: 4003\ntls-san+: [y]\nserver: y\n",
 		"config.yaml.d/30.yaml.bak", "peer-port: 6003\n")
 	got := []any{s.Port, s.ClientPort, s.PeerPort, s.NodeName, s.TLSSANs, s.Servers, s.EtcdArgs, s.EvictVoterAfter}
-	want := []any{1001, 2002, 5003, "a", []string{"x", "y", "z"}, []string{"https://y:9345"}, []string{"snapshot-count=5"}, 10 * time.Minute}
+	want := []any{
+		1001, 2002, 5003, "a", []string{"x", "y", "z"}, []string{"https://y:9345"},
+		[]string{"snapshot-count=5"}, 10 * time.Minute,
+	}
 	if !reflect.DeepEqual(got, want) {
 		t.Fatalf("got %v, want %v", got, want)
 	}
@@ -80,18 +85,36 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	want := mustLoad(t, nil, nil, "config.yaml", clean)
 	want.Effective = nil
 	for name, text := range map[string]string{
-		"CRLF": swap("\n", "\r\n"), "CR": swap("\n", "\r"), "byte-order mark": "\ufeff" + clean, "no final newline": strings.TrimSpace(clean),
-		"UTF-16": utf16(unicode.LittleEndian, unicode.UseBOM), "big-endian": utf16(unicode.BigEndian, unicode.UseBOM), "no mark": utf16(unicode.LittleEndian, unicode.IgnoreBOM),
-		"no-break spaces": swap(" ", "\u00a0"),
-		"Latin-1 comment": swap("settings", "r\xe9glages"), "document marks": "---\n" + clean + "...\n", "blank line with a tab": swap("token", "\t\ntoken"),
-		"yes": swap("true", "yes"), "True": swap("true", "True"), "quoted": swap("true", `"true"`), "underscore": swap("cluster-init", "cluster_init"),
-		"scalar": swap("\n  -", ""), "no scheme": swap("https://", ""), "no port": swap(":9345", ""), "slash": swap(":9345", ":9345/"),
-		"capitals": swap("https://a.ex", "HTTPS://A.EX"), "spaces": swap("abc", `" abc "`), "empty key": clean + "tls-san:\nnode-ip:\n",
+		"CRLF":                  swap("\n", "\r\n"),
+		"CR":                    swap("\n", "\r"),
+		"byte-order mark":       "\ufeff" + clean,
+		"no final newline":      strings.TrimSpace(clean),
+		"UTF-16":                utf16(unicode.LittleEndian, unicode.UseBOM),
+		"big-endian":            utf16(unicode.BigEndian, unicode.UseBOM),
+		"no mark":               utf16(unicode.LittleEndian, unicode.IgnoreBOM),
+		"no-break spaces":       swap(" ", "\u00a0"),
+		"Latin-1 comment":       swap("settings", "r\xe9glages"),
+		"document marks":        "---\n" + clean + "...\n",
+		"blank line with a tab": swap("token", "\t\ntoken"),
+		"yes":                   swap("true", "yes"),
+		"True":                  swap("true", "True"),
+		"quoted":                swap("true", `"true"`),
+		"underscore":            swap("cluster-init", "cluster_init"),
+		"scalar":                swap("\n  -", ""),
+		"no scheme":             swap("https://", ""),
+		"no port":               swap(":9345", ""),
+		"slash":                 swap(":9345", ":9345/"),
+		"capitals":              swap("https://a.ex", "HTTPS://A.EX"),
+		"spaces":                swap("abc", `" abc "`),
+		"empty key":             clean + "tls-san:\nnode-ip:\n",
 	} {
 		got, err := load(t, nil, nil, "config.yaml", text)
 		if err != nil {
 			t.Errorf("%s: %v", name, err)
-		} else if got.Effective = nil; !reflect.DeepEqual(got, want) {
+			continue
+		}
+		got.Effective = nil
+		if !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v, want %+v", name, got, want)
 		}
 	}
@@ -103,7 +126,8 @@ func TestTokenStaysText(t *testing.T) {
 		if got := s.Token.Reveal(); got != token {
 			t.Errorf("%s became %s", token, got)
 		}
-		if i := slices.IndexFunc(s.Effective, func(e Effective) bool { return e.Name == "token" }); s.Effective[i].Values[0] != "********" {
+		i := slices.IndexFunc(s.Effective, func(e Effective) bool { return e.Name == "token" })
+		if s.Effective[i].Values[0] != "********" {
 			t.Errorf("%s is shown as %s", token, s.Effective[i].Values)
 		}
 	}
@@ -111,19 +135,21 @@ func TestTokenStaysText(t *testing.T) {
 	if got := s.Token.Reveal(); got != "007" {
 		t.Errorf("token-file gives %q", got)
 	}
-	if got := mustLoad(t, nil, []string{"CREDENTIALS_DIRECTORY=creds"}, "config.yaml", "", "creds/token", "handed\n").Token.Reveal(); got != "handed" {
+	s = mustLoad(t, nil, []string{"CREDENTIALS_DIRECTORY=creds"}, "config.yaml", "", "creds/token", "handed\n")
+	if got := s.Token.Reveal(); got != "handed" {
 		t.Errorf("systemd's credential gives %q", got)
 	}
 }
 
 func TestFaultsNameFileLineAndCause(t *testing.T) {
 	for text, want := range map[string]string{
-		"node-name:a\nport: 1":                 "config.yaml:1: each line must have the form",
-		"port: 1\nnode-name:a\ntoken: x":       "config.yaml:2: each line must have the form",
-		"server:\n\t- a":                       "config.yaml:2: this line is indented with a tab",
-		"port: 1\ntoken: x\nport: 2":           "config.yaml:3: port is already set on line 1",
-		"node-ip: ::1\nnode_ip: ::1":           "config.yaml:2: node-ip is already set on line 1",
-		"\nclustre-init: true":                 `config.yaml:2: unknown setting "clustre-init"; the nearest is "cluster-init"`,
+		"node-name:a\nport: 1":           "config.yaml:1: each line must have the form",
+		"port: 1\nnode-name:a\ntoken: x": "config.yaml:2: each line must have the form",
+		"server:\n\t- a":                 "config.yaml:2: this line is indented with a tab",
+		"port: 1\ntoken: x\nport: 2":     "config.yaml:3: port is already set on line 1",
+		"node-ip: ::1\nnode_ip: ::1":     "config.yaml:2: node-ip is already set on line 1",
+		"\nclustre-init: true": `config.yaml:2: unknown setting "clustre-init"; ` +
+			`the nearest is "cluster-init"`,
 		"cluster-init: maybe":                  `config.yaml:1: cluster-init: "maybe" is neither true nor false`,
 		"port: 70000":                          "config.yaml:1: port: \"70000\" is not a port",
 		"port: 2379":                           "config.yaml:1: port, client-port and peer-port must differ",
@@ -156,11 +182,13 @@ func TestFaultsNameFileLineAndCause(t *testing.T) {
 		"#" + strings.Repeat("x", MaxFileSize): "config.yaml: larger than",
 	} {
 		_, err := load(t, nil, nil, "config.yaml", text)
-		if _, ok := errors.AsType[*Error](err); !ok || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+		_, ok := errors.AsType[*Error](err)
+		if !ok || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%.40q: got %v, want %q", text, err, want)
 		}
 	}
-	if _, err := load(t, nil, []string{"ETCD_SUPERVISOR_SREVER=a"}, "config.yaml", ""); err == nil || !strings.Contains(err.Error(), `"server"`) {
+	_, err := load(t, nil, []string{"ETCD_SUPERVISOR_SREVER=a"}, "config.yaml", "")
+	if err == nil || !strings.Contains(err.Error(), `"server"`) {
 		t.Errorf("a misspelt variable: %v", err)
 	}
 	if _, err := load(t, nil, nil); err == nil {
@@ -169,15 +197,27 @@ func TestFaultsNameFileLineAndCause(t *testing.T) {
 }
 
 func TestCommasInEtcdArgs(t *testing.T) {
-	s := mustLoad(t, nil, []string{"ETCD_SUPERVISOR_ETCD_ARG=cors=https://a:1,https://b:1,feature-gates=LeaseCheckpoint=true,LeaseCheckpointPersist=true,max-wals=2"}, "config.yaml", "")
-	want := []string{"cors=https://a:1,https://b:1", "feature-gates=LeaseCheckpoint=true,LeaseCheckpointPersist=true", "max-wals=2"}
+	const variable = "ETCD_SUPERVISOR_ETCD_ARG=cors=https://a:1,https://b:1," +
+		"feature-gates=LeaseCheckpoint=true,LeaseCheckpointPersist=true,max-wals=2"
+	s := mustLoad(t, nil, []string{variable}, "config.yaml", "")
+	want := []string{
+		"cors=https://a:1,https://b:1",
+		"feature-gates=LeaseCheckpoint=true,LeaseCheckpointPersist=true",
+		"max-wals=2",
+	}
 	if !slices.Equal(s.EtcdArgs, want) {
 		t.Fatalf("got %q", s.EtcdArgs)
 	}
 }
 
 func FuzzSettingsFile(f *testing.F) {
-	for _, seed := range []string{"token: 007\nserver: [a, b]\n", "\xff\xfea\x00:\x00", "a: &x [*x]", "---\n---\n", "tls-san+: x"} {
+	for _, seed := range []string{
+		"token: 007\nserver: [a, b]\n",
+		"\xff\xfea\x00:\x00",
+		"a: &x [*x]",
+		"---\n---\n",
+		"tls-san+: x",
+	} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, raw []byte) {

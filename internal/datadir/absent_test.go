@@ -17,7 +17,8 @@ func TestAbsent(t *testing.T) {
 	check(t, err)
 	in := func(name string) string { return filepath.Join(root, name) }
 	plan := mountPlan{fstab: in("fstab"), unitFolders: []string{root}}
-	fstab := fmt.Sprintf("# /dev/a %s ext4\n\nproc /proc proc\n/dev/b none swap\n/dev/c\t%s/ ext4 nofail\n/dev/d %s ext4\n",
+	fstab := fmt.Sprintf("# /dev/a %s ext4\n\nproc /proc proc\n/dev/b none swap\n"+
+		"/dev/c\t%s/ ext4 nofail\n/dev/d %s ext4\n",
 		in("commented"), in("disk"), in(`two\040words`))
 	fstab += fmt.Sprintf("%[1]s %[1]s none bind,noexec\n/dev/e %s ext4\n/dev/f %s ext4 ro,noauto\n",
 		in("self-bound"), in("linked-point"), in("by-hand"))
@@ -73,7 +74,12 @@ func TestASandboxsBindMountIsNoDisk(t *testing.T) {
 		{ID: 4, Parent: 1, Major: 9, Root: "/", Mountpoint: "/srv/disk"},
 		{ID: 5, Parent: 4, Major: 9, Root: "/", Mountpoint: "/srv/disk"},
 	}
-	for folder, want := range map[string]bool{"/srv": false, "/srv/sandboxed": false, "/srv/bound": true, "/srv/disk": true} {
+	for folder, want := range map[string]bool{
+		"/srv":           false,
+		"/srv/sandboxed": false,
+		"/srv/bound":     true,
+		"/srv/disk":      true,
+	} {
 		if got := hasOwnMount(mounts, folder); got != want {
 			t.Errorf("%s: got %v", folder, got)
 		}

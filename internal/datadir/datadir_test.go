@@ -42,7 +42,8 @@ func TestSetAsideKeepsThreeAutomaticCopiesAndAllOthers(t *testing.T) {
 	at := func(second int, rest string) string { return fmt.Sprintf("20300101T00000%d.000Z-%s", second, rest) }
 	// The last is made by a clock that has gone backwards.
 	for _, name := range []string{
-		at(1, "operator-rejoin"), at(1, "auto-x.keep"), at(2, "auto-x"), at(3, "auto-x"), at(4, "auto-x"), at(5, "auto-x"), at(0, "auto-x"),
+		at(1, "operator-rejoin"), at(1, "auto-x.keep"),
+		at(2, "auto-x"), at(3, "auto-x"), at(4, "auto-x"), at(5, "auto-x"), at(0, "auto-x"),
 	} {
 		check(t, WriteFile(filepath.Join(d.Etcd(), "db"), []byte(name), 0o600))
 		check(t, d.SetAside(name, false))
@@ -52,7 +53,8 @@ func TestSetAsideKeepsThreeAutomaticCopiesAndAllOthers(t *testing.T) {
 	if got := names(d.SetAsideRoot()); !slices.Equal(got, want) {
 		t.Fatalf("got %v, want %v", got, want)
 	}
-	if text, _ := os.ReadFile(filepath.Join(d.SetAsideRoot(), at(4, "auto-x"), "etcd", "db")); string(text) != at(4, "auto-x") || exists(d.Etcd()) {
+	text, _ := os.ReadFile(filepath.Join(d.SetAsideRoot(), at(4, "auto-x"), "etcd", "db"))
+	if string(text) != at(4, "auto-x") || exists(d.Etcd()) {
 		t.Fatalf("the copy holds %q", text)
 	}
 }

@@ -41,7 +41,11 @@ func TestWritesGoToTheLockedDirectory(t *testing.T) {
 
 func TestOnlyOurTemporariesAreSwept(t *testing.T) {
 	d := Dir(t.TempDir())
-	ours := []string{".state.json4521398764123456789", "pki/.peer.key521398764123456789", "pki/issued/.app.crt4521398764123456789"}
+	ours := []string{
+		".state.json4521398764123456789",
+		"pki/.peer.key521398764123456789",
+		"pki/issued/.app.crt4521398764123456789",
+	}
 	theirs := []string{".state.json.1", ".token2", "tls/.notes-2026", "pki/.ca.crt.20260101"}
 	for _, name := range slices.Concat(ours, theirs) {
 		check(t, WriteFile(d.join(name), nil, 0o600))

@@ -107,10 +107,12 @@ func TestWhatEtcdDiesOnIsFound(t *testing.T) {
 		"the database's pages": func(f files) {
 			overwrite(f.database, int64(2*page), int(must(os.Stat(f.database)).Size())-2*page)
 		},
-		"a database cut short":         func(f files) { must(0, os.Truncate(f.database, int64(2*page))) },
-		"a client's key":               func(f files) { f.put("key", "\x00\x00\x00\x00\x00\x00\x00\x02_12345678", "\xff") },
-		"a member":                     func(f files) { f.put("members", "a1", `{"id":1`) },
-		"a member's address":           func(f files) { f.put("members", "a1", `{"id":161,"peerURLs":["httqs://10.0.0.1:2380"]}`) },
+		"a database cut short": func(f files) { must(0, os.Truncate(f.database, int64(2*page))) },
+		"a client's key":       func(f files) { f.put("key", "\x00\x00\x00\x00\x00\x00\x00\x02_12345678", "\xff") },
+		"a member":             func(f files) { f.put("members", "a1", `{"id":1`) },
+		"a member's address": func(f files) {
+			f.put("members", "a1", `{"id":161,"peerURLs":["httqs://10.0.0.1:2380"]}`)
+		},
 		"a removed member":             func(f files) { f.put("members_removed", "a?", "removed") },
 		"a lease":                      func(f files) { f.put("lease", "12345678", "\xff") },
 		"a user":                       func(f files) { f.put("authUsers", "root", "\xff") },

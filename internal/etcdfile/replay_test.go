@@ -43,13 +43,15 @@ func logged(t *testing.T) (dir datadir.Dir, segments []string) {
 		request     *pb.InternalRaftRequest
 	}{
 		{1, 1, put("a", 5000)}, {2, 1, put("overwritten", 1)}, {3, 1, put("overwritten too", 5000)},
-		{2, 2, put("b", 1)}, {3, 2, put("c", 1)}, {4, 2, &pb.InternalRaftRequest{ID: 1, DeleteRange: &pb.DeleteRangeRequest{Key: []byte("absent")}}},
+		{2, 2, put("b", 1)}, {3, 2, put("c", 1)},
+		{4, 2, &pb.InternalRaftRequest{ID: 1, DeleteRange: &pb.DeleteRangeRequest{Key: []byte("absent")}}},
 	} {
 		entry := &raftpb.Entry{Index: &e.index, Term: &e.term, Data: must(proto.Marshal(e.request))}
 		must(0, log.Save(&raftpb.HardState{Term: &e.term, Commit: new(uint64(1))}, []*raftpb.Entry{entry}))
 	}
 	must(0, log.Close())
-	if segments = must(Segments(dir)); len(segments) != 3 {
+	segments = must(Segments(dir))
+	if len(segments) != 3 {
 		t.Fatal("the segments are", segments)
 	}
 	return dir, segments
@@ -61,7 +63,8 @@ func TestReplayAppliesTheWholeLogAndNothingOverwritten(t *testing.T) {
 	if at := must(replayJob{Dir: dir, To: to, Needed: true}.run()); at != (cluster.Position{Revision: 4, Term: 2}) {
 		t.Error("the position is", at)
 	}
-	if got := must(check(to)); got != (Contents{Revision: 4, Keys: 3}) || strings.Contains(string(must(os.ReadFile(to))), "overwritten") {
+	got := must(check(to))
+	if got != (Contents{Revision: 4, Keys: 3}) || strings.Contains(string(must(os.ReadFile(to))), "overwritten") {
 		t.Error("the copy has", got)
 	}
 	// Without applying it, the idle delete cannot be told from a real one.

@@ -50,7 +50,8 @@ func write(t *testing.T, random *rand.Rand) sample {
 		}
 		must(0, log.Save(state, entries))
 		end, _ := s.etcdReads()
-		if s.syncs = append(s.syncs, end); when&2 != 0 && len(s.syncs) < 12 {
+		s.syncs = append(s.syncs, end)
+		if when&2 != 0 && len(s.syncs) < 12 {
 			must(0, log.Save(commit(), nil))
 		}
 	}

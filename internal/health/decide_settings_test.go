@@ -29,7 +29,9 @@ func TestSettingsAgainstTheCluster(t *testing.T) {
 		"another value":               {[]wire.ProbeResult{b(cluster.CommonSettings{MaxTxnOps: "64"})}, "128 on a; 64 on b"},
 		"nobody at a listed URL":      {[]wire.ProbeResult{old, {URL: other, Fault: refused}}, "no member is at " + other},
 		"a member under another name": {probes: []wire.ProbeResult{old, alias}},
-		"which may be the dead one":   {probes: []wire.ProbeResult{{URL: old.URL, Fault: refused}, {URL: other, Fault: refused}}},
+		"which may be the dead one": {
+			probes: []wire.ProbeResult{{URL: old.URL, Fault: refused}, {URL: other, Fault: refused}},
+		},
 		"a node that is about to join": {
 			probes: []wire.ProbeResult{old, {URL: other, Fault: &wire.Fault{Kind: wire.NotJoined, Message: "not joined"}}},
 		},
@@ -53,7 +55,10 @@ func TestSettingsAgainstTheCluster(t *testing.T) {
 func TestTheQuotaHintNeverLowersAQuota(t *testing.T) {
 	f := serving("a", "b")
 	f.Etcd.Alarms = []cluster.Alarm{{Kind: cluster.AlarmNoSpace}}
-	for size, want := range map[int64]string{20: "on b with `etcd-arg: quota-backend-bytes=100`", 95: "quota-backend-bytes=200`"} {
+	for size, want := range map[int64]string{
+		20: "on b with `etcd-arg: quota-backend-bytes=100`",
+		95: "quota-backend-bytes=200`",
+	} {
 		p := quotaProblem(f, map[cluster.ID]cluster.EtcdGauges{1: {DBSize: size, Quota: 100}, 2: {DBSize: size, Quota: 8}})
 		if !strings.Contains(p.Hint, want) {
 			t.Errorf("at %d bytes: %s", size, p.Hint)

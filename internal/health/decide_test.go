@@ -119,7 +119,8 @@ func TestWhyNotServing(t *testing.T) {
 		{"told to be removed", []change{stopped, exited(cluster.Exit{Kind: cluster.ExitExpelled})}, "NoQuorum: a member"},
 		{
 			"damaged files",
-			[]change{stopped, checked(cluster.Exit{Files: &cluster.Examination{Verdict: cluster.FilesDamaged}})}, "DataDamaged: ",
+			[]change{stopped, checked(cluster.Exit{Files: &cluster.Examination{Verdict: cluster.FilesDamaged}})},
+			"DataDamaged: ",
 		},
 		{
 			"files that could not be checked are not called damaged",
@@ -171,7 +172,10 @@ func TestProblemsAndTheirOrder(t *testing.T) {
 	}{
 		{"all is well", nil, true, ""},
 		{"each member once", []change{down("b"), supervisorDown("c")}, true, "MemberUnreachable/b MemberUnreachable/c"},
-		{"a lost quorum hides members and sizes", []change{withoutQuorum, down("b"), down("c"), expectingFive}, false, "NoQuorum"},
+		{
+			"a lost quorum hides members and sizes",
+			[]change{withoutQuorum, down("b"), down("c"), expectingFive}, false, "NoQuorum",
+		},
 		{"clients are refused", []change{refusingClients, down("b")}, false, "ClientsRefused MemberUnreachable/b"},
 		{"a lost quorum hides the client port", []change{refusingClients, withoutQuorum}, false, "NoQuorum"},
 		{"the explanation is not repeated", []change{heldUp, stopped}, false, "Cloned"},
@@ -189,9 +193,18 @@ func TestProblemsAndTheirOrder(t *testing.T) {
 		{"a silent server after a restore", []change{restored(time.Hour), down("d")}, true, "Superseded/d:1"},
 		{"and a day later", []change{restored(25 * time.Hour), down("d")}, true, ""},
 
-		{"the majority overrules the alarm", []change{corrupt, ownHash(1), answering("b", 1), answering("c", 2)}, true, "DataDamaged/c"},
-		{"equal hashes leave the alarm", []change{corrupt, ownHash(1), answering("b", 1), answering("c", 1)}, true, "DataDamaged/b"},
-		{"no majority blames nobody", []change{corrupt, ownHash(3), answering("b", 2), answering("c", 1)}, true, "DataDamaged"},
+		{
+			"the majority overrules the alarm",
+			[]change{corrupt, ownHash(1), answering("b", 1), answering("c", 2)}, true, "DataDamaged/c",
+		},
+		{
+			"equal hashes leave the alarm",
+			[]change{corrupt, ownHash(1), answering("b", 1), answering("c", 1)}, true, "DataDamaged/b",
+		},
+		{
+			"no majority blames nobody",
+			[]change{corrupt, ownHash(3), answering("b", 2), answering("c", 1)}, true, "DataDamaged",
+		},
 		{"a hash is still to come", []change{corrupt, ownHash(1), answering("c", 0)}, true, "DataDamaged"},
 		{"its own hash clears a member", []change{corrupt, ownHash(1), answering("b", 1)}, true, "DataDamaged"},
 	} {

@@ -51,7 +51,8 @@ func TestProblemIsLoggedWhenItAppearsChangesAndClears(t *testing.T) {
 	lasts(5, serving("a"))
 	const want = `{"level":"error","reason":"NoQuorum","message":"b is down"}
 {"level":"error","reason":"NoQuorum","message":"b and c are down"}
-{"level":"info","cleared":"NoQuorum","after":"15s","was":"b and c are down","message":"resolved: this node has quorum again"}
+{"level":"info","cleared":"NoQuorum","after":"15s","was":"b and c are down",` +
+		`"message":"resolved: this node has quorum again"}
 `
 	if out.String() != want || changed[0].Since.Unix() != 2 {
 		t.Fatalf("since %d, logged:\n%s", changed[0].Since.Unix(), out)
@@ -65,7 +66,8 @@ func TestADeadMemberIsNeverCalledResolved(t *testing.T) {
 	lasts(9, Facts{}, *problem.New(problem.NoQuorum, "b and c are down"))
 	lasts(9, serving("a", "b", "c"), dead)
 	lasts(9, serving("a", "b"))
-	if got := out.String(); strings.Count(got, `"cleared":"MemberUnreachable"`) != 1 || !strings.Contains(got, "c is no longer a member") {
+	got := out.String()
+	if strings.Count(got, `"cleared":"MemberUnreachable"`) != 1 || !strings.Contains(got, "c is no longer a member") {
 		t.Fatalf("logged:\n%s", got)
 	}
 }

@@ -66,7 +66,9 @@ func TestAStreamOfHangUpsHoldsNoFoundingForEver(t *testing.T) {
 
 func TestAtTheLimitTheOldestStrangerGoesFirst(t *testing.T) {
 	all := &Connections{limit: 3}
-	member, old, young := arrive(t, all, ""), arrive(t, all, ""), arrive(t, all, "")
+	member := arrive(t, all, "")
+	old := arrive(t, all, "")
+	young := arrive(t, all, "")
 	all.trust(member)
 	newcomer := arrive(t, all, "")
 	if old.place != nil || member.place == nil || young.place == nil {

@@ -27,7 +27,8 @@ func TestLimiter(t *testing.T) {
 	if checked("fd00::1", true) || !checked("fd00:1::1", true) {
 		t.Fatal("a limited address can still guess, or another is affected")
 	}
-	if now = now.Add(time.Second); !checked("fd00::1", true) {
+	now = now.Add(time.Second)
+	if !checked("fd00::1", true) {
 		t.Fatal("the limit does not pass")
 	}
 	for i := range 3 * maxAddresses {
@@ -36,7 +37,8 @@ func TestLimiter(t *testing.T) {
 	if len(l.buckets) > maxAddresses {
 		t.Fatalf("%d addresses are remembered", len(l.buckets))
 	}
-	if now = now.Add(time.Minute); !checked("127.2.0.1", false) || len(l.buckets) != 1 {
+	now = now.Add(time.Minute)
+	if !checked("127.2.0.1", false) || len(l.buckets) != 1 {
 		t.Fatalf("%d addresses are remembered after their limits have passed", len(l.buckets))
 	}
 }

@@ -27,7 +27,8 @@ func TestASharedResultIsNeverOlderThanItsRequest(t *testing.T) {
 			}
 		})
 	}
-	if callers.Wait(); reads.Load() == count*each {
+	callers.Wait()
+	if reads.Load() == count*each {
 		t.Error("nothing was shared")
 	}
 }

@@ -15,11 +15,15 @@ func TestWhoseQuotaIsTooSmall(t *testing.T) {
 		theirs  cluster.EtcdGauges
 		stays   bool
 	}{
-		"a joiner gets their whole file":   {Joining{Place: placeOfA()}, 0, cluster.EtcdGauges{Quota: 900, DBSize: 150, DBInUse: 10}, true},
+		"a joiner gets their whole file": {
+			Joining{Place: placeOfA()}, 0, cluster.EtcdGauges{Quota: 900, DBSize: 150, DBInUse: 10}, true,
+		},
 		"a voter keeps its own file":       {voterA(), 10, cluster.EtcdGauges{Quota: 900, DBSize: 150, DBInUse: 10}, false},
 		"a voter that is over it already":  {voterA(), 150, cluster.EtcdGauges{Quota: 900, DBSize: 10, DBInUse: 10}, true},
 		"a voter that has missed a growth": {voterA(), 10, cluster.EtcdGauges{Quota: 900, DBSize: 150, DBInUse: 150}, true},
-		"the others' is no larger":         {voterA(), 150, cluster.EtcdGauges{Quota: ownQuota, DBSize: 150, DBInUse: 150}, false},
+		"the others' is no larger": {
+			voterA(), 150, cluster.EtcdGauges{Quota: ownQuota, DBSize: 150, DBInUse: 150}, false,
+		},
 	} {
 		var other wire.ProbeResult
 		other.Node = wire.NodeStatus{Instance: "a", ClusterID: ourCluster}

@@ -11,7 +11,8 @@ import (
 
 // recovered gives up the old cluster's writes to revision 100 of term 3.
 func recovered() cluster.Replacement {
-	return cluster.Replacement{Of: ourCluster, By: newCluster, Accepted: cluster.Position{Revision: 100, Term: 3}, At: noon}
+	accepted := cluster.Position{Revision: 100, Term: 3}
+	return cluster.Replacement{Of: ourCluster, By: newCluster, Accepted: accepted, At: noon}
 }
 
 func builtCluster(was cluster.ID, otherCAs bool) change {
@@ -107,7 +108,11 @@ func TestSuperseded(t *testing.T) {
 			given(in(supersededBy(otherCAs)), successorIs(true, otherCAs)),
 			"save Discovering aside=operator-superseded+keys",
 		},
-		{"a later recovery is saved", given(serves, successorIs(true, recovered(), second)), "save Superseded c1/a, Superseded"},
+		{
+			"a later recovery is saved",
+			given(serves, successorIs(true, recovered(), second)),
+			"save Superseded c1/a, Superseded",
+		},
 		{"the saved successor beats a rival", given(successorIs(true, rival), serves, measured(1, 1)), follows},
 		{"rejoin risks nothing", given(serves, measured(101, 3), typed(IntentRejoin)), "refused Superseded"},
 		{"rejoin --force", given(forced), follows + ", done"},

@@ -17,8 +17,18 @@ func TestBadStateFilesAreRefused(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, text := range []string{
-		"", "{}", "null", voter, voter + `,"memberID":"0"}`, voter + `,"phase":"boss"}`, voter + `,"neverFound":false}`, voter + `,"name":"a b"}`,
-		voter + `,"phase":"founding"}`, voter + `,"intent":"x"}`, voter + `,"setAside":{"name":"x"}}`, voter + `,"phase":"joining","setAside":{"name":"../x"}}`,
+		"",
+		"{}",
+		"null",
+		voter,
+		voter + `,"memberID":"0"}`,
+		voter + `,"phase":"boss"}`,
+		voter + `,"neverFound":false}`,
+		voter + `,"name":"a b"}`,
+		voter + `,"phase":"founding"}`,
+		voter + `,"intent":"x"}`,
+		voter + `,"setAside":{"name":"x"}}`,
+		voter + `,"phase":"joining","setAside":{"name":"../x"}}`,
 	} {
 		if _, err := ParseStateFile([]byte(text)); err == nil || errors.Is(err, ErrNewerFormat) {
 			t.Errorf("%s: %v", text, err)
@@ -34,7 +44,8 @@ func FuzzStateFile(f *testing.F) {
 			return
 		}
 		saved, err := json.Marshal(record)
-		if again, err2 := ParseStateFile(saved); err == nil && (err2 != nil || again.MemberID != record.MemberID || again.Phase != record.Phase) {
+		again, err2 := ParseStateFile(saved)
+		if err == nil && (err2 != nil || again.MemberID != record.MemberID || again.Phase != record.Phase) {
 			t.Fatalf("%s does not survive a save: %v", text, err2)
 		}
 	})
@@ -54,7 +65,9 @@ func TestUnknownFieldsOutlastASave(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for part, want := range map[string]int{"18446744073709551615": 1, "east": 1, "renamed": 1, "gone": 0, "leave": 0, "root": 0} {
+	for part, want := range map[string]int{
+		"18446744073709551615": 1, "east": 1, "renamed": 1, "gone": 0, "leave": 0, "root": 0,
+	} {
 		if strings.Count(string(text), part) != want {
 			t.Errorf("%q is not %d times in %s", part, want, text)
 		}

@@ -22,10 +22,12 @@ func TestOnlyOneNodeRestoresUnasked(t *testing.T) {
 		others           []wire.RecoveryStatus
 		restores         bool
 	}{
-		"no server is named":     {restores: true},
-		"the first, by its URL":  {first, nil, both, []wire.RecoveryStatus{silent(second)}, true},
-		"the first, by a call":   {"", nil, both, []wire.RecoveryStatus{{URL: first, Self: true}, silent(second)}, true},
-		"the first, of a living": {first, nil, both, []wire.RecoveryStatus{{URL: second, Node: wire.NodeStatus{ClusterID: 7}}}, false},
+		"no server is named":    {restores: true},
+		"the first, by its URL": {first, nil, both, []wire.RecoveryStatus{silent(second)}, true},
+		"the first, by a call":  {"", nil, both, []wire.RecoveryStatus{{URL: first, Self: true}, silent(second)}, true},
+		"the first, of a living": {
+			first, nil, both, []wire.RecoveryStatus{{URL: second, Node: wire.NodeStatus{ClusterID: 7}}}, false,
+		},
 		"the second":             {"", nil, both, []wire.RecoveryStatus{silent(first), {URL: second, Self: true}}, false},
 		"the second, all answer": {second, nil, both, []wire.RecoveryStatus{{URL: first}}, false},
 		"a node that is to join": {first, []string{second}, both, []wire.RecoveryStatus{silent(second)}, false},
@@ -45,12 +47,14 @@ func TestARecoveryBesideMembersThatDoNotAnswer(t *testing.T) {
 		onPeerPort, calling         []cluster.ID
 		refusal, note               string
 	}{
-		"both are off":               {note: "No answer from b (b:1: no answer in time), c ("},
-		"etcd answers on one":        {onPeerPort: []cluster.ID{3}, refusal: "cluster: c (c:1: no answer in time)"},
-		"but it calls this node":     {onPeerPort: []cluster.ID{3}, calling: []cluster.ID{3}, note: "No answer from b"},
-		"the quorum proves life":     {quorum: true, refusal: "cluster: b ("},
-		"the quorum needs only b":    {quorum: true, bAnswers: true, note: "No answer from c ("},
-		"b answers under a new ID":   {bAnswers: true, bRejoined: true, onPeerPort: []cluster.ID{2}, note: "No answer from c ("},
+		"both are off":            {note: "No answer from b (b:1: no answer in time), c ("},
+		"etcd answers on one":     {onPeerPort: []cluster.ID{3}, refusal: "cluster: c (c:1: no answer in time)"},
+		"but it calls this node":  {onPeerPort: []cluster.ID{3}, calling: []cluster.ID{3}, note: "No answer from b"},
+		"the quorum proves life":  {quorum: true, refusal: "cluster: b ("},
+		"the quorum needs only b": {quorum: true, bAnswers: true, note: "No answer from c ("},
+		"b answers under a new ID": {
+			bAnswers: true, bRejoined: true, onPeerPort: []cluster.ID{2}, note: "No answer from c (",
+		},
 		"c is alive beside a quorum": {quorum: true, bAnswers: true, onPeerPort: []cluster.ID{3}, refusal: "cluster: c ("},
 	} {
 		s := Situation{OnPeerPort: c.onPeerPort, Calling: c.calling, Log: &cluster.LogEnd{Index: 9}}
@@ -61,10 +65,13 @@ func TestARecoveryBesideMembersThatDoNotAnswer(t *testing.T) {
 			m := cluster.Member{ID: cluster.ID(2 + i), Name: other}
 			m.SupervisorURL = "https://" + other + ":1"
 			s.Self.Members = append(s.Self.Members, m)
-			status := wire.RecoveryStatus{URL: m.SupervisorURL, Fault: &wire.Fault{Kind: wire.NoAnswer, Message: "no answer in time"}}
+			noAnswer := &wire.Fault{Kind: wire.NoAnswer, Message: "no answer in time"}
+			status := wire.RecoveryStatus{URL: m.SupervisorURL, Fault: noAnswer}
 			if other == "b" && c.bAnswers {
 				status.Fault = nil
-				status.Node = wire.NodeStatus{NodeID: "b", Phase: cluster.PhaseVoter, ClusterID: 7, MemberID: m.ID, Endpoints: m.Endpoints}
+				status.Node = wire.NodeStatus{
+					NodeID: "b", Phase: cluster.PhaseVoter, ClusterID: 7, MemberID: m.ID, Endpoints: m.Endpoints,
+				}
 				if c.bRejoined {
 					status.Node.MemberID = 9
 				}
@@ -101,7 +108,13 @@ func TestFirstRevisionNeverGoesBack(t *testing.T) {
 
 func TestNoRecoveryBesideAnother(t *testing.T) {
 	voter := func(name string) wire.NodeStatus {
-		return wire.NodeStatus{Name: name, NodeID: cluster.NodeID(name), Instance: cluster.Instance(name), ClusterID: 1, Phase: cluster.PhaseVoter}
+		return wire.NodeStatus{
+			Name:      name,
+			NodeID:    cluster.NodeID(name),
+			Instance:  cluster.Instance(name),
+			ClusterID: 1,
+			Phase:     cluster.PhaseVoter,
+		}
 	}
 	for _, busy := range []bool{false, true} {
 		s := Situation{Self: wire.LocalNode{NodeStatus: voter("a")}, Log: &cluster.LogEnd{Index: 9}}

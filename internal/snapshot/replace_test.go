@@ -65,15 +65,29 @@ func TestASnapshotReplacesOnlyItsOwnKind(t *testing.T) {
 		refusal    string
 		keepsSide  bool
 	}{
-		"nothing":                     {},
-		"empty files":                 {file: []byte{}, side: []byte{}},
-		"an older snapshot":           {file: snapshot, side: must(encryptSideFile(ours, Verified{ClusterID: 1}))},
-		"other CAs":                   {file: snapshot, side: must(encryptSideFile(newAuthority("the-first-secret"), Verified{ClusterID: 2})), keepsSide: true},
-		"another token":               {side: must(encryptSideFile(newAuthority("the-second-secret"), Verified{ClusterID: 2})), keepsSide: true},
-		"a text":                      {file: []byte("notes"), refusal: "x.db is not an etcd snapshot"},
-		"a text of a snapshot's size": {file: bytes.Repeat([]byte("x"), len(snapshot)), refusal: "x.db is not an etcd snapshot"},
-		"a member's database":         {file: database, refusal: "x.db is not an etcd snapshot"},
-		"a foreign side file":         {file: snapshot, side: []byte("notes"), refusal: "x.db.keys.age is not a snapshot's side file"},
+		"nothing":           {},
+		"empty files":       {file: []byte{}, side: []byte{}},
+		"an older snapshot": {file: snapshot, side: must(encryptSideFile(ours, Verified{ClusterID: 1}))},
+		"other CAs": {
+			file:      snapshot,
+			side:      must(encryptSideFile(newAuthority("the-first-secret"), Verified{ClusterID: 2})),
+			keepsSide: true,
+		},
+		"another token": {
+			side:      must(encryptSideFile(newAuthority("the-second-secret"), Verified{ClusterID: 2})),
+			keepsSide: true,
+		},
+		"a text": {file: []byte("notes"), refusal: "x.db is not an etcd snapshot"},
+		"a text of a snapshot's size": {
+			file:    bytes.Repeat([]byte("x"), len(snapshot)),
+			refusal: "x.db is not an etcd snapshot",
+		},
+		"a member's database": {file: database, refusal: "x.db is not an etcd snapshot"},
+		"a foreign side file": {
+			file:    snapshot,
+			side:    []byte("notes"),
+			refusal: "x.db.keys.age is not a snapshot's side file",
+		},
 	} {
 		for _, place := range []string{"file", "object"} {
 			folder := t.TempDir()
@@ -89,7 +103,8 @@ func TestASnapshotReplacesOnlyItsOwnKind(t *testing.T) {
 			}
 
 			kept, err := prepare()
-			if (err != nil) != (c.refusal != "") || !strings.Contains(fmt.Sprint(err), c.refusal) || (kept != "") != c.keepsSide {
+			refusedAsWanted := (err != nil) == (c.refusal != "") && strings.Contains(fmt.Sprint(err), c.refusal)
+			if !refusedAsWanted || (kept != "") != c.keepsSide {
 				t.Errorf("%s, as %s: kept %q, with the error %v", name, place, kept, err)
 			}
 			if kept != "" && !bytes.Equal(must(os.ReadFile(filepath.Join(folder, filepath.Base(kept)))), c.side) {

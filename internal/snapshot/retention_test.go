@@ -37,7 +37,8 @@ func TestRetentionTakesOnlyThisNodesScheduledSnapshots(t *testing.T) {
 	if got := beyondRetention(entries, self, newest, 2); len(got) != 1 || got[0].Name != oldest {
 		t.Errorf("pruned %v, want only %s", got, oldest)
 	}
-	if got := beyondRetention(entries, self, newest, 1); len(got) != 2 || slices.ContainsFunc(got, func(e Entry) bool { return e.Name == newest }) {
+	got := beyondRetention(entries, self, newest, 1)
+	if len(got) != 2 || slices.ContainsFunc(got, func(e Entry) bool { return e.Name == newest }) {
 		t.Errorf("with a retention of 1, pruned %v", got)
 	}
 }
@@ -52,7 +53,9 @@ func TestFailedPruningIsAProblemUntilItSucceeds(t *testing.T) {
 	self := wire.LocalNode{NodeStatus: wire.NodeStatus{Name: "a", ClusterID: 1}}
 	memory := &loopMemory{state: scheduleState{clusterID: 1, newest: Entry{CreatedAt: time.Now()}, mayPruneFolder: true}}
 	scheduler.runRound(t.Context(), memory, self)
-	if p := scheduler.Problems(); len(p) != 1 || p[0].Reason != problem.SnapshotFailed || !strings.Contains(p[0].Message, "prune") || !strings.Contains(p[0].Cause, "not a directory") {
+	p := scheduler.Problems()
+	if len(p) != 1 || p[0].Reason != problem.SnapshotFailed ||
+		!strings.Contains(p[0].Message, "prune") || !strings.Contains(p[0].Cause, "not a directory") {
 		t.Fatalf("the problems are %+v", p)
 	}
 	// By the next try the newest snapshot is gone, so the one before it must stay.

@@ -46,7 +46,8 @@ func TestS3WithAPrivateCAAndARole(t *testing.T) {
 	store.StartTLS()
 	defer store.Close()
 	ca := filepath.Join(t.TempDir(), "ca.crt")
-	if err := os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: store.Certificate().Raw}), 0o600); err != nil {
+	caPEM := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: store.Certificate().Raw})
+	if err := os.WriteFile(ca, caPEM, 0o600); err != nil {
 		t.Fatal(err)
 	}
 
@@ -94,7 +95,8 @@ func TestCredentialsAreFoundOrExplained(t *testing.T) {
 	sts := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = fmt.Fprintf(w, `<AssumeRoleWithWebIdentityResponse xmlns="https://sts.amazonaws.com/doc/2011-06-15/">
 			<AssumeRoleWithWebIdentityResult><Credentials><AccessKeyId>for-%s</AccessKeyId><SecretAccessKey>x</SecretAccessKey>
-			</Credentials></AssumeRoleWithWebIdentityResult></AssumeRoleWithWebIdentityResponse>`, r.FormValue("WebIdentityToken"))
+			</Credentials></AssumeRoleWithWebIdentityResult></AssumeRoleWithWebIdentityResponse>`,
+			r.FormValue("WebIdentityToken"))
 	}))
 	defer sts.Close()
 	file := func(text string) string {
@@ -105,7 +107,9 @@ func TestCredentialsAreFoundOrExplained(t *testing.T) {
 	for want, variables := range map[string][]string{
 		"there are no credentials": nil,
 		"only one of":              {"ACCESS_KEY_ID=a"},
-		"of-the-file":              {"SHARED_CREDENTIALS_FILE=" + file("[default]\naws_access_key_id=of-the-file\naws_secret_access_key=x")},
+		"of-the-file": {
+			"SHARED_CREDENTIALS_FILE=" + file("[default]\naws_access_key_id=of-the-file\naws_secret_access_key=x"),
+		},
 		"is a directory":           {"SHARED_CREDENTIALS_FILE=" + t.TempDir()},
 		"/not/there: no such file": {"SHARED_CREDENTIALS_FILE=/not/there"},
 		"has no section [default]": {"SHARED_CREDENTIALS_FILE=" + file("[default]\nhunter2\n")},
@@ -140,7 +144,9 @@ func bucketOn(t *testing.T, s config.S3, handler http.HandlerFunc) *bucket {
 
 func TestRegionAndBucketLookup(t *testing.T) {
 	for lookup, want := range map[config.BucketLookup]string{
-		config.LookupAuto: "s3.test/bucket/key", config.LookupPath: "s3.test/bucket/key", config.LookupDNS: "bucket.s3.test/key",
+		config.LookupAuto: "s3.test/bucket/key",
+		config.LookupPath: "s3.test/bucket/key",
+		config.LookupDNS:  "bucket.s3.test/key",
 	} {
 		calls := make(chan string, 10)
 		b := bucketOn(t, config.S3{Endpoint: "http://s3.test", Lookup: lookup}, func(_ http.ResponseWriter, r *http.Request) {

@@ -19,7 +19,9 @@ import (
 )
 
 // roundWithBucket runs one round on a node whose etcd does not serve, so that no snapshot is taken.
-func roundWithBucket(t *testing.T, endpoint string, retention int, self wire.NodeStatus, state scheduleState) loopMemory {
+func roundWithBucket(
+	t *testing.T, endpoint string, retention int, self wire.NodeStatus, state scheduleState,
+) loopMemory {
 	scheduler := Scheduler{Settings: new(config.Settings)}
 	scheduler.Settings.Snapshots.Schedule = cron.Every(time.Hour)
 	scheduler.Settings.Snapshots.S3 = config.S3{Endpoint: endpoint, Region: "here", Bucket: "bucket", Retention: retention}

@@ -57,7 +57,8 @@ func TestAStuckJobDoesNotHoldUpAStop(t *testing.T) {
 func TestASlowJobIsNotStuck(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const size = 8 << 30
-		_, err := runWatched(t.Context(), new(stuckJobs), folderTimeout, nil, func(_ context.Context, report Report) (int, error) {
+		stuck := new(stuckJobs)
+		_, err := runWatched(t.Context(), stuck, folderTimeout, nil, func(_ context.Context, report Report) (int, error) {
 			for range 100 {
 				time.Sleep(folderTimeout - time.Second)
 				report(api.Progress{Doing: "saving", Total: size})

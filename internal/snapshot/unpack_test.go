@@ -79,7 +79,8 @@ func TestOtherPeoplesSnapshotsAreListed(t *testing.T) {
 		".on-demand-a-1767225600":           {},
 	} {
 		got, listed := describe(name, name, 1, modified)
-		if listed == want.CreatedAt.IsZero() || listed && (got.Kind != Other || got.Node != want.Node || !got.CreatedAt.Equal(want.CreatedAt)) {
+		differs := got.Kind != Other || got.Node != want.Node || !got.CreatedAt.Equal(want.CreatedAt)
+		if listed == want.CreatedAt.IsZero() || listed && differs {
 			t.Errorf("%s: got %+v, %t", name, got, listed)
 		}
 	}

@@ -29,7 +29,9 @@ func TestDeliveryLosesNoFileOfAnother(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	ours, former, kubeadm := namedCA(t, servingCAName), namedCA(t, servingCAName), namedCA(t, "etcd-ca")
+	ours := namedCA(t, servingCAName)
+	former := namedCA(t, servingCAName)
+	kubeadm := namedCA(t, "etcd-ca")
 	type files map[string]string
 	// by returns a folder as a CA would have filled it, long enough ago for a renewal.
 	by := func(ca *CA, name string, hosts ...string) files {
@@ -43,18 +45,22 @@ func TestDeliveryLosesNoFileOfAnother(t *testing.T) {
 		before          files
 		foreign, copied string
 	}{
-		"an empty folder":       {},
-		"empty files":           {before: files{"ca.crt": "", "app.crt": "", "app.key": ""}},
-		"a renewal":             {before: by(ours, "app")},
-		"a bundle with our CA":  {before: files{"ca.crt": string(kubeadm.PEM()) + string(ours.PEM())}},
-		"other CAs":             {before: by(former, "app"), copied: "app.crt ca.crt"},
-		"kubeadm's folder":      {before: by(kubeadm, "app"), foreign: "app.crt ca.crt", copied: "app.crt ca.crt"},
-		"a bundle without ours": {before: files{"ca.crt": string(former.PEM()) + string(kubeadm.PEM())}, foreign: "ca.crt", copied: "ca.crt"},
+		"an empty folder":      {},
+		"empty files":          {before: files{"ca.crt": "", "app.crt": "", "app.key": ""}},
+		"a renewal":            {before: by(ours, "app")},
+		"a bundle with our CA": {before: files{"ca.crt": string(kubeadm.PEM()) + string(ours.PEM())}},
+		"other CAs":            {before: by(former, "app"), copied: "app.crt ca.crt"},
+		"kubeadm's folder":     {before: by(kubeadm, "app"), foreign: "app.crt ca.crt", copied: "app.crt ca.crt"},
+		"a bundle without ours": {
+			before: files{"ca.crt": string(former.PEM()) + string(kubeadm.PEM())}, foreign: "ca.crt", copied: "ca.crt",
+		},
 		"a key of another kind": {before: files{"app.key": "an RSA key"}, foreign: "app.key", copied: "app.key"},
 		"a serving certificate": {before: by(ours, "app", "localhost"), foreign: "app.crt", copied: "app.crt"},
 		"a renamed certificate": {before: by(ours, "other"), foreign: "app.crt", copied: "app.crt"},
 		"a link to nothing":     {before: files{"ca.crt": link + "elsewhere"}, foreign: "ca.crt", copied: "ca.crt"},
-		"an earlier copy stays": {before: files{"ca.crt": "second", "ca.crt.replaced-1": "first"}, foreign: "ca.crt", copied: "ca.crt"},
+		"an earlier copy stays": {
+			before: files{"ca.crt": "second", "ca.crt.replaced-1": "first"}, foreign: "ca.crt", copied: "ca.crt",
+		},
 	} {
 		folder := t.TempDir()
 		read := func(file string) string {

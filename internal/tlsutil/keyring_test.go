@@ -18,7 +18,8 @@ func TestAnotherClustersCAsAreKept(t *testing.T) {
 		t.Fatal(err)
 	}
 	other, err := newTrust("another secret", proofKeyOf([]byte("key")))
-	if err := errors.Join(err, keys.Create(), os.WriteFile(authorityFiles(dir)[0], other, 0o600), keys.Refresh()); err != nil {
+	err = errors.Join(err, keys.Create(), os.WriteFile(authorityFiles(dir)[0], other, 0o600), keys.Refresh())
+	if err != nil {
 		t.Fatal(err)
 	}
 	copies, _ := filepath.Glob(filepath.Join(dir.SetAsideRoot(), "*", "authority.json"))

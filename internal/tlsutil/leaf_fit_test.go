@@ -28,14 +28,18 @@ func TestACertificateFitsEveryMember(t *testing.T) {
 		refused  bool
 		says     string
 	}{
-		"a monitor after the upgrade":            {previous: &marked, asked: monitor, other: current},
-		"a monitor beside an older release":      {asked: monitor, other: older, marked: true, says: "node-b"},
-		"a marked monitor while a member is off": {previous: &marked, asked: monitor, other: unheard, marked: true, says: "node-c"},
+		"a monitor after the upgrade":       {previous: &marked, asked: monitor, other: current},
+		"a monitor beside an older release": {asked: monitor, other: older, marked: true, says: "node-b"},
+		"a marked monitor while a member is off": {
+			previous: &marked, asked: monitor, other: unheard, marked: true, says: "node-c",
+		},
 		"a plain monitor while a member is off":  {previous: &monitor, asked: monitor, other: unheard},
 		"no common name beside an older release": {asked: nameless, other: older, refused: true, says: "node-b"},
 		"no common name, renewed with the flag":  {previous: &nameless, asked: nameless, other: current},
-		"no common name, renewed without it":     {previous: &nameless, asked: named, other: current, says: "--no-common-name"},
-		"a common name beside an older release":  {previous: &named, asked: named, other: older},
+		"no common name, renewed without it": {
+			previous: &nameless, asked: named, other: current, says: "--no-common-name",
+		},
+		"a common name beside an older release": {previous: &named, asked: named, other: older},
 	} {
 		t.Run(name, func(t *testing.T) {
 			folder := t.TempDir()

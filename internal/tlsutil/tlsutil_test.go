@@ -27,7 +27,12 @@ func must[T any](value T, err error) T {
 
 func keyring(t *testing.T, token string) *Keyring {
 	return must(OpenKeyring(KeyringConfig{
-		Dir: datadir.Dir(t.TempDir()), Name: "a", Hosts: []string{"127.0.0.1"}, Lifetime: time.Hour, Token: must(ParseToken(token)), Log: zerolog.Nop(),
+		Dir:      datadir.Dir(t.TempDir()),
+		Name:     "a",
+		Hosts:    []string{"127.0.0.1"},
+		Lifetime: time.Hour,
+		Token:    must(ParseToken(token)),
+		Log:      zerolog.Nop(),
 	}))
 }
 
@@ -46,7 +51,9 @@ func handshake(t *testing.T, client, server *tls.Config) (clientSide, serverSide
 	defer a.Close()
 	b := must(listener.Accept())
 	defer b.Close()
-	c, s, done := tls.Client(a, client), tls.Server(b, server), make(chan error, 1)
+	c := tls.Client(a, client)
+	s := tls.Server(b, server)
+	done := make(chan error, 1)
 	go func() { done <- s.HandshakeContext(t.Context()) }()
 	if err := c.HandshakeContext(t.Context()); err != nil {
 		return nil, nil, err
@@ -68,7 +75,9 @@ func TestProofsAreBound(t *testing.T) {
 	}
 	distinct := map[string]bool{}
 	for _, proof := range [][]byte{
-		must(key.CallerProof(here)), must(key.CallerProof(elsewhere)), must(keyring(t, "hunter3").ProofKey().CallerProof(here)),
+		must(key.CallerProof(here)),
+		must(key.CallerProof(elsewhere)),
+		must(keyring(t, "hunter3").ProofKey().CallerProof(here)),
 		must(key.ServerProof(here, "")), must(key.ServerProof(here, "one CA")),
 	} {
 		distinct[string(proof)] = true
@@ -104,11 +113,20 @@ func TestPinNeedsTheCAsKey(t *testing.T) {
 
 func TestRenewalKeepsTheKey(t *testing.T) {
 	k := founded(t)
-	ca, files, now := k.Authority().Serving, ClientFiles(k.cfg.Dir), time.Now()
+	ca := k.Authority().Serving
+	files := ClientFiles(k.cfg.Dir)
+	now := time.Now()
 	leaf := Leaf{CertFile: files.Cert, KeyFile: files.Key, Name: "root", Role: RoleClient, Lifetime: time.Hour}
-	for offset, due := range map[time.Duration]bool{0: false, 39 * time.Minute: false, 41 * time.Minute: true, 2 * time.Hour: true, -2 * time.Hour: true} {
+	for offset, due := range map[time.Duration]bool{
+		0:                false,
+		39 * time.Minute: false,
+		41 * time.Minute: true,
+		2 * time.Hour:    true,
+		-2 * time.Hour:   true,
+	} {
 		issued := must(ca.Obtain(leaf, now.Add(offset)))
-		if issued.New != due || !bytes.Equal(issued.keyPEM.reveal(), must(os.ReadFile(files.Key))) || ca.Verify(issued.Leaf, x509.ExtKeyUsageClientAuth, now.Add(offset)) != nil {
+		if issued.New != due || !bytes.Equal(issued.keyPEM.reveal(), must(os.ReadFile(files.Key))) ||
+			ca.Verify(issued.Leaf, x509.ExtKeyUsageClientAuth, now.Add(offset)) != nil {
 			t.Errorf("after %s: new is %v, or the key changed, or it is not valid", offset, issued.New)
 		}
 	}
@@ -116,7 +134,12 @@ func TestRenewalKeepsTheKey(t *testing.T) {
 
 func TestDamagedAuthorityIsRefused(t *testing.T) {
 	trust := string(founded(t).Authority().Trust())
-	for _, damaged := range []string{"", trust[:len(trust)/2], strings.Replace(trust, "hunter2", "hunter3", 1), strings.Replace(trust, "MIGH", "MIGX", 1)} {
+	for _, damaged := range []string{
+		"",
+		trust[:len(trust)/2],
+		strings.Replace(trust, "hunter2", "hunter3", 1),
+		strings.Replace(trust, "MIGH", "MIGX", 1),
+	} {
 		if _, err := ParseAuthority([]byte(damaged)); err == nil || strings.Contains(err.Error(), "hunter") {
 			t.Errorf("got %v", err)
 		}
@@ -132,7 +155,8 @@ func FuzzToken(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if again, err := ParseToken(token.Reveal()); err != nil || !reflect.DeepEqual(again, token) || !token.Accepts(again) || token.Accepts(Token{}) {
+		again, err := ParseToken(token.Reveal())
+		if err != nil || !reflect.DeepEqual(again, token) || !token.Accepts(again) || token.Accepts(Token{}) {
 			t.Fatalf("%q does not survive being written and read: %v", text, err)
 		}
 		if printed := fmt.Sprintf("%v%+v%#v%s", token, token, token, token); strings.Trim(printed, "*") != "" {

@@ -93,7 +93,10 @@ func TestWhatHarmsARunningEtcdIsNamed(t *testing.T) {
 }
 
 func TestWatchesHearOfProgressEveryFiveSeconds(t *testing.T) {
-	for want, args := range map[time.Duration][]string{5 * time.Second: nil, time.Minute: {"watch-progress-notify-interval=1m"}} {
+	for want, args := range map[time.Duration][]string{
+		5 * time.Second: nil,
+		time.Minute:     {"watch-progress-notify-interval=1m"},
+	} {
 		cfg, err := configFromArgs(args)
 		if err != nil {
 			t.Fatal(err)

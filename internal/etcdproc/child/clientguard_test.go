@@ -15,7 +15,8 @@ import (
 func TestAClientsDefragmentationIsReported(t *testing.T) {
 	guard := clientGuard{reporter: newReporter(io.Discard)}
 	call := func(method string, during func()) {
-		_, err := guard.unary(t.Context(), nil, &grpc.UnaryServerInfo{FullMethod: method}, func(context.Context, any) (any, error) {
+		info := &grpc.UnaryServerInfo{FullMethod: method}
+		_, err := guard.unary(t.Context(), nil, info, func(context.Context, any) (any, error) {
 			during()
 			return struct{}{}, nil
 		})

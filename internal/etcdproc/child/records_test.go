@@ -39,7 +39,11 @@ func TestOnlyTheWantedRecordsAreReadAndEachOnlyOnce(t *testing.T) {
 	put := func(id cluster.ID, name string) {
 		store.Put(etcdfile.RecordKey(id), fmt.Appendf(nil, `{"memberID":"%s","name":"%s"}`, id, name), lease.NoLease)
 	}
-	const named, huge, missing cluster.ID = 0xf1_0000, 0xf2_0000, 0xf3_0000
+	const (
+		named   cluster.ID = 0xf1_0000
+		huge    cluster.ID = 0xf2_0000
+		missing cluster.ID = 0xf3_0000
+	)
 	var cache recordCache
 	want := func(values int, names ...string) {
 		t.Helper()
