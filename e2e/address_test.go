@@ -112,7 +112,7 @@ func TestClone(t *testing.T) {
 
 			clone.start().waitFailure(problem.Cloned, original.URL())
 			data := fingerprint(clone.Dir.Etcd())
-			// A reboot of the original does not hand its place to the copy.
+			// The copy must not become the member while the original reboots.
 			original.stop()
 			clone.waitLog(`"reason":"Cloned"`)
 			original.start()

@@ -22,8 +22,8 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
 
-// repeat calls do until the returned function is, which fails the test if any call
-// has failed or none was made.
+// repeat calls do again and again, until stop is called. stop fails the test if any
+// call has failed, or if none was made.
 func (s *site) repeat(pause time.Duration, do func(context.Context) error) (stop func()) {
 	var stopped atomic.Bool
 	var done sync.WaitGroup

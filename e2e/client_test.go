@@ -116,7 +116,7 @@ func namesOf(members []api.MemberInfo) (names []string) {
 	return names
 }
 
-// waitFailure waits for a 503 with the reason, whose leading problem has the parts.
+// waitFailure waits for a 503 with the reason, whose first problem has the parts.
 func (n *node) waitFailure(reason problem.Reason, parts ...string) api.Failure {
 	n.Helper()
 	var failure *api.Failure
@@ -133,7 +133,8 @@ func (n *node) waitFailure(reason problem.Reason, parts ...string) api.Failure {
 	return *failure
 }
 
-// waitProblem waits for a problem under a 200.
+// waitProblem waits until the node answers with status 200, and lists a problem that
+// has the reason and the parts.
 func (n *node) waitProblem(reason problem.Reason, parts ...string) api.Info {
 	n.Helper()
 	return n.waitInfo(fmt.Sprint(reason, parts), func(info api.Info) bool {
@@ -192,7 +193,8 @@ func (n *node) cli(args ...string) result {
 	return n.supervisor(append(args, "--data-dir", string(n.Dir))...)
 }
 
-// command prepares one, with more variables.
+// command prepares a command against the node, with more environment variables. It
+// does not run it.
 func (n *node) command(env []string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(n.Context(), binary, append(args, "--data-dir", string(n.Dir))...)
 	cmd.Env = env
@@ -238,6 +240,7 @@ func (s *site) etcdWith(files tlsutil.Files, endpoints ...string) *clientv3.Clie
 	return client
 }
 
+// briefly returns a context that ends after five seconds.
 func (s *site) briefly() context.Context {
 	ctx, cancel := context.WithTimeout(s.Context(), 5*time.Second)
 	s.Cleanup(cancel)

@@ -100,7 +100,7 @@ func TestDamageWithoutQuorumTouchesNothing(t *testing.T) {
 	s.waitFormed(a, b.start(), c)
 	c.wantNew(id, 1)
 
-	// A second time within the hour it takes a person.
+	// After a second damage within an hour, the node waits for an operator.
 	id = c.stop().record().MemberID
 	c.scribble(c.dbFile(), 0, 16384)
 	c.start().waitFailure(problem.DataDamaged, "within the last hour")
@@ -144,7 +144,8 @@ func TestOwnFilesAreDerivedAgain(t *testing.T) {
 		func(path string) error { return os.Truncate(path, 0) },
 		func(path string) error { return os.Truncate(path, must(os.Stat(path)).Size()/2) },
 	}
-	// Each file meets each damage, many at a time, with one copy of the CAs spared.
+	// Every file is damaged in every way, many files at a time. One copy of the CAs
+	// always stays intact.
 	for _, spared := range []string{"authority.json", "authority.copy.json"} {
 		for round := range harms {
 			for i, path := range files {

@@ -24,7 +24,8 @@ func TestDataDirIsReplacedUnderARunningNode(t *testing.T) {
 	disk, hidden := path+"-disk", path+"-hidden"
 	s.must(os.Rename(path, disk))
 
-	// Without its disk it founds an empty cluster, which the disk then covers.
+	// Without its disk the node founds an empty cluster. Then the disk appears at the
+	// same path, as after a late mount.
 	mistaken := a.start().waitVoter().record()
 	a.Signal(syscall.SIGSTOP)
 	s.must(errors.Join(os.Rename(path, hidden), os.Rename(disk, path)))

@@ -22,12 +22,13 @@ func TestWipedFounderRejoins(t *testing.T) {
 	a.wantNew(before.MemberID, 0)
 	wantKeys(200, a)
 
-	// Without the token it can only say so. It does not found either.
+	// Without the token, the wiped node cannot join. It reports that the cluster exists,
+	// and does not found another.
 	a.wipe().Env = nil
 	a.start().waitFailure(problem.ClusterExists, before.ClusterID.String(), "token")
 	a.stop().startWith("ETCD_SUPERVISOR_TOKEN=wrong").waitFailure(problem.ClusterExists, "same token")
 
-	// Nor do the survivors need a quorum to stop it.
+	// The other members keep it from founding even when they have no quorum.
 	c.stop()
 	a.stop().startWith("ETCD_SUPERVISOR_TOKEN="+secret).waitFailure(problem.NoQuorum, b.URL())
 	s.waitFormed(a, b, c.start())
@@ -47,7 +48,7 @@ func TestFounderWithItsDiskAfterEvictionAndRemoval(t *testing.T) {
 	s := newSite(t)
 	a, b, c := s.form3(50, "--evict-voter-after", "1s")
 	id := a.stop().record().MemberID
-	// Three never shrink by themselves, but four do.
+	// A cluster of three never evicts a voter, but a cluster of four does.
 	d := s.joiner("d", b, "--evict-voter-after", "1s").start()
 	s.waitFormed(b, c, d)
 	s.waitFormed(a.start(), b, c, d)

@@ -26,7 +26,8 @@ const (
 	secret = "a-secret-for-these-tests-only"
 	// pinnedName is how the daemon reaches its data directory. People must never see it.
 	pinnedName = "/proc/self/fd/"
-	// patience bounds every wait. It is not a measure of speed.
+	// patience is the timeout of every wait. It is long, because it only has to end a
+	// test that hangs.
 	patience = 60 * time.Second
 )
 
@@ -237,8 +238,9 @@ func stopAll(nodes ...*node) {
 
 func (n *node) start() *node {
 	n.Helper()
-	// A first start has no cluster to overlook, and need not wait for one. Later
-	// starts have the default. The released binary does not know the setting.
+	// At a node's first start there is no earlier cluster to find, so founding-wait
+	// is turned off. Later starts have the default. The released binary does not know
+	// the setting.
 	if !n.started && slices.Contains(n.Command, binary) {
 		usual := n.Env
 		defer func() { n.Env = usual }()

@@ -129,6 +129,6 @@ func TestHTTPOnAPortOfItsOwn(t *testing.T) {
 	if a.opens(1, app.withCert) || a.opens(httpOffset, nil) {
 		t.Error("HTTP is served on the gRPC port, or without a certificate")
 	}
-	// The gateway's own connection goes through the same door.
+	// Membership changes are refused through the gateway too.
 	s.must(containsAll(app.post("/v3/cluster/member/remove", `{"ID":1}`, http.Header{}).body, "supervisor member remove"))
 }

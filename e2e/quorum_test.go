@@ -26,8 +26,8 @@ func (n *node) forceQuorum() api.Recovered {
 	return decode[api.Recovered](n.site, forced.stdout)
 }
 
-// level waits until every node has all that is committed.
-func level(nodes ...*node) {
+// waitCaughtUp waits until every node has all that is committed.
+func waitCaughtUp(nodes ...*node) {
 	for _, n := range nodes {
 		n.Helper()
 		n.waitVoter()
@@ -39,7 +39,7 @@ func level(nodes ...*node) {
 func loseFollowers(nodes []*node, keys ...string) (leader *node, lost []*node) {
 	leader, lost = leaderOf(nodes...)
 	leader.Helper()
-	level(nodes...)
+	waitCaughtUp(nodes...)
 	client := leader.etcd()
 	must(client.Get(leader.briefly(), "connect"))
 	for _, n := range lost {
@@ -87,7 +87,7 @@ func TestCoreForceQuorum(t *testing.T) {
 	// The lost nodes return together, and must not serve the old cluster.
 	startAll(lost...)
 	s.waitSuccessor(r, nodes...)
-	// Nothing is left switched on.
+	// The recovery happens only once: a restart of the survivor does not repeat it.
 	id := lost[0].record().MemberID
 	s.waitSuccessor(r, survivor.stop().start(), lost[0], lost[1])
 	wantKeys(201, nodes...)
@@ -99,13 +99,13 @@ func TestCoreForceQuorum(t *testing.T) {
 func TestLostNodesReturnTogetherAndTakeWrites(t *testing.T) {
 	s := newSite(t)
 	nodes := s.formEqual(3, 20)
-	// The survivor's tail reaches a higher revision than the others will.
+	// The survivor's uncommitted writes reach a higher revision than the others will.
 	survivor, lost := loseFollowers(nodes, "/tail/1", "/tail/2")
 	r := survivor.forceQuorum()
 	survivor.stop()
 	startAll(lost...)
 	lost[0].put("/data/only-they-have-it")
-	level(lost...)
+	waitCaughtUp(lost...)
 	ids := []cluster.ID{lost[0].record().MemberID, lost[1].record().MemberID}
 
 	survivor.start()
@@ -140,11 +140,11 @@ func TestForceQuorumNamesABetterSurvivor(t *testing.T) {
 	s := newSite(t)
 	nodes := s.formEqual(4, 20)
 	behind, ahead := nodes[0], nodes[1]
-	level(nodes...)
+	waitCaughtUp(nodes...)
 	behind.stop()
 	ahead.put("/data/late")
 	killAll(nodes[1:]...)
-	// Its etcd stays down, so that it teaches the other nothing.
+	// Its etcd stays down, so that the node that is behind cannot catch up from it.
 	ahead.startWith(testhook.EnvLoadDelay + "=1h").waitFailure(problem.EtcdStarting)
 	behind.start().waitFailure(problem.NoQuorum)
 	s.want(behind.cli("force-quorum"), 2, "b is further ahead", "b is the better survivor")
@@ -191,7 +191,7 @@ func TestTwoSuccessorsMeet(t *testing.T) {
 	b := nodes[1]
 	c := nodes[2]
 	s.waitRecords(a, 3)
-	level(nodes...)
+	waitCaughtUp(nodes...)
 	killAll(nodes...)
 	a.forceQuorum()
 	r := c.forceQuorum()
@@ -269,7 +269,7 @@ func TestSweepFollower(t *testing.T) {
 	sweep(t, required, func(s *site, arm func(*node)) {
 		nodes := s.formEqual(2, 10)
 		a, b := nodes[0], nodes[1]
-		level(a, b)
+		waitCaughtUp(a, b)
 		killAll(a, b)
 		r := a.forceQuorum()
 		a.start().waitVoter()

@@ -73,10 +73,10 @@ func TestRunbook(t *testing.T) {
 	do(b, "Restore a snapshot", "[y/N]", "3 of 3 voters")
 	wantKeys(20, nodes...)
 
-	level(nodes...)
+	waitCaughtUp(nodes...)
 	a.stop()
 	b.put("/data/only-they-have-it")
-	level(b, c)
+	waitCaughtUp(b, c)
 	killAll(b, c.wipe())
 	a.start().waitFailure(problem.NoQuorum)
 	do(a, "Force a quorum", "No answer from b", "Failure tolerance: 0")

@@ -76,7 +76,7 @@ func TestSoakLargeDatabase(t *testing.T) {
 func TestSoakStalledTransfers(t *testing.T) {
 	s := newSite(t)
 	a := s.alone()
-	a.stuff(100, times(100))
+	a.writeLargeValues(100, times(100))
 	snapshot := a.openSnapshot()
 	defer snapshot.Close()
 	s.want(a.cli("defrag"), 1, "a snapshot")

@@ -21,8 +21,9 @@ import (
 
 const smallQuota = "quota-backend-bytes=8000000"
 
-// stuff writes values of 100 kB, under as many keys as given, until check is content.
-func (n *node) stuff(keys int, check func(error) bool) {
+// writeLargeValues writes values of 100 kB, under as many keys as given, until check
+// returns true for the result of a write.
+func (n *node) writeLargeValues(keys int, check func(error) bool) {
 	n.Helper()
 	client := n.etcd()
 	for i := range 1000 {
@@ -87,7 +88,7 @@ func TestFragmentationIsMendedUnderLoad(t *testing.T) {
 	away := followers[0]
 	early := leader.put("/early")
 	away.stop()
-	leader.stuff(100, times(100))
+	leader.writeLargeValues(100, times(100))
 	client := leader.etcd()
 	must(client.Delete(s.briefly(), "/big/", withPrefix))
 	last := leader.put("/late")
@@ -103,7 +104,8 @@ func TestFragmentationIsMendedUnderLoad(t *testing.T) {
 		t.Fatal("a member was defragmented while a voter was down")
 	}
 
-	// A snapshot that nobody reads holds up its member's turn, and the leader says so.
+	// A snapshot that nobody reads blocks the member's defragmentation, and the leader
+	// reports that.
 	snapshot := followers[1].waitFragmented().openSnapshot()
 	s.waitFormed(leader, followers[1], away.start())
 	leader.waitProblem(problem.UpkeepFailed, "cannot defragment "+followers[1].Name, "a snapshot", "keeps trying")
@@ -121,7 +123,7 @@ func TestDefragOnDemand(t *testing.T) {
 	s := newSite(t)
 	nodes := s.formEqual(3, 10)
 	leader, followers := leaderOf(nodes...)
-	leader.stuff(1, times(40))
+	leader.writeLargeValues(1, times(40))
 	must(leader.etcd().Compact(s.briefly(), leader.put("/now")))
 	stop := s.load(nodes...)
 	s.want(followers[0].cli("defrag"), 0,
@@ -138,7 +140,7 @@ func TestDefragOnDemand(t *testing.T) {
 func TestFullDatabaseHealsWhenHistoryExpires(t *testing.T) {
 	s := newSite(t)
 	nodes := s.formEqual(3, 10, "--compaction-retention", "3s", "--etcd-arg", smallQuota)
-	nodes[0].stuff(1, noSpace)
+	nodes[0].writeLargeValues(1, noSpace)
 	waitSmall(nodes)
 	wantKeys(10, nodes...)
 	// The alarm may be gone before anyone has asked, but not from the log.
@@ -156,7 +158,7 @@ func TestFullDatabaseThatCannotShrink(t *testing.T) {
 	b := nodes[1]
 	c := nodes[2]
 	early, client := a.put("/early"), a.etcd()
-	a.stuff(1000, func(err error) bool {
+	a.writeLargeValues(1000, func(err error) bool {
 		s.must(err)
 		return must(client.Status(s.briefly(), a.ClientURL())).DbSize > 6_450_000
 	})
@@ -224,8 +226,8 @@ func TestCompactEndsQuotaExceeded(t *testing.T) {
 	wantKeys(10, nodes...)
 }
 
-// alter changes one value in a stopped member's database, as a bad disk might.
-func (n *node) alter(value string) {
+// corruptValue changes one value in a stopped member's database, as a bad disk might.
+func (n *node) corruptValue(value string) {
 	n.Helper()
 	db := must(bbolt.Open(n.dbFile(), 0o600, nil))
 	defer db.Close()
@@ -253,8 +255,8 @@ func TestSilentCorruption(t *testing.T) {
 			nodes := s.formEqual(3, 10)
 			a, odd := nodes[0], nodes[2]
 			must(a.etcd().Put(s.briefly(), "/precious", "the true value"))
-			level(nodes...)
-			odd.stop().alter("the true value")
+			waitCaughtUp(nodes...)
+			odd.stop().corruptValue("the true value")
 			odd.Args = append(odd.Args, "--etcd-arg", check)
 			id := odd.record().MemberID
 			s.waitFormed(a, nodes[1], odd.start())
@@ -294,7 +296,7 @@ func TestRemovingAMemberClearsItsAlarms(t *testing.T) {
 	must(pb.NewMaintenanceClient(a.etcd().ActiveConnection()).Alarm(s.briefly(), &pb.AlarmRequest{
 		Action: pb.AlarmRequest_ACTIVATE, Alarm: pb.AlarmType_CORRUPT, MemberID: uint64(c.record().MemberID),
 	}))
-	// Where the hashes agree by now, etcd's own word stands.
+	// The hashes agree, so the problem names the member that etcd's alarm names.
 	a.waitProblem(problem.DataDamaged, "the data of c differs")
 	c.Kill()
 	s.want(a.cli("member", "remove", "c", "--yes"), 0)

@@ -80,7 +80,8 @@ func TestSystemAnotherInterfaceIsNotFollowed(t *testing.T) {
 		ip -n %[1]s -4 addr flush dev eth0`, l.hosts[c])
 	c.waitFailure(problem.AddressLost, "fix eth0", "192.168.77.2 on mgmt0")
 
-	// A start takes what there is, and goes back when the real address returns.
+	// At a start the node uses the only address that is left. It moves back when its
+	// usual address returns.
 	c.stop().start().waitLog("supervisor started", "192.168.77.2")
 	l.lease(c, c.IP)
 	l.waitAddresses(a, b, c)

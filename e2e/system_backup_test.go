@@ -123,7 +123,7 @@ func TestSystemS3(t *testing.T) {
 	server := s.startS3()
 	where := []string{"--s3-endpoint", server.endpoint, "--s3-bucket", "backups", "--s3-folder", "/etcd/"}
 	a := s.alone().fill(20)
-	a.stuff(1000, times(200))
+	a.writeLargeValues(1000, times(200))
 	id := a.record().ClusterID.String()
 
 	// More than a page of another node's, and some that only look like this node's.

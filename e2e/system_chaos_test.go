@@ -200,7 +200,7 @@ func (w *workload) check(s *site, nodes []*node) {
 		}
 	}
 
-	// Of the unsure writes, the store itself says which happened.
+	// A write that returned an error counts only if its value is in the store.
 	neverStored := func(op porcupine.Operation) bool { return !stored[op.Input.(access).value] }
 	history := slices.Concat(w.history, slices.DeleteFunc(w.unsure, neverStored))
 	if result := porcupine.CheckOperationsTimeout(registers(), history, 5*time.Minute); result != porcupine.Ok {

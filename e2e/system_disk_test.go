@@ -106,8 +106,8 @@ func TestSystemWaitsForTheMountInFstab(t *testing.T) {
 		systemctl daemon-reload; systemctl start etcd-supervisor; supervisor wait --timeout 1m`)
 }
 
-// silence covers a folder with a file system whose server never answers, until end is called.
-func (s *site) silence(folder string) (end func()) {
+// mountHanging covers a folder with a file system whose server never answers, until end is called.
+func (s *site) mountHanging(folder string) (end func()) {
 	s.Helper()
 	server := must(syscall.Open("/dev/fuse", syscall.O_RDWR|syscall.O_CLOEXEC, 0))
 	options := fmt.Sprintf("fd=%d,rootmode=40000,user_id=0,group_id=0,allow_other", server)
@@ -126,7 +126,7 @@ func TestSystemHungSnapshotFolder(t *testing.T) {
 	a := s.alone("--snapshot-schedule", "@every 1s", "--snapshot-dir", folder)
 	a.waitLog("saved a scheduled snapshot")
 
-	end := s.silence(folder)
+	end := s.mountHanging(folder)
 	a.waitProblem(problem.SnapshotFailed, folder, "made no progress")
 	s.want(a.cli("snapshot", "save"), 1, "made no progress")
 	s.want(a.cli("snapshot", "list"), 1, "made no progress")
@@ -135,7 +135,7 @@ func TestSystemHungSnapshotFolder(t *testing.T) {
 	a.waitInfo("no problem", func(info api.Info) bool { return len(info.Problems) == 0 })
 
 	// It stops and starts in spite of the folder.
-	s.silence(folder)
+	s.mountHanging(folder)
 	a.waitProblem(problem.SnapshotFailed, "made no progress")
 	wantKeys(10, a.stop().start().waitVoter())
 }

@@ -89,8 +89,8 @@ func TestSystemAFarCallerHoldsAFounding(t *testing.T) {
 	}
 }
 
-// Nodes that have been up for long, but could not hear each other, have not heard
-// a cluster either.
+// Nodes that could not reach each other may have been cut off from a cluster too. So
+// the time for which they have been up does not count towards founding-wait.
 func TestSystemFoundingWaitCountsFromAgreement(t *testing.T) {
 	l := newSite(t).newLAN()
 	first := l.equals(2)
