@@ -35,8 +35,9 @@ var priorities = []struct {
 
 // Tend returns the most urgent step that a loop has to take without being asked.
 func Tend(loop Loop, o Observation) Decision {
-	// A member that is being defragmented gives no figures, and every chore rests on the figures.
-	if _, busy := o.firstBusy(); busy && loop == StoreLoop {
+	// A member that is being defragmented gives no figures, and every chore rests on the figures. Only a probe
+	// can say so: by the monitor's older word, a chore that has just failed would look as if it were no longer due.
+	if _, busy := o.firstBusy(); busy && loop == StoreLoop && o.Probes != nil {
 		return rest()
 	}
 	for _, duty := range priorities {

@@ -65,3 +65,12 @@ func TestNeitherLoopHoldsUpTheOther(t *testing.T) {
 	table{"membership": {3, both, "write-record b ()"}}.check(t, tended(MembershipLoop))
 	table{"store": {3, both, "clear-alarm CORRUPT of e"}}.check(t, tended(StoreLoop))
 }
+
+// The loop takes "rest" to mean that no chore is due, and forgets how often the last one has failed.
+func TestOnlyAProbeSaysThatChoresMustWait(t *testing.T) {
+	due := alarmed(cluster.AlarmCorrupt, e)
+	table{
+		"the monitor's word is too old": {3, given{due, defragmenting(b), unprobed}, "probe"},
+		"a probe's word counts":         {3, given{due, defragmenting(b)}, "rest"},
+	}.check(t, tended(StoreLoop))
+}
