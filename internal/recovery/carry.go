@@ -90,9 +90,8 @@ func (r *Runner) recheck(ctx context.Context, a *attempt) (api.RecoveryPlan, err
 	if err != nil {
 		return api.RecoveryPlan{}, err
 	}
-	stillNeeded := fresh.Existing == ""
-	if stillNeeded && fresh.Replaces != a.plan.Replaces {
-		return api.RecoveryPlan{}, refuseStalePlan("this node's cluster has changed since the plan was made")
+	if why := outdated(a.plan, fresh); why != "" {
+		return api.RecoveryPlan{}, refuseStalePlan(why)
 	}
 	return fresh, nil
 }

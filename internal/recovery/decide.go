@@ -224,3 +224,20 @@ func FirstRevision(now time.Time, served int64) int64 {
 	}
 	return served + jumpIfClockIsSlow
 }
+
+// outdated says why the operator's yes to one plan does not hold for the fresh one, or
+// returns "" if it does.
+//
+// A member that merely turns out to have more than was accepted is no such case: it keeps
+// its data. But a cluster that serves again confirms new writes, on this node too.
+func outdated(accepted, fresh api.RecoveryPlan) string {
+	switch {
+	case fresh.Existing != "":
+		return "" // Nothing will be done.
+	case fresh.Replaces != accepted.Replaces:
+		return "this node's cluster has changed since the plan was made"
+	case fresh.Accepted == cluster.Everything() && accepted.Accepted != cluster.Everything():
+		return "the cluster has got its quorum back since the plan was made, and takes writes again"
+	}
+	return ""
+}

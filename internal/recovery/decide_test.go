@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
@@ -125,6 +126,30 @@ func TestNoRecoveryBesideAnother(t *testing.T) {
 			if (p != nil) != busy || busy && !strings.Contains(p.Message, "on b at this moment") {
 				t.Errorf("while b recovers is %t, the refusal is %+v", busy, p)
 			}
+		}
+	}
+}
+
+func TestWhenAYesNoLongerHolds(t *testing.T) {
+	upTo := func(revision int64) api.RecoveryPlan {
+		return api.RecoveryPlan{Replaces: 1, Accepted: cluster.Position{Revision: revision}}
+	}
+	running := api.RecoveryPlan{Replaces: 1, Accepted: cluster.Everything()}
+	for name, c := range map[string]struct {
+		accepted, fresh api.RecoveryPlan
+		want            string
+	}{
+		"nothing has changed":       {upTo(5), upTo(5), ""},
+		"a member has more":         {upTo(5), upTo(9), ""},
+		"the cluster ran all along": {running, running, ""},
+		"the cluster has stopped":   {running, upTo(9), ""},
+		"nothing is needed now":     {upTo(5), api.RecoveryPlan{Existing: "a cluster"}, ""},
+		"the cluster runs again":    {upTo(5), running, "got its quorum back"},
+		"another cluster":           {upTo(5), api.RecoveryPlan{Replaces: 2}, "has changed"},
+	} {
+		got := outdated(c.accepted, c.fresh)
+		if (got == "") != (c.want == "") || !strings.Contains(got, c.want) {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}
 }

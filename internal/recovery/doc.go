@@ -6,7 +6,7 @@
 //
 //   - A refusal changes nothing, and a crash leaves either the old cluster or the new.
 //   - The old data is never deleted. It moves to set-aside/.
-//   - The loss that the operator accepted does not grow while the question waits.
+//   - Another member gives up its data only within the loss that the operator was shown.
 //   - No recovery goes ahead beside members that are known to be alive and cannot be
 //     told of it, since clients would then write to two clusters.
 //
@@ -25,8 +25,9 @@
 //
 // [Runner.Carry] (carry.go) runs after the yes:
 //
-//  5. recheck repeats steps 3 and 4, because the operator may have taken long. From here
-//     on [Runner.Status] tells other nodes that a recovery runs, and they refuse theirs.
+//  5. recheck repeats steps 3 and 4, because the operator may have taken long. It stops
+//     if the node's cluster is another one now, or has got its quorum back. From here on
+//     [Runner.Status] tells other nodes that a recovery runs, and they refuse theirs.
 //  6. build makes the new cluster's files in the staging folder, at a revision above
 //     all that the old one has served ([FirstRevision]). The old etcd is still running.
 //  7. commit hands the folder to the join loop ([JoinLoop]), which alone may stop etcd,
