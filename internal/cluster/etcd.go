@@ -107,7 +107,7 @@ type EtcdStatus struct {
 	Connected []ID `json:"connected,omitempty"`
 	// Active are the members that have lately answered this one as leader.
 	Active []ID `json:"active,omitempty"`
-	// Exit is the latest unwanted end of the child, until a successor has
+	// Exit is the latest unwanted end of the child, until the next child has
 	// proved stable.
 	Exit *Exit `json:"-"`
 }

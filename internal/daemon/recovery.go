@@ -59,10 +59,10 @@ func (f recoveryFlow) HoldEtcd() (release func(), err error) {
 func (f recoveryFlow) Commit(built recovery.Built) error {
 	next := joinflow.Recovery{
 		Replacement: built.Replacement,
-		Was:         built.PlannedIn,
+		PlannedIn:   built.PlannedIn,
 		MemberID:    built.MemberID,
 		Folder:      built.Folder,
-		Trust:       built.HasTrust,
+		ChangesCAs:  built.ChangesCAs,
 		Copy:        built.Copy,
 	}
 	if f.offline {

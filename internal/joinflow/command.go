@@ -51,13 +51,13 @@ func (c *Command) order() Order { return Order{Intent: c.Intent, Actor: c.Actor}
 // that is to become this node's.
 type Recovery struct {
 	cluster.Replacement
-	// Was is the node's cluster ID when the operator accepted the plan.
-	Was      cluster.ID
-	MemberID cluster.ID
+	// PlannedIn is the node's cluster ID when the operator accepted the plan.
+	PlannedIn cluster.ID
+	MemberID  cluster.ID
 	// Folder is under recovery/.
 	Folder string
-	// Trust means that the folder holds other CAs than the node has.
-	Trust bool
+	// ChangesCAs means that the folder holds other CAs than the node has.
+	ChangesCAs bool
 	// Copy means that the node's ID is that of a running original, so it needs a new one.
 	Copy bool
 	// Unlogged is set by a command that runs in the daemon's place.

@@ -46,7 +46,7 @@ func takeCAs(s State, o Observation, from wire.HandshakeResult) Decision {
 	place.Members = from.Members
 	place.ObservedAt = o.Now
 
-	d := save(s.become(joiningStage(place, 0)), "found the cluster through "+from.URL)
+	d := save(s.become(joiningStage(place, 0)), "reached the cluster through "+from.URL)
 	d.Act = ActStoreTrust
 	d.Trust = from.Trust
 	return d

@@ -14,8 +14,10 @@ func (j Joining) decide(s State, o Observation) Decision {
 	if d, removed := applyRemoval(s, o); removed {
 		return d
 	}
+	// The cases run from the last step back to the first, so that a restart goes on where it stopped.
+	hasOwnWAL := o.Data.MemberID == j.MemberID && o.Data.ClusterID == j.ClusterID
 	switch {
-	case o.Data.MemberID == j.MemberID && o.Data.ClusterID == j.ClusterID:
+	case hasOwnWAL:
 		return save(j.admitted(s, o), "admitted as a learner")
 	case o.Data.Present:
 		return idle(strayData())

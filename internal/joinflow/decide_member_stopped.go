@@ -33,7 +33,7 @@ func (m Member) decideStopped(s State, o Observation) Decision {
 	if !o.Peers.AllTried && o.Uptime < askFirst && len(m.Members) > 1 {
 		return idleFor(askFirst-o.Uptime, nil)
 	}
-	if why := quotaTooSmall(s, o, 1); why != nil {
+	if why := quotaTooSmall(s, o, wholeQuota); why != nil {
 		return idle(why)
 	}
 	d := startEtcd(o, ActStart, m.damageProblem(s, o))

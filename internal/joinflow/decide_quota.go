@@ -8,6 +8,10 @@ import (
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
+// wholeQuota is the fullness from which a member stays out. A joiner has nothing to lose by
+// waiting, so it stays out from cluster.LowQuota on.
+const wholeQuota = 1.0
+
 // quotaTooSmall says why this node's etcd must not run beside a quorum that does well
 // without it. One member whose database passes its quota raises an alarm that stops the
 // writes of all. fullness is the share of the quota from which the node stays out.

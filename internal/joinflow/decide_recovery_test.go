@@ -17,7 +17,7 @@ func recovered() cluster.Replacement {
 
 func builtCluster(was cluster.ID, otherCAs bool) change {
 	return func(_ *State, o *Observation) {
-		recovery := Recovery{Replacement: recovered(), Was: was, MemberID: 0xe, Folder: "staged", Trust: otherCAs}
+		recovery := Recovery{Replacement: recovered(), PlannedIn: was, MemberID: 0xe, Folder: "staged", ChangesCAs: otherCAs}
 		o.Command = &Command{Intent: IntentRecover, Recovery: recovery}
 	}
 }

@@ -32,7 +32,7 @@ func makeWayForRecovery(s State, o Observation) Decision {
 		case command.Intent != intentHold:
 			return refuse(problem.New(problem.BadRequest, "a recovery is in progress on this node"))
 		case o.etcdStopped():
-			return Decision{}.done("")
+			return acknowledge()
 		}
 	}
 	return stayOut(o, problem.New(problem.EtcdStarting, "etcd is stopped while a recovery works on this node"))
@@ -44,8 +44,8 @@ func commitRecovery(s State, o Observation, recovery Recovery) Decision {
 	current := s.Stage.place().ClusterID
 	switch {
 	case current == recovery.By:
-		return Decision{}.done("")
-	case current != recovery.Was:
+		return acknowledge()
+	case current != recovery.PlannedIn:
 		return refuse(problem.New(problem.Superseded,
 			"this node has joined cluster %s meanwhile, so nothing was changed", current))
 	case !o.etcdStopped():
@@ -60,7 +60,7 @@ func commitRecovery(s State, o Observation, recovery Recovery) Decision {
 // state but who the node is, and whom it must tell.
 func restoring(s State, o Observation, recovery Recovery) State {
 	old := s.Stage.place()
-	stage := Restoring{Folder: recovery.Folder, MakeCAs: !o.hasCAs() && !recovery.Trust}
+	stage := Restoring{Folder: recovery.Folder, MakeCAs: !o.hasCAs() && !recovery.ChangesCAs}
 	stage.ClusterID = recovery.By
 	stage.MemberID = recovery.MemberID
 	stage.ObservedAt = o.Now
@@ -72,7 +72,7 @@ func restoring(s State, o Observation, recovery Recovery) State {
 	}
 
 	aside := newSetAside(o, byOperator, "recovery")
-	aside.Trust = recovery.Trust || stage.MakeCAs
+	aside.Trust = recovery.ChangesCAs || stage.MakeCAs
 	next := State{NodeID: s.NodeID, Name: s.Name, NodeIP: s.NodeIP, SetAside: &aside}
 	if recovery.Copy {
 		next.NodeID = cluster.NodeID(o.SpareID.String())

@@ -48,7 +48,11 @@ func (u Superseded) decide(s State, o Observation) Decision {
 	case command == nil && !o.hasCAs():
 		return seekCAs(s, o) // Without the CAs it would never see the successor serve.
 	}
+	return u.followIfLossAccepted(s, o, successor)
+}
 
+// followIfLossAccepted is the way into the successor that needs no --force.
+func (u Superseded) followIfLossAccepted(s State, o Observation, successor wire.PeerHistory) Decision {
 	accepted := successor.History.From(u.ClusterID)[0].Accepted
 	mayHoldMore := o.Data.Present && accepted != cluster.Everything()
 	if mayHoldMore && o.Position == nil {
@@ -58,7 +62,7 @@ func (u Superseded) decide(s State, o Observation) Decision {
 		return waitOrRefuse(o, unacceptedWrites(successor.History, *o.Position, accepted))
 	}
 	// The data stays until the successor is seen to work: it may be needed for another try.
-	if !successor.Serving || command != nil {
+	if !successor.Serving || o.Command != nil {
 		return waitOrRefuse(o, waitingForSuccessor(successor.History))
 	}
 	return save(u.follow(s, o, successor),

@@ -125,6 +125,9 @@ func (d Decision) done(message string) Decision {
 	return d
 }
 
+// acknowledge tells package recovery that its command has had its effect.
+func acknowledge() Decision { return Decision{}.done("") }
+
 // unchanged tells the operator that the command had nothing to do.
 func unchanged(message string) Decision {
 	return Decision{Verdict: &Verdict{Result: api.Result{Message: message}}}

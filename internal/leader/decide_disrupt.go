@@ -33,8 +33,8 @@ const (
 	TooFewServe Ground = "too-few-serve"
 	// Busy means that a defragmentation is in the way. That passes by itself.
 	Busy Ground = "busy"
-	// UnfitSuccessor means that the member cannot lead now.
-	UnfitSuccessor Ground = "unfit-successor"
+	// CannotLead means that the member cannot lead now.
+	CannotLead Ground = "cannot-lead"
 )
 
 // Objection is a refusal of MayDisrupt. Decisions read its Ground, and people read its Problem.
@@ -110,20 +110,20 @@ func mayDefragment(o Observation) *Objection {
 	return nil
 }
 
-// mayHandOverTo demands a successor that serves, and that is not about to stop.
-func mayHandOverTo(successor cluster.Member, o Observation) *Objection {
-	if successor.Learner || o.isSelf(successor) || !o.proved(successor) {
-		why := problem.New(problem.CatchingUp, "%s cannot take over as the leader now", successor.Name)
-		return &Objection{UnfitSuccessor, why}
+// mayHandOverTo demands a voter that serves, and that is not about to stop.
+func mayHandOverTo(next cluster.Member, o Observation) *Objection {
+	if next.Learner || o.isSelf(next) || !o.proved(next) {
+		why := problem.New(problem.CatchingUp, "%s cannot take over as the leader now", next.Name)
+		return &Objection{CannotLead, why}
 	}
-	if o.busy(successor) {
-		return &Objection{Busy, beingDefragmented(successor.Name)}
+	if o.busy(next) {
+		return &Objection{Busy, beingDefragmented(next.Name)}
 	}
 	return nil
 }
 
-// successors returns the members to which the leader may hand over.
-func successors(o Observation) cluster.Members {
+// nextLeaders returns the members to which the leader may hand over.
+func nextLeaders(o Observation) cluster.Members {
 	return o.View.Members.Where(func(member cluster.Member) bool { return MayDisrupt(HandOver, member, o) == nil })
 }
 

@@ -57,9 +57,9 @@ func TestMayDisrupt(t *testing.T) {
 		"full: still one at a time":            {Defragmentation, b, 3, given{noSpace, defragmenting(c)}, Busy},
 
 		"hand over to a voter that serves": {HandOver, b, 3, given{dead(c)}, allowed},
-		"not to a learner":                 {HandOver, b, 3, given{learner(b)}, UnfitSuccessor},
-		"not to one that is behind":        {HandOver, b, 3, given{behind(b)}, UnfitSuccessor},
-		"not to itself":                    {HandOver, a, 3, nil, UnfitSuccessor},
+		"not to a learner":                 {HandOver, b, 3, given{learner(b)}, CannotLead},
+		"not to one that is behind":        {HandOver, b, 3, given{behind(b)}, CannotLead},
+		"not to itself":                    {HandOver, a, 3, nil, CannotLead},
 		"not to one that is promised":      {HandOver, b, 3, given{promised(b)}, Busy},
 	} {
 		o := observed(tt.voters, tt.conditions...)

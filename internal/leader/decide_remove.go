@@ -45,8 +45,11 @@ func remove(member cluster.Member, departure cluster.Departure, why string, o Ob
 	}
 
 	// The record comes before the removal, so that it holds even if the node is offline or this leader dies next.
-	forGood := departure == cluster.DepartureRemoved
-	if o.removedForGood(member.ID) != forGood {
+	// An eviction takes back the mark of an earlier removal that never took effect, or the node would stay out.
+	marked := o.removedForGood(member.ID)
+	markMissing := departure == cluster.DepartureRemoved && !marked
+	markStale := departure != cluster.DepartureRemoved && marked
+	if markMissing || markStale {
 		return writeRecord(member.Record(departure))
 	}
 
@@ -56,7 +59,7 @@ func remove(member cluster.Member, departure cluster.Departure, why string, o Ob
 }
 
 func handOverBeforeRemoval(o Observation) Decision {
-	candidates := successors(o)
+	candidates := nextLeaders(o)
 	if len(candidates) == 0 {
 		return askToRetry(problem.New(problem.CatchingUp, "no other voter can take over as the leader now"))
 	}

@@ -151,7 +151,7 @@ func defragmentOnCommand(id cluster.ID, o Observation) Decision {
 // defragmentOrHandOver carries out a defragmentation that MayDisrupt has allowed. A leader that is being defragmented
 // holds up the whole cluster, so it hands over if it can, and the next leader has it defragmented.
 func defragmentOrHandOver(member cluster.Member, why string, o Observation) Decision {
-	candidates := successors(o).Where(o.hasGauges)
+	candidates := nextLeaders(o).Where(o.hasGauges)
 	if !o.isSelf(member) || len(candidates) == 0 {
 		return stepFor(StepDefragment, member, why)
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/health"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/peer"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
@@ -35,6 +36,13 @@ func (r *Runner) Submit(ctx context.Context, req wire.Request) wire.Answer {
 		return r.passOn(ctx, req, newLeader, self, status)
 	}
 	return *answer
+}
+
+// SubmitWithTimeout is Submit, bounded by the time for which one supervisor waits for another's answer.
+func (r *Runner) SubmitWithTimeout(ctx context.Context, req wire.Request) wire.Answer {
+	ctx, cancel := context.WithTimeout(ctx, peer.RequestTimeout)
+	defer cancel()
+	return r.Submit(ctx, req)
 }
 
 // passOn sends a request to the node that is nearest to the leader, or says why there is none.

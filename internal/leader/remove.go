@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/peer"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
@@ -61,13 +60,6 @@ func (r *Runner) retryUntilDecided(ctx context.Context, req wire.Request) (wire.
 			return answer, prefixed(unconfirmed(req), answer.Problem)
 		}
 	}
-}
-
-// SubmitWithTimeout is Submit, bounded by the time for which one supervisor waits for another's answer.
-func (r *Runner) SubmitWithTimeout(ctx context.Context, req wire.Request) wire.Answer {
-	ctx, cancel := context.WithTimeout(ctx, peer.RequestTimeout)
-	defer cancel()
-	return r.Submit(ctx, req)
 }
 
 // unconfirmed says what follows from a step that got no verdict. A look-up changes nothing, but a removal may be in

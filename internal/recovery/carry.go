@@ -144,7 +144,7 @@ func (r *Runner) build(ctx context.Context, a *attempt, replacement cluster.Repl
 		PlannedIn:   a.plannedIn,
 		MemberID:    data.MemberID,
 		Folder:      a.staging.Folder,
-		HasTrust:    changesCAs,
+		ChangesCAs:  changesCAs,
 		Copy:        a.plan.Copy,
 	}, nil
 }

@@ -51,8 +51,8 @@ type Built struct {
 	PlannedIn cluster.ID
 	MemberID  cluster.ID
 	Folder    string
-	// HasTrust means that the folder holds other CAs than the node has.
-	HasTrust bool
+	// ChangesCAs means that the folder holds other CAs than the node has.
+	ChangesCAs bool
 	// Copy means that the node's ID is also that of a running original, and must change.
 	Copy bool
 }

@@ -134,7 +134,7 @@ func (p *process) commitRecovery(a *attempt) {
 		Intent: joinflow.IntentRecover,
 		Recovery: joinflow.Recovery{
 			Replacement: cluster.Replacement{Of: a.plan.Replaces, By: g.id, Accepted: a.plan.Accepted, At: w.now},
-			Was:         a.old.id,
+			PlannedIn:   a.old.id,
 			MemberID:    memberID,
 			Folder:      "built",
 		},
