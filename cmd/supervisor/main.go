@@ -4,12 +4,6 @@
 // It decides nothing about the cluster: a command asks the daemon through
 // internal/api/apiclient, or calls the package that owns the subject.
 //
-// To add a command:
-//
-//  1. Write NAME.go with a method NAMECommand. leave.go is a short one to copy.
-//  2. List that method in sections, below.
-//  3. Add the command and its flags to testdata/commands.txt, and to docs/settings.md.
-//
 // A command prints its result with showMessage or showTable, which serve --output json too.
 // It returns its error and does not print it; exit.go does that, and picks the exit code.
 package main

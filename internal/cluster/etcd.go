@@ -37,7 +37,8 @@ type EtcdSummary struct {
 	RefusesClients bool `json:"refusesClients,omitempty"`
 }
 
-// Serving reports whether clients get answers from this member.
+// Serving reports whether this member's etcd can answer a linearizable read. Whether
+// clients get through to it is RefusesClients.
 func (s EtcdSummary) Serving() bool { return s.State == EtcdRunning && s.Ready && s.Quorum }
 
 // EtcdGauges are the figures that change all the time. They are kept apart from

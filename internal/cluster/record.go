@@ -15,7 +15,7 @@ const (
 const RecordPrefix = "/etcd-supervisor/"
 
 // MemberRecord is what etcd stores about the node behind a member ID. Any client
-// may delete it, so nothing is ever concluded from its absence.
+// may delete it, and a former member without a record counts as evicted.
 type MemberRecord struct {
 	MemberID      ID        `json:"memberID"`
 	NodeID        NodeID    `json:"nodeID,omitempty"`

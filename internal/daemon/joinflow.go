@@ -137,11 +137,13 @@ func (p flowPeers) Handshake(ctx context.Context, urls []string) []wire.Handshak
 
 func (p flowPeers) Ask(ctx context.Context, req wire.Request) wire.Answer {
 	n := p.node
-	// The members come in reach at the very moment when the old address returns, which
-	// is before watchMachine has seen it.
+	// A moved node gives up its member ID as soon as it reaches the others. If it reaches
+	// them because its old address has just returned, awaitMachineChange is about to take
+	// it back there, with its data.
 	if req.Op == wire.OpRetire && n.flow.Self().AddressChanged && n.network.Regained(ctx) {
 		return wire.Unknown(problem.New(problem.AddressLost, "the node's former address is back, and it returns there"))
 	}
+	// The voters try a joiner's peer port before its etcd runs, so the supervisor answers there.
 	if req.Op == wire.OpAdmit {
 		stop, err := n.peers.PeerPortResponder(ctx, n.network.PeerListen)
 		if err != nil {

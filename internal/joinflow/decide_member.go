@@ -25,8 +25,8 @@ func (m Member) decide(s State, o Observation) Decision {
 // decideCutOff decides for a member whose etcd runs, and is not part of a quorum.
 //
 // etcd cannot tell a removal that it slept through from a partition. So if the others have
-// a quorum, the node asks their leader whether it is still listed. This is how an evicted
-// node learns of its eviction.
+// a quorum, the node asks their leader whether it is still listed. An evicted node learns
+// of its eviction here, or in doubtData.
 func (m Member) decideCutOff(s State, o Observation) Decision {
 	d := idle(nil)
 	if o.Peers.QuorumSeen(m.ClusterID) && o.Etcd.State == cluster.EtcdRunning {
@@ -53,8 +53,9 @@ func (m Member) decideInQuorum(s State, o Observation, entry cluster.Member) Dec
 	case !o.Etcd.Ready:
 		return idle(nil)
 	case entry.Learner && entry.ClientURL == "":
-		// The list was read just before etcd became ready. The next one has the client
-		// URL, and is saved first: it is the lasting proof that this learner caught up.
+		// etcd lists a member's client URL once that member has caught up. This list is
+		// a moment too old to have it. The node saves one that has it before it asks for
+		// promotion, so that force-quorum can tell later that this learner had all the data.
 		return idle(nil)
 	case !listedHere:
 		return ask(o, wire.OpMove)

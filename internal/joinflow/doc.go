@@ -10,7 +10,8 @@
 //
 // # Stages
 //
-// A node is in exactly one [Stage]. Each has its decisions in the file decide_STAGE.go.
+// A node is in exactly one [Stage]. Each has its decisions in the file decide_STAGE.go;
+// Cloned shares decide_moved.go.
 //
 //	From         When                                                   To
 //	-----------  -----------------------------------------------------  -----------------
@@ -57,6 +58,21 @@
 //  4. Member starts etcd (decideStopped). Once etcd has caught up, it asks to be promoted
 //     (decideInQuorum), and saves that it is a voter when its own etcd says so.
 //
+// A request travels like this: ask gives ActAsk, and the Runner calls Peers.Ask. The daemon
+// hands that to this node's own leader.Runner, whose Submit passes it on until it reaches
+// the leader. The answer is Observation.Answer in the next step.
+//
+// # After an eviction
+//
+// Nobody tells an evicted node. It asks the leader about its member ID (OpStanding) when it
+// sees a quorum that it is not part of:
+//
+//   - decideCutOff asks if its etcd runs, and gets no quorum.
+//   - doubtData asks if its etcd has stopped because the others turned it away.
+//
+// If the answer is "evicted", applyRemoval leads to rejoinAfterEviction: the node saves a
+// new member ID as Joining, sets its data aside, and goes on at step 2 of a join.
+//
 // # Guarantees
 //
 // This package alone writes state.json, starts or stops etcd, and moves etcd's directory.
@@ -64,7 +80,8 @@
 //   - Data is set aside only after a quorum of the node's own cluster has said that the
 //     node's member ID is not listed (applyRemoval), or on an operator's word: --force, or
 //     a recovery whose accepted loss covers all of that data.
-//   - A node that has ever learnt of a cluster never founds one.
+//   - A node that has ever had a cluster's CAs or data never founds one. A claim is not
+//     saved: it stops a founding in this process, and is sent again to the next.
 //   - A member ID is never run without the log that it has written.
 //   - A member restarts from its own disk without a write or another node.
 package joinflow

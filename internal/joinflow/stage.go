@@ -59,7 +59,7 @@ func (p Place) replaced() bool { return p.History.Replaces(p.ClusterID) }
 
 // Discovering looks for the cluster to join, or makes sure that there is none.
 type Discovering struct {
-	// MustNotFound is set once the node has learnt of any cluster.
+	// MustNotFound is set once the node has belonged to a cluster, or was sent to join one.
 	MustNotFound bool
 	Leads
 }
@@ -198,7 +198,7 @@ func formerID(stage Stage) cluster.ID {
 	return 0
 }
 
-// mustNotFound reports whether the node has ever learnt of a cluster.
+// mustNotFound reports whether the saved state forbids the node to found a cluster.
 func mustNotFound(stage Stage) bool {
 	switch stage := stage.(type) {
 	case Discovering:

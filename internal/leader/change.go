@@ -11,7 +11,7 @@ import (
 )
 
 // changeMembership takes a step that changes the member list or the leader. The caller holds the turn. view is the
-// one on which the step was decided: etcd refuses the change if its term or its list has changed since.
+// one on which the step was decided: the child refuses the change if the term or the list has changed since.
 func (r *Runner) changeMembership(ctx context.Context, decision Decision, view cluster.View, actor string) error {
 	switch decision.Step {
 	case StepAdd:

@@ -15,8 +15,9 @@
 //
 // A founder whose disk was wiped looks like a new node, and would found a second cluster. This package prevents that.
 // Every member calls a missing member's address four times a second ([Targets]), and sends a claim to any stranger
-// that it finds there ([ClaimFor]). A node that has had a claim never founds, and tells other new nodes that they may
-// not either ([HandshakeReplyFor]). These rules are pure functions in decide*.go, which the simulator runs too.
+// that it finds there ([ClaimFor]). A process that has had a claim never founds, and tells other new nodes that they
+// may not either ([HandshakeReplyFor]). After a restart it gets the claim again, within founding-wait. These rules are
+// pure functions in decide*.go, which the simulator runs too.
 //
 // # Guarantees
 //
