@@ -108,7 +108,7 @@ func (p *patroni) shutDown() {
 }
 
 // waitRole waits until Patroni has read etcd after this call began, and has the
-// role of one of its health checks: "leader" or "replica".
+// role of one of its health checks: "primary" or "replica".
 func (p *patroni) waitRole(role string) {
 	p.Helper()
 	began := time.Now().Unix()
@@ -147,7 +147,7 @@ type shop struct {
 // earlier ones on the replica.
 func (d *shop) wantWorking() {
 	d.primary.Helper()
-	d.primary.waitRole("leader")
+	d.primary.waitRole("primary")
 	d.replica.waitRole("replica")
 	d.commit()
 	d.replica.eventually("the rows on the replica", func() error {
@@ -156,6 +156,21 @@ func (d *shop) wantWorking() {
 		}
 		return nil
 	})
+}
+
+// wantSamePrimary checks that the replica never took over, and that the primary stepped
+// down for one cause only: this release of Patroni does not log in again when it is the
+// renewal of its lease that meets an old token. Timing decides whether that happens.
+func (d *shop) wantSamePrimary() {
+	d.primary.Helper()
+	if d.replica.countLog("promot") > 0 {
+		d.primary.Fatal("the replica has promoted itself")
+	}
+	demotions := d.primary.countLog("Demoting self")
+	refusedRenewals := d.primary.countLog("etcd3.Unknown:", "invalid auth token")
+	if demotions > refusedRenewals {
+		d.primary.Fatalf("the primary stepped down %d times, after %d refused renewals", demotions, refusedRenewals)
+	}
 }
 
 func (d *shop) commit() {
@@ -180,7 +195,7 @@ func TestSystemPatroni(t *testing.T) {
 	files := a.issue("patroni", tlsutil.RoleClient, "--no-common-name")
 
 	first := s.newPatroni("first", files, nodes).launch()
-	first.waitRole("leader")
+	first.waitRole("primary")
 	s.want(first.sql("create table orders (id serial)"), 0)
 	second := s.newPatroni("second", files, nodes).launch()
 	db := &shop{primary: first, replica: second}
@@ -201,9 +216,7 @@ func TestSystemPatroni(t *testing.T) {
 	startAll(b, c)
 	s.waitSuccessor(recovered, nodes...)
 	db.wantWorking()
-	if first.countLog("demot")+second.countLog("promot") > 0 {
-		t.Fatal("the primary has changed")
-	}
+	db.wantSamePrimary()
 
 	// The snapshot has the lock of a primary that is a stale replica when it is restored.
 	snapshot := a.save()
@@ -214,7 +227,7 @@ func TestSystemPatroni(t *testing.T) {
 	db.replica.shutDown()
 	db.commit()
 	s.waitSuccessor(a.restore(snapshot, "--drop-leases"), nodes...)
-	db.primary.waitRole("leader")
+	db.primary.waitRole("primary")
 	db.replica.launch()
 	db.wantWorking()
 }
