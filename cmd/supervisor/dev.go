@@ -108,8 +108,8 @@ func (a *app) runDev(ctx context.Context, root string, count, firstPort int) err
 	forming, cancel := context.WithTimeout(ctx, devFormTimeout)
 	defer cancel()
 	err = devcluster.WaitFormed(forming, dev.nodes...)
-	if ctx.Err() != nil {
-		return nil //nolint:nilerr // Ctrl-C is the usual way to end this command.
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return nil // Ctrl-C is the usual way to end this command.
 	}
 	if err != nil {
 		// The logs are about to be deleted.

@@ -93,7 +93,7 @@ func (f *flagText) Type() string {
 
 // Set adds a value to a list, and replaces the value of any other setting.
 func (f *flagText) Set(text string) error {
-	if f.shape != list {
+	if f.shape == scalar || f.shape == boolean {
 		f.values = nil
 	}
 	f.values = append(f.values, text)

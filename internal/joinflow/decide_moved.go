@@ -71,6 +71,7 @@ const callInFlight = 500 * time.Millisecond
 
 // findOriginal looks for another process with this node's identity.
 func (m Moved) findOriginal(s State, o Observation) (original wire.NodeStatus, evidence originalEvidence) {
+	evidence = noOriginal
 	for _, probe := range o.Peers.Probes {
 		if probe.Answered() && m.mustYieldTo(s, o, probe.Node) {
 			return probe.Node, originalRunning
