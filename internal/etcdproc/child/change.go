@@ -47,11 +47,8 @@ func (m *member) change(ctx context.Context, change cluster.Change) error {
 // could not be told from a new one.
 func (m *member) addLearner(ctx context.Context, joiner cluster.Member) error {
 	joiner.Learner = true
-	if _, err := m.server.AddMember(m.asRoot(ctx), etcdMember(joiner)); err != nil {
-		return err
-	}
-	go m.sendEarlyHeartbeats(context.WithoutCancel(ctx), joiner.ID)
-	return nil
+	_, err := m.server.AddMember(m.asRoot(ctx), etcdMember(joiner))
+	return err
 }
 
 func etcdMember(from cluster.Member) membership.Member {

@@ -14,7 +14,6 @@ package child
 //	internals         reach                 Does not export its raft node, its transport or its waiting proposals.
 //	                  lastTick              Does not show that its raft loop stands still.
 //	election          campaignEarly         Waits an election timeout before its first election.
-//	heartbeats        sendEarlyHeartbeats   Sends a new learner nothing until the next heartbeat.
 //	publish           republish             Waits seven seconds if it misses the proposal that makes it ready.
 //	catchup           awaitKnownLeader      Drops the answer to a read if it does not list its leader yet.
 //	                  hasApplied            Keeps its old applied index after it has received a database,
