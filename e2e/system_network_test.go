@@ -210,15 +210,21 @@ func TestSystemFullDisk(t *testing.T) {
 	id := c.record().MemberID
 	client := a.etcd()
 	written := 0
-	fill()
-	s.eventually("etcd to run out of space", func() error {
+	writeUntilFull := func() error {
 		if _, err := client.Put(s.briefly(), fmt.Sprint("/data/", written), strings.Repeat("x", 200_000)); err == nil {
 			written++
 		}
 		_, err := c.info()
 		return containsAll(fmt.Sprint(err), "is full")
-	})
-	c.stop().start().waitFailure(problem.DiskFull)
+	}
+	fill()
+	s.eventually("etcd to run out of space", writeUntilFull)
+	// A restart replaces files, which can free the few pages that etcd lacked.
+	c.stop()
+	fill()
+	c.start()
+	s.eventually("etcd to run out of space again", writeUntilFull)
+	c.waitFailure(problem.DiskFull)
 	c.waitLog(`"reason":"DiskFull"`)
 	free()
 	s.waitFormed(a, b, c)
