@@ -27,6 +27,12 @@ func (r *Runner) Submit(ctx context.Context, req wire.Request) wire.Answer {
 			"the request was passed to %s, which is not a member now", self.Name).
 			Hintf("an election takes a second or two"))
 	}
+	if req.Hops > 0 && self.History.Replaces(self.ClusterID) {
+		// This node's own problem is about its data. The asker's operator would follow that hint on the wrong node.
+		return wire.Unknown(problem.New(problem.NoQuorum,
+			"the request was passed to %s, whose cluster has been replaced by cluster %s", self.Name, self.History.Head()).
+			Hintf("this node follows by itself once that cluster serves"))
+	}
 
 	if !status.Leading() || !self.Phase.IsMember() {
 		return r.passOn(ctx, req, status.Leader, self, status)

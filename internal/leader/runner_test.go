@@ -15,6 +15,7 @@ import (
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/api"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
+	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/wire"
 )
 
@@ -213,5 +214,21 @@ func TestWhatMemberRemoveReports(t *testing.T) {
 		if !strings.HasPrefix(got, step.want) {
 			t.Errorf("removing %s gives %q and %v, want %q", step.target, got, err, step.want)
 		}
+	}
+}
+
+// A replaced member's own problem says to run `rejoin --force`, which is not meant for the node that asks.
+func TestAReplacedMemberKeepsItsOwnProblemToItself(t *testing.T) {
+	self := wire.LocalNode{
+		NodeStatus: wire.NodeStatus{Name: "b", ClusterID: 1, Phase: cluster.PhaseVoter},
+		History:    cluster.History{{Of: 1, By: 2}},
+		Problem:    problem.New(problem.Superseded, "this node holds writes"),
+	}
+	_, runner := newFakeCluster(Observation{})
+	runner.cfg.Self = func() wire.LocalNode { return self }
+
+	answer := runner.Submit(t.Context(), wire.Request{Op: wire.OpAdmit, From: wire.NodeStatus{ClusterID: 1}, Hops: 1})
+	if answer.Outcome != wire.OutcomeUnknown || answer.Problem.Reason != problem.NoQuorum {
+		t.Errorf("the answer is %q, with the problem %v", answer.Outcome, answer.Problem)
 	}
 }
