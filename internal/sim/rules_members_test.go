@@ -63,7 +63,9 @@ func (w *world) checkRemove(g *raftGroup, member cluster.Member) {
 	byOperator := request != nil && request.Op == wire.OpRemove
 	if e := w.reachedByLeader(g, member); e != nil && e.follows == g.leader {
 		byItself := request != nil && request.From.Endpoints == e.p.endpoints
-		if !byOperator && !byItself {
+		// A late `leave` counts if the leader cannot call the node back, as when that has moved since.
+		onceAsked := request != nil && request.Op == wire.OpLeave && request.From.MemberID == member.ID
+		if !byOperator && !byItself && !onceAsked {
 			w.broken("the live member %s is evicted", member.Name)
 		}
 	}
