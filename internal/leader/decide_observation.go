@@ -148,12 +148,8 @@ func (o Observation) forfeitsName(member cluster.Member) bool {
 
 // record returns a member's record. It is empty if there is none.
 func (o Observation) record(id cluster.ID) cluster.MemberRecord {
-	for _, record := range o.View.Records {
-		if record.MemberID == id {
-			return record
-		}
-	}
-	return cluster.MemberRecord{}
+	record, _ := cluster.FindRecord(o.View.Records, id)
+	return record
 }
 
 // removedForGood reports whether a member's record says that its node must stay out. Any client can delete a record,
