@@ -21,17 +21,10 @@ func (r *Runner) Submit(ctx context.Context, req wire.Request) wire.Answer {
 		return wire.Unknown(problem.New(problem.ClusterMismatch, "%s belongs to cluster %s, and %s to cluster %s",
 			self.Name, self.ClusterID, req.From.Name, req.From.ClusterID))
 	}
-	if req.Hops > 0 && !self.Phase.IsMember() {
-		// This node's own problem is left out. It may quote the node that asks, which would then quote it in turn.
-		return wire.Unknown(problem.New(problem.NoQuorum,
-			"the request was passed to %s, which is not a member now", self.Name).
-			Hintf("an election takes a second or two"))
-	}
-	if req.Hops > 0 && self.History.Replaces(self.ClusterID) {
-		// This node's own problem is about its data. The asker's operator would follow that hint on the wrong node.
-		return wire.Unknown(problem.New(problem.NoQuorum,
-			"the request was passed to %s, whose cluster has been replaced by cluster %s", self.Name, self.History.Head()).
-			Hintf("this node follows by itself once that cluster serves"))
+	if req.Hops > 0 {
+		if why := cannotServeOthers(self); why != nil {
+			return wire.Unknown(why)
+		}
 	}
 
 	if !status.Leading() || !self.Phase.IsMember() {
@@ -42,6 +35,23 @@ func (r *Runner) Submit(ctx context.Context, req wire.Request) wire.Answer {
 		return r.passOn(ctx, req, newLeader, self, status)
 	}
 	return *answer
+}
+
+// cannotServeOthers says why this node is of no use to a request from another node, or returns nil.
+//
+// It leaves this node's own problem out. That may quote the node that asks, which would then quote it in turn. And
+// the asker's operator would follow its hint on the wrong node.
+func cannotServeOthers(self wire.LocalNode) *problem.Problem {
+	switch {
+	case !self.Phase.IsMember():
+		return problem.New(problem.NoQuorum, "the request was passed to %s, which is not a member now", self.Name).
+			Hintf("an election takes a second or two")
+	case self.History.Replaces(self.ClusterID):
+		return problem.New(problem.NoQuorum,
+			"the request was passed to %s, whose cluster has been replaced by cluster %s", self.Name, self.History.Head()).
+			Hintf("this node follows by itself once that cluster serves")
+	}
+	return nil
 }
 
 // SubmitWithTimeout is Submit, bounded by the time for which one supervisor waits for another's answer.
