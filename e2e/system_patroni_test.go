@@ -166,6 +166,10 @@ func (d *shop) wantSamePrimary() {
 	if d.replica.countLog("promot") > 0 {
 		d.primary.Fatal("the replica has promoted itself")
 	}
+	// Patroni writes this in lower case when it has lost the lock, or cannot reach etcd.
+	if d.primary.countLog("demoting self because") > 0 {
+		d.primary.Fatal("the primary stepped down for another cause than a refused renewal")
+	}
 	demotions := d.primary.countLog("Demoting self")
 	refusedRenewals := d.primary.countLog("etcd3.Unknown:", "invalid auth token")
 	if demotions > refusedRenewals {
