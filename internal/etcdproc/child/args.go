@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"sync"
 
 	"go.etcd.io/etcd/pkg/v3/flags"
 	"go.etcd.io/etcd/server/v3/embed"
@@ -33,8 +34,16 @@ func owned(name string) bool {
 	return false
 }
 
+// flagsInUse must be held while a set from flagsOf is made or changed. etcd binds raft-read-timeout and
+// raft-write-timeout to global variables (Config.AddFlags in embed/config.go), which all sets share.
+var flagsInUse sync.Mutex
+
 // IsFlag reports whether etcd has a flag of this name.
-func IsFlag(name string) bool { return flagsOf(embed.NewConfig()).Lookup(name) != nil }
+func IsFlag(name string) bool {
+	flagsInUse.Lock()
+	defer flagsInUse.Unlock()
+	return flagsOf(embed.NewConfig()).Lookup(name) != nil
+}
 
 // MayOverride reports whether etcd-arg may set one of etcd's flags.
 func MayOverride(name string) bool { return !owned(name) }
@@ -61,6 +70,8 @@ func setDefaults(set *flag.FlagSet) error {
 
 // configFromArgs returns the defaults with the name=value pairs applied.
 func configFromArgs(args []string) (*embed.Config, error) {
+	flagsInUse.Lock()
+	defer flagsInUse.Unlock()
 	cfg := embed.NewConfig()
 	set := flagsOf(cfg)
 	if err := setDefaults(set); err != nil {

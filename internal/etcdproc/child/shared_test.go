@@ -1,6 +1,7 @@
 package child
 
 import (
+	"sync"
 	"testing"
 	"time"
 )
@@ -30,4 +31,18 @@ func TestSharedSettingsAreNormalised(t *testing.T) {
 			t.Errorf("%s gives %+v, %v; want %+v", arg, got, err, want)
 		}
 	}
+}
+
+// The race detector is what fails this test, if two parsers write etcd's global variables at once.
+func TestArgsMayBeParsedAtTheSameTime(t *testing.T) {
+	args := []string{"client-cert-allowed-hostname=app", "raft-read-timeout=5s"}
+	var parsers sync.WaitGroup
+	for range 4 {
+		parsers.Go(func() {
+			if hosts := AllowedClientHosts(args); len(hosts) != 1 || !IsFlag("max-wals") {
+				t.Errorf("got the hosts %q, or max-wals is no flag", hosts)
+			}
+		})
+	}
+	parsers.Wait()
 }
