@@ -14,7 +14,6 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/etcdsupervisor/etcd-supervisor/internal/cluster"
-	"github.com/etcdsupervisor/etcd-supervisor/internal/etcdproc/child"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/problem"
 	"github.com/etcdsupervisor/etcd-supervisor/internal/tlsutil"
 )
@@ -40,7 +39,7 @@ func (m *Manager) NoteClientsRefused(refused bool) {
 // TryClientPort connects as a new client would, and says why that failed, if it did.
 func (m *Manager) TryClientPort(ctx context.Context, keys *tlsutil.Keyring) *problem.Problem {
 	address := m.cfg.Spec.ClientListen[0]
-	config, err := keys.ProbeConfig(child.AllowedClientHosts(m.cfg.Spec.Args))
+	config, err := keys.ProbeConfig(m.allowedHosts)
 	if err == nil {
 		err = checkHealth(ctx, address, config)
 	}

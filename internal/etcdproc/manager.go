@@ -43,6 +43,8 @@ type Manager struct {
 	client   jsonhttp.Client
 	relay    *logRelay
 	examiner examiner
+	// allowedHosts are the names of which a client's certificate must have one, if etcd-arg sets any.
+	allowedHosts []string
 
 	// mu guards the fields below.
 	mu sync.Mutex
@@ -59,11 +61,12 @@ type Manager struct {
 func New(cfg Config) *Manager {
 	examine := func(ctx context.Context) error { return etcdfile.Examine(ctx, cfg.Spec.Dir) }
 	return &Manager{
-		cfg:      cfg,
-		client:   socketClient(cfg.Spec.Dir),
-		relay:    newLogRelay(cfg.Log),
-		examiner: examiner{check: examine},
-		status:   bareStatus(cluster.EtcdStopped, nil),
+		cfg:          cfg,
+		client:       socketClient(cfg.Spec.Dir),
+		relay:        newLogRelay(cfg.Log),
+		examiner:     examiner{check: examine},
+		allowedHosts: child.AllowedClientHosts(cfg.Spec.Args),
+		status:       bareStatus(cluster.EtcdStopped, nil),
 		restartDelay: backoff.NewExponentialBackOff(
 			backoff.WithInitialInterval(200*time.Millisecond),
 			backoff.WithMultiplier(2),
